@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint soak bench sandbox generate lock
+
+demo: $(READY)  ## The real server, on the examples, with no cluster
+	@$(BIN)/gpuwarden demo
+
+test: $(READY)  ## Every test but the long ones
+	$(BIN)/pytest
+
+lint: $(READY)  ## Style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: $(READY)  ## The long fault tests
+	$(BIN)/pytest -m soak
+
+sandbox: $(READY)  ## A local control plane with gpuwarden installed
+	@$(BIN)/gpuwarden sandbox
+
+lock:  ## Pin the dependencies again; needs uv
+	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml --extra dev -o requirements-dev.lock
+	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml --no-annotate -c requirements-dev.lock -o requirements.lock
+
+$(READY): pyproject.toml requirements-dev.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements-dev.lock
+	$(BIN)/pip install --quiet --no-deps --editable .
+	@touch $@

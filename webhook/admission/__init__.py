@@ -1,0 +1,1 @@
+"""A request, a policy set and facts give a decision."""

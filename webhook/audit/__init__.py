@@ -1,0 +1,1 @@
+"""Audit records: write, read, query and report."""

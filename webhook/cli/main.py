@@ -1,0 +1,74 @@
+"""The `gpuwarden` command."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from webhook import __version__
+from webhook.cli.terminal import Exit, note
+from webhook.errors import InputError
+
+# Each command is `command` in the file of its name: a function, or a Typer group.
+COMMANDS = {
+    "Try it": ["demo", "sandbox", "simulate"],
+    "Write policy": ["init", "check", "lint", "test", "schema", "convert"],
+    "Ask a cluster": ["queues", "why", "scan", "doctor"],
+    "Audit": ["audit"],
+    "Operate": ["serve", "certs", "manifests", "uninstall"],
+}
+
+
+def main() -> None:
+    try:
+        _application(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="gpuwarden")
+    except InputError as error:
+        note(f"error: {error}")
+        sys.exit(Exit.BAD_INPUT)
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _application(wanted: str) -> typer.Typer:
+    """Only the wanted command is imported, which keeps the start quick."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_options)
+    names = [name for group in COMMANDS.values() for name in group]
+    for name in [wanted] if wanted in names else names:
+        command = import_module(f"webhook.cli.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"gpuwarden {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Priorities, quotas and fair shares for a shared GPU cluster.
+
+    \b
+    Example:
+      gpuwarden demo
+    """

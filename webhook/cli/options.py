@@ -1,0 +1,25 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
+Policies = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="A policy folder to use instead of the usual policies."),
+]
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, or the pod's account."
+    ),
+]

@@ -1,0 +1,48 @@
+"""How commands print: data on stdout, the rest on stderr, and users' text only as text."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+
+import msgspec
+
+
+class Exit(IntEnum):
+    FINE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        char if char.isprintable() or char == "\n" else char.encode("unicode_escape").decode()
+        for char in text
+    )
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value), indent=2).decode())
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns like kubectl's, the same in a terminal and in a pipe."""
+    lines = [[header.upper() for header in headers]]
+    lines += [[one_line(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("   ".join(map(str.ljust, line, widths)).rstrip())

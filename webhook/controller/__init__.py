@@ -1,0 +1,1 @@
+"""The leader's loop: settle the ledger and carry out the plan."""

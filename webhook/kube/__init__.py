@@ -1,0 +1,1 @@
+"""Kubernetes vocabulary: quantities, pods, placement, patches and reviews."""

@@ -1,0 +1,1 @@
+"""The engine over files: check, test, replay and simulate."""

@@ -1,0 +1,1 @@
+"""Our documents: their types, loading, the queue tree and the immutable PolicySet."""

@@ -1,0 +1,1 @@
+"""Arithmetic: the ledger, fair share and the planner."""

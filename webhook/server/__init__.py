@@ -1,0 +1,1 @@
+"""The HTTPS server: gather facts, decide, commit, record."""

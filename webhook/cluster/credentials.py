@@ -1,0 +1,75 @@
+"""Where the API server is, and how we prove who we are."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Any
+
+import urllib3
+
+from webhook.errors import InputError
+
+_IDLE_CONNECTIONS = 32
+# A peer that vanished without a word is noticed after 30 s of silence.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *(
+        (socket.IPPROTO_TCP, getattr(socket, name), value)
+        for name, value in _KEEP_ALIVE.items()
+        if hasattr(socket, name)
+    ),
+]
+
+
+class Credentials:
+    """One reading of a kubeconfig, or of the pod's account, with connections that use it."""
+
+    def __init__(self, kubeconfig: Path | None) -> None:
+        from kubernetes.client.rest import RESTClientObject
+
+        self._configuration = _load(kubeconfig)
+        self._configuration.connection_pool_maxsize = _IDLE_CONNECTIONS
+        self._configuration.socket_options = _SOCKET_OPTIONS
+        if not self._configuration.verify_ssl:  # The kubeconfig asked for it, as kubectl allows.
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        self.host: str = self._configuration.host
+        self.pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+
+    def headers(self) -> dict[str, str]:
+        """The client renews a token here when it is about to expire."""
+        settings = self._configuration.auth_settings().values()
+        return {setting["key"]: setting["value"] for setting in settings if setting["value"]}
+
+
+def _load(kubeconfig: Path | None) -> Any:
+    from kubernetes import client, config
+
+    named = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
+    source = named or "~/.kube/config"
+    found = any(Path(part).expanduser().exists() for part in source.split(os.pathsep) if part)
+    in_pod = not named and "KUBERNETES_SERVICE_HOST" in os.environ
+    if not found and not in_pod:
+        raise InputError(
+            f"no cluster to talk to: {source} does not exist. Pass --kubeconfig or set "
+            "KUBECONFIG; `gpuwarden sandbox` starts a cluster to try."
+        )
+    configuration = client.Configuration()
+    try:
+        if found:
+            config.load_kube_config(
+                source, client_configuration=configuration, persist_config=False
+            )
+        else:
+            config.load_incluster_config(configuration)
+    except Exception as error:  # The client lets any error of a malformed file through.
+        # Others' messages may quote the file, and the file holds credentials.
+        known = isinstance(error, config.ConfigException | OSError)
+        cause = str(error).rstrip(".") if known else "it is not a valid kubeconfig"
+        raise InputError(
+            f"cannot use {source}: {cause}. Check it with `kubectl config view`."
+            if found
+            else f"cannot use the pod's service account: {cause}. Mount its token."
+        ) from None
+    return configuration

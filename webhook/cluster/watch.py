@@ -1,0 +1,221 @@
+"""Following a collection in the API server: list it, then watch it, for as long as we run."""
+
+import logging
+import random
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from itertools import chain
+from typing import Generic, Self, TypeVar
+
+import msgspec
+import urllib3
+
+from webhook.cluster.api import Api, ApiError
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+# The server ends each watch after about this long, so a longer silence is a dead connection.
+WATCH_SECONDS = 60
+GRACE_SECONDS = 10
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+
+
+class _Metadata(msgspec.Struct, frozen=True, rename="camel"):
+    name: str = ""
+    resource_version: str = ""
+
+
+class _Object(msgspec.Struct, frozen=True):
+    metadata: _Metadata = _Metadata()
+
+
+class _Event(msgspec.Struct, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_object = msgspec.json.Decoder(_Object).decode
+
+
+class Watch(Generic[T]):
+    """Calls back from one thread of its own, in the API server's order.
+
+    `on_list` gets the whole collection, at the start and whenever events may have been missed.
+    Its iterable fetches pages as it goes and can fail half-way, so build first and swap last.
+    A callback that raises is logged, and everything is listed again.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        into: type[T],
+        *,
+        on_list: Callable[[Iterable[T]], object],
+        on_change: Callable[[T], object],
+        on_delete: Callable[[T], object],
+        params: Mapping[str, str] | None = None,
+        metadata_only: bool = False,
+    ) -> None:
+        self.synced = threading.Event()  # Set for good once the first list is delivered.
+        self.problem: str | None = None  # Why we are not following the collection right now.
+        self._api, self._path = api, path
+        self._params, self._metadata_only = dict(params or {}), metadata_only
+        self._decoder = msgspec.json.Decoder(into)
+        self._on_list, self._on_change, self._on_delete = on_list, on_change, on_delete
+        self._version: str | None = None
+        self._response: urllib3.BaseHTTPResponse | None = None
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"watch {path}", daemon=True)
+
+    def start(self) -> Self:
+        self._thread.start()
+        return self
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if response := self._response:
+            with suppress(OSError, ValueError, RuntimeError):  # It had just ended by itself.
+                response.shutdown()
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join(timeout=1)
+
+    def _run(self) -> None:
+        pause = _FIRST_PAUSE
+        while not self._stopped.is_set():
+            try:
+                if self._version is None:
+                    self._list()
+                self._follow()
+                pause = _FIRST_PAUSE
+            except ApiError as error:
+                if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
+                    self._version = None  # Our version is too old for the server, or too new.
+                self._report(error.message)
+            except (urllib3.exceptions.HTTPError, OSError) as error:
+                self._report(f"the connection broke: {error}")
+            except Exception as error:
+                self._version = None
+                self._report(repr(error), unexpected=True)
+            self._stopped.wait(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, _LONGEST_PAUSE)
+
+    def _list(self) -> None:
+        pages = self._api.pages(self._path, params=self._params, metadata_only=self._metadata_only)
+        first = next(pages)
+        items = (raw for page in chain([first], pages) for raw in page.items or ())
+        if self._stopped.is_set():
+            return
+        self._on_list(self._readable(items))
+        self._version = first.metadata.resource_version
+        self.synced.set()
+
+    def _follow(self) -> None:
+        seconds = random.randint(WATCH_SECONDS * 3 // 4, WATCH_SECONDS)
+        self._response = response = self._api.stream(
+            self._path,
+            params={
+                **self._params,
+                "watch": "true",
+                "allowWatchBookmarks": "true",
+                "resourceVersion": self._version or "",
+                "timeoutSeconds": seconds,
+            },
+            metadata_only=self._metadata_only,
+            timeout=seconds + GRACE_SECONDS,
+        )
+        try:
+            self.problem = None
+            lines = iter(response)
+            while not self._stopped.is_set() and (line := next(lines, None)):
+                if not self._stopped.is_set():
+                    self._deliver(_decode_event(line))
+        finally:
+            self._response = None
+            response.close()
+            response.release_conn()
+
+    def _deliver(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            raise ApiError.from_status(event.object)
+        if event.type != "BOOKMARK":
+            for item in self._readable([event.object]):
+                (self._on_delete if event.type == "DELETED" else self._on_change)(item)
+        self._version = _decode_object(event.object).metadata.resource_version
+
+    def _readable(self, items: Iterable[msgspec.Raw]) -> Iterator[T]:
+        """One object that does not fit the type must not hide all the others."""
+        for raw in items:
+            try:
+                yield self._decoder.decode(raw)
+            except msgspec.ValidationError as error:
+                name = _decode_object(raw).metadata.name
+                log.error("skipping %r in %s: %s", name, self._path, error)
+
+    def _report(self, problem: str, *, unexpected: bool = False) -> None:
+        if problem != self.problem and not self._stopped.is_set():
+            log.warning("watch of %s will resume: %s", self._path, problem, exc_info=unexpected)
+        self.problem = problem
+
+
+class Mirror(Generic[T]):
+    """A small collection, kept by name.
+
+    `items` is replaced and never changed, so a reader needs no lock.
+    """
+
+    def __init__(
+        self,
+        api: Api,
+        path: str,
+        into: type[T],
+        *,
+        on_update: Callable[[], object] = lambda: None,
+        params: Mapping[str, str] | None = None,
+        metadata_only: bool = False,
+    ) -> None:
+        self.items: Mapping[str, T] = {}
+        self._path, self._on_update = path, on_update
+        self._decoder = msgspec.json.Decoder(into)
+        self.watch = Watch(
+            api,
+            path,
+            msgspec.Raw,
+            on_list=lambda listed: self._publish(self._by_name(listed)),
+            on_change=lambda raw: self._publish(self._without(raw) | self._by_name([raw])),
+            on_delete=lambda raw: self._publish(self._without(raw)),
+            params=params,
+            metadata_only=metadata_only,
+        )
+        self.synced = threading.Event()  # Already set when `on_update` is first called.
+
+    def start(self) -> Self:
+        self.watch.start()
+        return self
+
+    def stop(self) -> None:
+        self.watch.stop()
+
+    def _by_name(self, listed: Iterable[msgspec.Raw]) -> dict[str, T]:
+        items = {}
+        for raw in listed:
+            name = _decode_object(raw).metadata.name
+            try:
+                items[name] = self._decoder.decode(raw)
+            except msgspec.ValidationError as error:
+                log.error("skipping %r in %s: %s", name, self._path, error)
+        return items
+
+    def _without(self, raw: msgspec.Raw) -> dict[str, T]:
+        items = dict(self.items)
+        items.pop(_decode_object(raw).metadata.name, None)
+        return items
+
+    def _publish(self, items: Mapping[str, T]) -> None:
+        self.items = items
+        self.synced.set()
+        self._on_update()

@@ -1,0 +1,90 @@
+"""The writer: one for each process, made after the fork."""
+
+import logging
+import re
+import socket
+import threading
+import time
+from pathlib import Path
+
+from webhook import metrics
+from webhook.audit.chain import Chain
+from webhook.audit.files import RETENTION_DAYS, Appender, tidy
+from webhook.audit.ids import new_id
+from webhook.audit.record import Record
+from webhook.audit.stream import SharedStream
+
+_logger = logging.getLogger(__name__)
+
+_STDOUT = 1
+_TIDY_SECONDS = 30
+_COMPLAIN_SECONDS = 10
+
+
+class AuditLog:
+    """Puts each record in this writer's file, if there is a folder, and on stdout."""
+
+    def __init__(
+        self,
+        folder: Path | None,
+        key: bytes | None = None,
+        *,
+        retention_days: int = RETENTION_DAYS,
+        stdout: int = _STDOUT,
+    ) -> None:
+        host = re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname())[:63] or "host"
+        self.writer = f"{host}-{new_id()}"
+        self._chain = Chain(self.writer, key)
+        self._stream = SharedStream(stdout)
+        self._file = Appender(folder, self.writer) if folder else None
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._quiet_until: dict[str, float] = {}
+        if folder and self._file:
+            arguments = (self._file, folder, retention_days)
+            threading.Thread(target=self._keep_tidy, args=arguments, daemon=True).start()
+
+    def write(self, record: Record) -> bool:
+        """Whether the record reached every place. A failure is logged and counted, not raised."""
+        failures: dict[str, Exception] = {}
+        with self._lock:
+            try:
+                line = self._chain.line(record)
+            except (TypeError, ValueError, OverflowError, RecursionError) as error:
+                self._complain("encoding", f"record {record.id} cannot be encoded", error)
+                return False
+            try:
+                if self._file:
+                    self._file.append(line, self._chain.seq)
+            except OSError as error:
+                failures["file"] = error
+            try:
+                self._stream.write(line)
+            except OSError as error:
+                failures["stdout"] = error
+        for place, failure in failures.items():
+            self._complain(place, f"record {record.id} was not written to {place}", failure)
+        return not failures
+
+    def close(self) -> None:
+        """Names the file's last record, so that records cut from its end are missed."""
+        self._closed.set()
+        with self._lock:
+            if self._file:
+                self._file.finish()
+
+    def _keep_tidy(self, file: Appender, folder: Path, retention_days: int) -> None:
+        while not self._closed.wait(_TIDY_SECONDS):
+            try:
+                with self._lock:
+                    file.finish_if_due()
+                if folder.is_dir():
+                    tidy(folder, self.writer, retention_days)
+            except OSError as error:
+                self._complain("tidying", f"files in {folder} were not compressed", error)
+
+    def _complain(self, place: str, what: str, error: Exception) -> None:
+        metrics.count_audit_failure(place)
+        if time.monotonic() >= self._quiet_until.get(place, 0):
+            self._quiet_until[place] = time.monotonic() + _COMPLAIN_SECONDS
+            _logger.error("audit log: %s: %s", what, error)

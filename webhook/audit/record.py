@@ -1,0 +1,87 @@
+"""The audit record. docs/auditing.md describes each field for those who read the log."""
+
+import time
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, Literal
+
+import msgspec
+
+from webhook.audit.ids import new_id
+
+# Fields may be added within a version. Changing or removing one makes a new version.
+VERSION = 1
+
+Verdict = Literal["denied", "warned", "audited", "submitted", "evicted"]
+About = Literal["pod", "workload", "policy"]
+
+
+def timestamp(now: float | None = None) -> str:
+    """UTC to the millisecond, always of one width, so that times sort as text."""
+    seconds, milliseconds = divmod(int((time.time() if now is None else now) * 1000), 1000)
+    return f"{_to_the_second(seconds)}.{milliseconds:03}Z"
+
+
+@lru_cache(maxsize=1)
+def _to_the_second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+
+
+class _Value(msgspec.Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Reference(_Value, frozen=True):
+    """A Kubernetes object in the record's namespace."""
+
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class Finding(_Value, frozen=True):
+    """One violation. `exception` names the PolicyException that excused it."""
+
+    rule: str
+    message: str
+    mode: str = "Enforce"
+    source: str = ""
+    exception: str = ""
+
+
+class Use(_Value, frozen=True):
+    """Non-preemptible use of one resource at one level of the tree: GPUs, cores or bytes."""
+
+    queue: str
+    resource: str
+    used: float
+    quota: float | None = None
+
+
+class Record(_Value, frozen=True, kw_only=True):
+    """One thing that happened. Readers find records among other lines by the first two fields."""
+
+    version: int = VERSION
+    id: str = msgspec.field(default_factory=new_id)
+    time: str = msgspec.field(default_factory=timestamp)
+    decision: Verdict
+    about: About
+    operation: str = ""
+    dry_run: bool = False
+    user: str = ""
+    groups: tuple[str, ...] = ()
+    namespace: str = ""
+    object: Reference = Reference()
+    # The top of the chain of owners: the object itself when it has none.
+    workload: Reference = Reference()
+    queue: str = ""
+    priority_class: str = ""
+    gpus: float = 0
+    violations: tuple[Finding, ...] = ()
+    # What happened, where no violation says it: why a pod was evicted, how a policy changed.
+    message: str = ""
+    usage: tuple[Use, ...] = ()
+    policy_hash: str = ""
+    # What the rules saw, less what may be secret. Only a replay looks inside.
+    seen: Any = None

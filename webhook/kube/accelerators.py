@@ -1,0 +1,60 @@
+"""Which resources and device classes are GPUs, and how much of one."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from webhook.kube.amounts import ONE_GPU, UNBOUNDED, Amounts
+from webhook.kube.requests import Requests
+
+_WHOLE_GPUS = (
+    "nvidia.com/gpu",
+    "nvidia.com/gpu.shared",
+    "amd.com/gpu",
+    "gpu.intel.com/i915",
+    "gpu.intel.com/xe",
+)
+_MIG_SLICES = 7
+# Every device class can also be asked for as an extended resource under this prefix.
+_DEVICE_CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+
+
+class Accelerators:
+    """Weights in thousandths of a GPU, by resource name or pattern and by device class."""
+
+    def __init__(
+        self, resources: Iterable[tuple[str, int]], device_classes: Mapping[str, int]
+    ) -> None:
+        self.device_classes = dict(device_classes)
+        self._resources = [
+            *resources,
+            *((_DEVICE_CLASS_RESOURCE + name, weight) for name, weight in device_classes.items()),
+        ]
+        self.weight = lru_cache(maxsize=1024)(self._weight)
+
+    def _weight(self, resource: str) -> int:
+        matching = (weight for name, weight in self._resources if fnmatchcase(resource, name))
+        return next(matching, 0)
+
+    def gpus(self, requests: Requests) -> int:
+        weighted = sum(amount * self.weight(name) for name, amount in requests.items())
+        return -(-weighted // 1000)
+
+    def amounts(self, requests: Requests, claimed: int = 0) -> Amounts:
+        """What a queue is charged for these requests and `claimed` thousandths of a GPU."""
+        # The cap keeps absurd requests within what JSON readers take for an integer.
+        return Amounts(
+            min(self.gpus(requests) + claimed, UNBOUNDED),
+            min(requests.get("cpu", 0), UNBOUNDED),
+            min(-(-requests.get("memory", 0) // 1000), UNBOUNDED),
+        )
+
+
+BUILT_IN = Accelerators(
+    [(name, ONE_GPU) for name in _WHOLE_GPUS]
+    + [
+        (f"nvidia.com/mig-{slices}g.*", slices * ONE_GPU // _MIG_SLICES)
+        for slices in range(1, _MIG_SLICES + 1)
+    ],
+    {"gpu.nvidia.com": ONE_GPU},
+)

@@ -1,0 +1,40 @@
+"""Node affinity."""
+
+import msgspec
+
+from webhook.kube.meta import View
+from webhook.kube.selectors import Requirement
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class Term(View, frozen=True):
+    """Requirements that must all hold. A term with none selects no node."""
+
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(View, frozen=True):
+    """Terms of which one must hold."""
+
+    node_selector_terms: tuple[Term, ...] = ()
+
+
+class Preference(View, frozen=True):
+    weight: int = 0
+    preference: Term = Term()
+
+
+class NodeAffinity(View, frozen=True):
+    required: NodeSelector | None = msgspec.field(default=None, name=REQUIRED)
+    preferred: tuple[Preference, ...] = msgspec.field(default=(), name=PREFERRED)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.required.node_selector_terms if self.required else ()
+
+
+class Affinity(View, frozen=True):
+    node_affinity: NodeAffinity | None = None

@@ -1,0 +1,94 @@
+"""The parts of a pod that gpuwarden reads."""
+
+from typing import Any
+
+from webhook.kube.affinity import Affinity, NodeAffinity
+from webhook.kube.meta import Metadata, View
+from webhook.kube.names import GATE
+from webhook.kube.quantity import Quantity
+from webhook.kube.tolerations import Toleration
+
+_NO_AFFINITY = NodeAffinity()
+
+
+class Resources(View, frozen=True):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class Variable(View, frozen=True):
+    name: str = ""
+    value: str | int | float | bool = ""
+    value_from: dict[str, Any] | None = None
+
+
+class Container(View, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: Resources | None = None
+    restart_policy: str = ""
+    env: tuple[Variable, ...] = ()
+
+
+class Gate(View, frozen=True):
+    name: str = ""
+
+
+class ClaimReference(View, frozen=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class PodSpec(View, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    ephemeral_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, Quantity] = {}
+    resource_claims: tuple[ClaimReference, ...] = ()
+    priority_class_name: str = ""
+    priority: int | None = None
+    preemption_policy: str = ""
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    scheduling_gates: tuple[Gate, ...] = ()
+    scheduler_name: str = ""
+    active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int | None = None
+
+    @property
+    def node_affinity(self) -> NodeAffinity:
+        return (self.affinity and self.affinity.node_affinity) or _NO_AFFINITY
+
+    @property
+    def gated(self) -> bool:
+        """Whether our gate holds the pod. Others' gates are not our concern."""
+        return Gate(GATE) in self.scheduling_gates
+
+
+class Condition(View, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+class PodStatus(View, frozen=True):
+    phase: str = ""
+    start_time: str | None = None
+    nominated_node_name: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
+class Pod(View, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")

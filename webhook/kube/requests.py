@@ -1,0 +1,64 @@
+"""What a pod asks of a node, summed as Kubernetes sums it."""
+
+from collections.abc import Mapping
+
+from webhook.kube.pod import Container, PodSpec, Resources
+from webhook.kube.quantity import Quantity, thousandths
+
+# Thousandths by resource name, for every resource: memory is in thousandths of a byte.
+Requests = dict[str, int]
+
+
+def container_requests(container: Container) -> Requests:
+    """A lone limit is the request: the API server fills that in on pods, but not on templates."""
+    resources = container.resources
+    return _read(resources.limits | resources.requests) if resources else {}
+
+
+def container_limits(container: Container) -> Requests:
+    return _read(container.resources.limits) if container.resources else {}
+
+
+def pod_requests(spec: PodSpec) -> Requests:
+    """The larger of the running containers' sum and each init step, plus overhead."""
+    sidecars: Requests = {}
+    peak: Requests = {}
+    for container in spec.init_containers:
+        step = _added(sidecars, container_requests(container))
+        if container.restart_policy == "Always":
+            sidecars = step
+        peak = _larger(peak, step)
+    running = sidecars
+    for container in spec.containers:
+        running = _added(running, container_requests(container))
+    requests = _larger(running, peak)
+    if spec.resources:
+        requests = requests | _pod_level(spec.resources, requests)
+    return _added(requests, _read(spec.overhead)) if spec.overhead else requests
+
+
+def _pod_level(resources: Resources, of_containers: Requests) -> Requests:
+    """A pod-level request replaces the containers' sum; a lone limit only fills a gap."""
+    limits = {name: limit for name, limit in resources.limits.items() if name not in of_containers}
+    return {
+        name: amount
+        for name, amount in _read(limits | resources.requests).items()
+        if name in ("cpu", "memory") or name.startswith("hugepages-")
+    }
+
+
+def _read(quantities: Mapping[str, Quantity]) -> Requests:
+    # The API server refuses a negative request only after it has shown the pod to /mutate.
+    return {name: max(0, thousandths(quantity)) for name, quantity in quantities.items()}
+
+
+def _added(left: Requests, right: Requests) -> Requests:
+    if not left:
+        return right
+    return left | {name: left.get(name, 0) + amount for name, amount in right.items()}
+
+
+def _larger(left: Requests, right: Requests) -> Requests:
+    if not right:
+        return left
+    return left | {name: max(left.get(name, 0), amount) for name, amount in right.items()}

@@ -1,0 +1,62 @@
+"""Everything in force at one moment. A change of policy makes a new PolicySet."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import msgspec
+
+from webhook.kube.priority import PriorityClass
+from webhook.policy.documents import Action, Match, Mode
+from webhook.policy.patterns import any_matches
+from webhook.policy.settings import Settings
+from webhook.policy.tree import QueueTree
+
+# This policy runs last, so that anyone's defaults win over ours.
+SHIPPED_POLICY = "shipped"
+
+
+class Rule(msgspec.Struct, frozen=True, eq=False):
+    id: str  # policy/rule
+    source: str  # file:line, or the custom resource
+    mode: Mode
+    match: Match
+    exclude: Match | None
+    action: Action
+
+
+class PolicyException(msgspec.Struct, frozen=True, eq=False):
+    name: str
+    source: str
+    rules: tuple[str, ...]
+    match: Match
+    reason: str
+    expires: float  # seconds since the epoch
+
+
+class PolicySet:
+    def __init__(
+        self,
+        *,
+        rules: Iterable[Rule],
+        queues: QueueTree,
+        settings: Settings,
+        exceptions: Iterable[PolicyException] = (),
+        classes: Iterable[PriorityClass] = (),
+        digest: str = "",
+    ) -> None:
+        """`rules` come in the order they run. `classes` serve only where there is no cluster."""
+        self.rules = tuple(rules)
+        self.queues = queues
+        self.settings = settings
+        self.exceptions = tuple(exceptions)
+        self.classes = tuple(classes)
+        self.digest = digest
+        self.rules_for = lru_cache(maxsize=8192)(self._rules_for)
+
+    def _rules_for(self, namespace: str) -> tuple[Rule, ...]:
+        """Rules for other namespaces cost a request nothing."""
+        return tuple(
+            rule
+            for rule in self.rules
+            if rule.match.namespaces is None or any_matches(rule.match.namespaces, namespace)
+        )

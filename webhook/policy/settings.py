@@ -1,0 +1,56 @@
+"""Cluster-wide settings, in the units that the engine computes with."""
+
+import re
+
+import msgspec
+
+from webhook.kube.accelerators import BUILT_IN, Accelerators
+from webhook.kube.quantity import thousandths
+from webhook.policy.documents import SettingsSpec
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_PART = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|[smhdw])"
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """Durations are in seconds, and `capacity` is in thousandths of a GPU."""
+
+    enforcing: bool
+    non_preemptible_from: int
+    accelerators: Accelerators
+    k_value: float
+    half_life: float
+    reclaim: bool
+    min_runtime: float
+    max_grace_period: float
+    capacity: int | None
+
+    @classmethod
+    def of(cls, spec: SettingsSpec) -> "Settings":
+        return cls(
+            enforcing=spec.mode == "Enforce",
+            non_preemptible_from=spec.non_preemptible_from,
+            accelerators=_accelerators(spec),
+            k_value=spec.fair_share.k_value,
+            half_life=seconds(spec.fair_share.half_life),
+            reclaim=spec.reclaim.enabled,
+            min_runtime=seconds(spec.reclaim.min_runtime),
+            max_grace_period=seconds(spec.reclaim.max_grace_period),
+            capacity=None if spec.capacity.gpu is None else thousandths(spec.capacity.gpu),
+        )
+
+
+def seconds(duration: str) -> float:
+    if duration != "0" and not re.fullmatch(f"(?:{_PART})+", duration):
+        raise ValueError(f"{duration!r:.40} is not a duration; write one like 90s, 10m or 24h")
+    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, duration))
+
+
+def _accelerators(spec: SettingsSpec) -> Accelerators:
+    if spec.accelerators is None:
+        return BUILT_IN
+    weighted = [(each, thousandths(each.gpus)) for each in spec.accelerators]
+    return Accelerators(
+        [(each.resource, weight) for each, weight in weighted if each.resource],
+        {each.device_class: weight for each, weight in weighted if each.device_class},
+    )

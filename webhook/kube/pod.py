@@ -11,9 +11,14 @@ from webhook.kube.tolerations import Toleration
 _NO_AFFINITY = NodeAffinity()
 
 
+class ClaimUse(View, frozen=True):
+    name: str = ""
+
+
 class Resources(View, frozen=True):
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
+    claims: tuple[ClaimUse, ...] = ()
 
 
 class Variable(View, frozen=True):

@@ -12,7 +12,7 @@ Requests = dict[str, int]
 def container_requests(container: Container) -> Requests:
     """A lone limit is the request: the API server fills that in on pods, but not on templates."""
     resources = container.resources
-    return _read(resources.limits | resources.requests) if resources else {}
+    return _read(resources.limits) | _read(resources.requests) if resources else {}
 
 
 def container_limits(container: Container) -> Requests:

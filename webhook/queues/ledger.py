@@ -9,7 +9,7 @@ from typing import Literal
 
 import msgspec
 
-from webhook.kube.amounts import NOTHING, Amounts, Resource
+from webhook.kube.amounts import NOTHING, RESOURCES, Amounts, Resource
 from webhook.policy.tree import Queue, QueueTree
 
 # By queue name, each queue's descendants included.
@@ -67,6 +67,13 @@ def first_shortfall(queue: Queue, request: Amounts, used: Use) -> Shortfall | No
 def charge(used: dict[str, Amounts], queue: Queue, request: Amounts) -> None:
     for level in queue.path_to_root():
         used[level.name] = used.get(level.name, NOTHING) + request
+
+
+def refund(used: dict[str, Amounts], queue: Queue, request: Amounts) -> None:
+    """Never below nothing: the pods may not all have been let in."""
+    for level in queue.path_to_root():
+        left = used.get(level.name, NOTHING) - request
+        used[level.name] = Amounts(*(max(0, left[resource]) for resource in RESOURCES))
 
 
 def shortfalls(

@@ -1,0 +1,53 @@
+"""What someone should hear at `kubectl apply` about a pod that is let in."""
+
+from collections.abc import Iterator
+
+from webhook.admission.quota import level_name
+from webhook.admission.subject import Subject
+from webhook.kube.amounts import NOTHING, describe
+
+_UNMETERED_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
+_KAI_PREEMPTIBILITY = "kai.scheduler/preemptibility"
+
+
+def advice_for(subject: Subject) -> Iterator[str]:
+    metadata = subject.pod.metadata
+    for annotation in _UNMETERED_ANNOTATIONS:
+        if annotation in metadata.annotations:
+            yield (
+                f"{subject.title} has the annotation {annotation}, which gpuwarden does not meter "
+                "and the native scheduler ignores. Ask for a MIG or time-sliced resource instead."
+            )
+    labels = (metadata.labels, metadata.annotations, *(o.labels for o in subject.facts.owners))
+    if any(_KAI_PREEMPTIBILITY in each for each in labels):
+        yield (
+            f"{subject.title} carries {_KAI_PREEMPTIBILITY}, which gpuwarden ignores. Its priority "
+            f"class makes it {'preemptible' if subject.preemptible else 'non-preemptible'}."
+        )
+    if subject.replicas and subject.preemptible and subject.needs_gate:
+        yield from _wait_or_borrow(subject)
+
+
+def _wait_or_borrow(subject: Subject) -> Iterator[str]:
+    assert subject.queue
+    request, released = subject.request * subject.replicas, subject.facts.usage.released
+    who = subject.title if subject.replicas == 1 else f"some pods of {subject.workload}"
+    for level in subject.queue.path_to_root():
+        used = released.get(level.name, NOTHING)
+        if resource := request.first_above(level.limit, used):
+            yield (
+                f"{who} will wait, or displace lower priorities: {level_name(subject, level)} "
+                f"uses {describe(resource, used[resource])} and is limited to "
+                f"{describe(resource, level.limit[resource])}."
+            )
+            return
+    for level in subject.queue.path_to_root():
+        used = released.get(level.name, NOTHING)
+        if resource := request.first_above(level.quota, used):
+            yield (
+                f"{who} will borrow: {level_name(subject, level)} uses "
+                f"{describe(resource, used[resource])} and is guaranteed "
+                f"{describe(resource, level.quota[resource])}. Borrowers wait for idle room, "
+                "and may be evicted."
+            )
+            return

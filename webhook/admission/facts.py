@@ -1,0 +1,34 @@
+"""What a decision needs to know beyond the request and the policy. Callers gather it."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from webhook.kube.claims import Claim
+from webhook.kube.meta import Owner
+from webhook.kube.priority import PriorityClasses
+from webhook.kube.review import User
+from webhook.queues.ledger import Use
+
+
+class Usage(msgspec.Struct, frozen=True):
+    """A recent look at the queues. Only a reservation in the ledger is exact."""
+
+    non_preemptible: Use = {}
+    released: Use = {}  # preemptible or not
+
+
+class Facts(msgspec.Struct, frozen=True, kw_only=True):
+    namespace: str
+    classes: PriorityClasses
+    now: float  # seconds since the epoch
+    user: User = User()
+    namespace_labels: Mapping[str, str] = {}
+    owners: tuple[Owner, ...] = ()  # top first
+    # By kind and name. One that the pod names and that is not here could not be read.
+    claims: Mapping[tuple[str, str], Claim] = {}
+    usage: Usage = Usage()
+    # Why the chain of owners is cut short, if it is.
+    owners_problem: str = ""
+    # False where no controller would ever remove a gate.
+    gates: bool = True

@@ -1,0 +1,104 @@
+"""The checks against a queue's quota and limit, and the words for them."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from webhook.admission.decision import Decision, in_force
+from webhook.admission.subject import Subject
+from webhook.admission.violation import Violation
+from webhook.kube.amounts import ONE_GPU, Resource, describe, format_amount, unit
+from webhook.kube.names import PRIORITY_LABEL
+from webhook.policy.tree import Queue
+from webhook.queues.ledger import Reservation, Shortfall, first_shortfall
+
+
+def reservation_for(subject: Subject) -> Reservation | None:
+    if subject.queue is None or subject.preemptible or not subject.metered:
+        return None
+    name = subject.pod.metadata.display_name
+    return Reservation(subject.facts.namespace, name, subject.queue.name, subject.request)
+
+
+def judged_on_known_use(decision: Decision) -> Decision:
+    """Settles the quota from the facts, where nothing is going to be reserved."""
+    if decision.reservation is None:
+        return decision
+    (subject,) = decision.subjects
+    assert subject.queue
+    used = subject.facts.usage.non_preemptible
+    return with_shortfall(decision, first_shortfall(subject.queue, subject.request, used))
+
+
+def with_shortfall(decision: Decision, shortfall: Shortfall | None) -> Decision:
+    if shortfall is None:
+        return decision
+    (subject,) = decision.subjects
+    found = in_force([over_quota(subject, shortfall)], subject.policies.settings.enforcing)
+    return msgspec.structs.replace(
+        decision,
+        violations=decision.violations + found,
+        advice=tuple(subject.doubts),
+        shortfall=shortfall,
+    )
+
+
+def over_quota(subject: Subject, shortfall: Shortfall) -> Violation:
+    resource = shortfall.resource
+    asked = describe(resource, shortfall.request[resource])
+    left = shortfall.level.quota[resource] - shortfall.used[resource]
+    if resource == "gpu":
+        left -= left % ONE_GPU
+    if left > 0:
+        smaller = f"Ask for {describe(resource, left)}"
+    elif shortfall.used[resource]:
+        smaller = "Wait for one of those pods to end"
+    else:
+        smaller = "Ask an administrator for quota"
+    return Violation(
+        "quota",
+        f"{subject.title} asks for {asked} as {subject.priority_class} (non-preemptible), but "
+        f"{quota_in_use(subject, shortfall)}.\n{smaller}, or {borrowing(subject, resource)}.",
+    )
+
+
+def quota_in_use(subject: Subject, shortfall: Shortfall) -> str:
+    resource, level = shortfall.resource, shortfall.level
+    quota = level.quota[resource]
+    what = "memory" if resource == "memory" else unit(resource, quota)
+    if not quota:
+        return f"{level_name(subject, level)} has no guaranteed {what}"
+    return (
+        f"{level_name(subject, level)} has {format_amount(resource, shortfall.used[resource])} of "
+        f"its {format_amount(resource, quota)} guaranteed {what} in non-preemptible use"
+    )
+
+
+def borrowing(subject: Subject, resource: Resource) -> str:
+    """How to get by without quota."""
+    values, bar = subject.facts.classes.values, subject.policies.settings.non_preemptible_from
+    preemptible = [name for name, value in values.items() if value < bar]
+    name = "train" if "train" in preemptible else next(reversed(preemptible), "")
+    what = "memory" if resource == "memory" else unit(resource, 0)
+    how = f"label it {PRIORITY_LABEL}={name}" if name else f"give it a class below {bar}"
+    return f"{how} to borrow idle {what}"
+
+
+def above_limit(subject: Subject) -> Iterator[Violation]:
+    """A pod that alone passes a limit would wait for ever."""
+    for level in subject.queue.path_to_root() if subject.queue else ():
+        if resource := subject.request.first_above(level.limit):
+            most = describe(resource, level.limit[resource])
+            fix = f"Ask for at most {most}, or use" if level.limit[resource] else "Use"
+            yield Violation(
+                "limit",
+                f"{subject.title} asks for {describe(resource, subject.request[resource])}, but "
+                f"{level_name(subject, level)} is limited to {most}.\n{fix} another queue.",
+            )
+            return
+
+
+def level_name(subject: Subject, level: Queue) -> str:
+    if subject.queue is None or subject.queue.name == level.name:
+        return f'queue "{level.name}"'
+    return f'queue "{level.name}" (above its queue "{subject.queue.name}")'

@@ -1,0 +1,65 @@
+"""Takes a pod through both phases of admission, where no API server does."""
+
+from typing import Any
+
+import msgspec
+
+from webhook.admission.decision import Decision
+from webhook.admission.facts import Facts
+from webhook.admission.mutate import mutate_pod
+from webhook.admission.subject import Subject
+from webhook.admission.validate import validate_pod
+from webhook.kube import patch
+from webhook.kube.meta import Json
+from webhook.kube.patch import Operation
+from webhook.kube.pod import Pod
+from webhook.policy.policy_set import PolicySet
+
+
+class Rehearsal(msgspec.Struct, frozen=True):
+    submitted: Json
+    patch: list[Operation]
+    decision: Decision  # with the quota still to be judged
+
+    @property
+    def subject(self) -> Subject:
+        """The patched pod."""
+        return self.decision.subjects[0]
+
+
+def rehearse(
+    document: Json, policies: PolicySet, facts: Facts, *, workload: str = "", replicas: int = 1
+) -> Rehearsal:
+    """Raises msgspec.ValidationError for what is not a pod."""
+
+    def subject(pod: Json) -> Subject:
+        typed = msgspec.convert(pod, Pod)
+        return Subject(typed, pod, policies, facts, workload=workload, replicas=replicas)
+
+    submitted = as_api_server_fills_in(document, facts.namespace)
+    operations = mutate_pod(subject(submitted))
+    patched = patch.applied(submitted, operations) if operations else submitted
+    admitted = subject(as_api_server_fills_in(patched, facts.namespace))
+    return Rehearsal(submitted, operations, validate_pod(admitted))
+
+
+def as_api_server_fills_in(pod: Json, namespace: str) -> Json:
+    """The defaults that rules can see: a namespace, and quantities as text, a limit as request."""
+    spec = dict(pod.get("spec", {}))
+    for field in ("initContainers", "containers"):
+        if isinstance(spec.get(field), list):
+            spec[field] = [_with_requests(container) for container in spec[field]]
+    metadata = pod.get("metadata", {}) | {"namespace": namespace}
+    return pod | {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _with_requests(container: Any) -> Any:
+    resources = container.get("resources") if isinstance(container, dict) else None
+    if not isinstance(resources, dict):
+        return container
+    limits, requests = resources.get("limits", {}), resources.get("requests", {})
+    if not (isinstance(limits, dict) and isinstance(requests, dict)):
+        return container
+    sizes = {"limits": limits, "requests": limits | requests}
+    as_text = {key: {n: str(q) for n, q in each.items()} for key, each in sizes.items() if each}
+    return container | {"resources": resources | as_text}

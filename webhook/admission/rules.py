@@ -1,0 +1,31 @@
+"""Runs the policies' rules over a pod."""
+
+from collections.abc import Iterator
+
+from webhook.admission.actions import CHECKS, MUTATIONS
+from webhook.admission.matching import applies, exception_for
+from webhook.admission.subject import Subject
+from webhook.admission.violation import Violation
+from webhook.policy.policy_set import Rule
+
+
+def broken_rules(subject: Subject) -> Iterator[Violation]:
+    """Every violation, excused ones included, so that each use of an exception is recorded."""
+    if subject.unmeasurable:
+        return
+    for rule in subject.policies.rules_for(subject.facts.namespace):
+        for message in _objections(rule, subject):
+            exception = exception_for(rule, subject)
+            excuse = exception.name if exception else ""
+            yield Violation(rule.id, message, rule.mode, rule.source, excuse)
+
+
+def _objections(rule: Rule, subject: Subject) -> Iterator[str]:
+    if check := CHECKS.get(type(rule.action)):
+        if applies(rule, subject):
+            yield from check(rule.action, subject)
+    elif (rule.mode != "Enforce" or exception_for(rule, subject)) and applies(rule, subject):
+        # A rule that was kept from changing the pod says what it would have changed.
+        operations = MUTATIONS[type(rule.action)]([rule.action], subject)
+        if paths := dict.fromkeys(step.path.removesuffix("/-") for step in operations):
+            yield f"if enforced, this rule would change {', '.join(paths)} of {subject.title}."

@@ -1,0 +1,161 @@
+"""Where records come from: folders, files and stdin, plain or gzip, as blocks of whole lines."""
+
+import codecs
+import gzip
+import io
+import os
+import shutil
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import cast
+
+import msgspec
+
+from webhook.audit.files import span_of
+from webhook.errors import InputError
+
+LONGEST_LINE = 16 << 20
+_BLOCK_BYTES = 256 << 10
+_GZIP_MAGIC = b"\x1f\x8b"
+_SUFFIXES = (".jsonl", ".ndjson", ".log")
+_STDIN = "-"
+
+# Told of each stretch of bytes read, as they are stored.
+Advance = Callable[[int], None]
+
+
+class Source(msgspec.Struct, frozen=True):
+    name: str
+    path: Path | None  # None is stdin.
+    size: int = 0
+
+
+class Block(msgspec.Struct, frozen=True):
+    first_line: int
+    lines: list[bytes]
+    # Only the last block of a source has these.
+    unterminated: bool = False
+    unreadable: str = ""
+
+
+def find_sources(arguments: Sequence[str]) -> list[Source]:
+    """In a folder, each writer's files come in the order they were written."""
+    found: dict[object, Source] = {}
+    for argument in arguments:
+        path = Path(argument)
+        if argument == _STDIN:
+            found[_STDIN] = Source("stdin", None)
+        elif path.is_dir():
+            found |= {each.resolve(): _source(each) for each in _logs_in(path)}
+        elif path.exists():
+            found[path.resolve()] = _source(path)
+        else:
+            raise InputError(f"{argument} does not exist. Name an audit folder, a log file or -.")
+    return list(found.values())
+
+
+@contextmanager
+def rereadable(sources: Sequence[Source]) -> Iterator[list[Source]]:
+    """The same sources, with stdin and pipes copied aside for those who read twice."""
+    with ExitStack() as stack:
+        kept = []
+        for source in sources:
+            if source.path is None or source.path.is_fifo() or source.path.is_char_device():
+                copy = stack.enter_context(NamedTemporaryFile(prefix="gpuwarden-"))
+                with _open(source) as original:
+                    shutil.copyfileobj(original, copy)
+                copy.flush()
+                kept.append(Source(source.name, Path(copy.name), copy.tell()))
+            else:
+                kept.append(source)
+        yield kept
+
+
+def blocks(source: Source, advance: Advance) -> Iterator[Block]:
+    number, rest, unreadable = 1, b"", ""
+    with _open(source) as stored:
+        try:
+            for chunk in _as_utf8(_chunks(stored, advance)):
+                lines = chunk.split(b"\n")
+                lines[0] = rest + lines[0]
+                rest = lines.pop()
+                yield Block(number, lines)
+                number += len(lines)
+                if len(rest) > LONGEST_LINE:
+                    raise InputError(
+                        f"{source.name}:{number}: a line of over {LONGEST_LINE >> 20} MiB."
+                        " An audit log has one record on each line."
+                    )
+        except (EOFError, OSError, zlib.error) as error:
+            unreadable = str(error)
+    yield Block(number, [rest] if rest else [], bool(rest), unreadable)
+
+
+def _logs_in(folder: Path) -> list[Path]:
+    if not os.access(folder, os.R_OK | os.X_OK):
+        raise InputError(f"cannot read the folder {folder}: permission denied")
+    paths = {
+        path
+        for path in folder.rglob("*")
+        if path.name.removesuffix(".gz").endswith(_SUFFIXES) and not path.is_dir()
+    }
+    # A file and its compressed copy are both there for a moment.
+    return sorted(path for path in paths if not (span_of(path) and _packed(path) in paths))
+
+
+def _packed(path: Path) -> Path:
+    return path.with_name(f"{path.name}.gz")
+
+
+def _source(path: Path) -> Source:
+    try:
+        return Source(str(path), path, path.stat().st_size)
+    except OSError:
+        return Source(str(path), path)
+
+
+def _open(source: Source) -> io.BufferedReader:
+    try:
+        if source.path is None:
+            return open(sys.stdin.fileno(), "rb", closefd=False)
+        return _latest_name(source.path).open("rb")
+    except OSError as error:
+        raise InputError(f"cannot read {source.name}: {error.strerror}") from None
+
+
+def _latest_name(path: Path) -> Path:
+    """A live writer may have finished or compressed the file since the folder was listed."""
+    span = span_of(path)
+    if span is None or path.exists():
+        return path
+    renamed = path.parent.glob(f"{span.writer}.{span.first:09}[-.]*")
+    return max((each for each in renamed if each.suffix != ".tmp"), default=path)
+
+
+def _chunks(stored: io.BufferedReader, advance: Advance) -> Iterator[bytes]:
+    stream: io.BufferedIOBase = stored
+    if stored.peek(2).startswith(_GZIP_MAGIC):
+        stream = cast(io.BufferedIOBase, gzip.GzipFile(fileobj=stored))
+    done = 0
+    # read1 hands over what precedes the damage in a cut-off gzip file; read would drop it.
+    while chunk := stream.read1(_BLOCK_BYTES):
+        step = stored.tell() - done if stored.seekable() else len(chunk)
+        done += step
+        advance(step)
+        yield chunk
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """PowerShell saves `kubectl logs > file` as UTF-16, and editors add byte order marks."""
+    first = next(chunks, b"")
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        decode = codecs.getincrementaldecoder("utf-16")("replace").decode
+        yield decode(first).encode()
+        yield from (decode(chunk).encode() for chunk in chunks)
+    else:
+        yield first.removeprefix(codecs.BOM_UTF8)
+        yield from chunks

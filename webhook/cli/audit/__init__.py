@@ -1,0 +1,20 @@
+"""`gpuwarden audit`: one file for each of its commands."""
+
+import typer
+
+from webhook.cli.audit import listing, report, show, summary, verify
+
+command = typer.Typer(
+    no_args_is_help=True,
+    help="""Search, prove and report the log of denials.
+
+    \b
+    Example:
+      gpuwarden audit list /var/log/gpuwarden --decision denied --since 24h
+    """,
+)
+command.command("list")(listing.command)
+command.command("show")(show.command)
+command.command("summary")(summary.command)
+command.command("verify")(verify.command)
+command.command("report")(report.command)

@@ -11,7 +11,11 @@ from msgspec import Meta
 from webhook.kube.quantity import Quantity
 
 Mode = Literal["Enforce", "Warn", "Audit"]
-Duration = Annotated[str, Meta(description="A duration such as 90s, 10m, 1h30m or 7d.")]
+Names = tuple[str, ...]
+
+
+def doc(description: str) -> Meta:
+    return Meta(description=description)
 
 
 class Section(
@@ -21,124 +25,156 @@ class Section(
 
 
 class Bounds(Section, frozen=True):
-    quota: Quantity | None = None
-    limit: Quantity | None = None
+    quota: Annotated[
+        Quantity | None,
+        doc(
+            "What the queue is guaranteed, and the most that its non-preemptible pods may use. "
+            "-1 is no bound. Unset: for GPUs, 0 on a leaf and the children's sum on a parent; "
+            "for CPU and memory, no bound."
+        ),
+    ] = None
+    limit: Annotated[
+        Quantity | None, doc("The most that all its released pods may use. Unset or -1 is none.")
+    ] = None
 
 
 class GpuBounds(Bounds, frozen=True):
-    over_quota_weight: Annotated[float, Meta(ge=0)] = 1
+    over_quota_weight: Annotated[
+        float, Meta(ge=0, le=10**9), doc("Its share of idle GPUs, relative to its siblings.")
+    ] = 1
 
 
 class QueueResources(Section, frozen=True):
-    gpu: GpuBounds = GpuBounds()
-    cpu: Bounds = Bounds()
-    memory: Bounds = Bounds()
+    gpu: Annotated[GpuBounds, doc("In GPUs; fractions are allowed.")] = GpuBounds()
+    cpu: Annotated[Bounds, doc("In CPUs, such as 16 or 500m.")] = Bounds()
+    memory: Annotated[Bounds, doc("In bytes, such as 64Gi.")] = Bounds()
 
 
 class QueueSpec(Section, frozen=True):
-    parent_queue: str = ""
-    namespaces: tuple[str, ...] = ()
-    priority: int = 100
-    resources: QueueResources = QueueResources()
+    """A share of the cluster. Queues form a tree, and only its leaves take pods."""
+
+    parent_queue: Annotated[str, doc("The queue whose quota and limit also bind this one.")] = ""
+    namespaces: Annotated[
+        Names,
+        doc("Only these may use the queue, and it is their default. `*` stands for anything."),
+    ] = ()
+    priority: Annotated[int, doc("Higher queues get idle GPUs first.")] = 100
+    resources: Annotated[QueueResources, doc("Quotas and limits.")] = QueueResources()
 
 
 class Expression(Section, frozen=True):
-    key: str
-    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
-    values: tuple[str, ...] = ()
+    key: Annotated[str, doc("A label's name.")]
+    operator: Annotated[
+        Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"],
+        doc("How the label relates to the values."),
+    ]
+    values: Annotated[Names, doc("Some for In and NotIn, one integer for Gt and Lt.")] = ()
 
 
 class Selector(Section, frozen=True):
-    match_labels: dict[str, str] = {}
-    match_expressions: tuple[Expression, ...] = ()
+    match_labels: Annotated[dict[str, str], doc("Labels that must all have these values.")] = {}
+    match_expressions: Annotated[tuple[Expression, ...], doc("All must hold.")] = ()
 
 
 class Match(Section, frozen=True):
-    gpu: bool | None = None
-    queued: bool | None = None
-    namespaces: tuple[str, ...] | None = None
-    namespace_selector: Selector | None = None
-    labels: dict[str, str] | None = None
-    owner_kinds: tuple[str, ...] | None = None
-    queues: tuple[str, ...] | None = None
-    priority_classes: tuple[str, ...] | None = None
-    expression: str | None = None
+    gpu: Annotated[bool | None, doc("Whether the pod asks for GPUs.")] = None
+    queued: Annotated[bool | None, doc("Whether the pod has a queue.")] = None
+    namespaces: Annotated[Names | None, doc("Any of these. `*` stands for anything.")] = None
+    namespace_selector: Annotated[Selector | None, doc("The namespace's labels.")] = None
+    labels: Annotated[dict[str, str] | None, doc("The pod has all of these labels.")] = None
+    owner_kinds: Annotated[
+        Names | None, doc("Any owner above the pod is one of these, written as apps/Deployment.")
+    ] = None
+    queues: Annotated[Names | None, doc("The pod's queue is one of these.")] = None
+    priority_classes: Annotated[
+        Names | None, doc("The pod's final class is one of these. Not on a rule that sets one.")
+    ] = None
+    expression: Annotated[str | None, doc("CEL that is true of the pod.")] = None
 
 
 class Priority(Section, frozen=True):
-    default: str = ""
-    allowed: tuple[str, ...] | None = None
-    forbidden: tuple[str, ...] = ()
+    default: Annotated[str, doc("The class of a pod that names none.")] = ""
+    allowed: Annotated[Names | None, doc("The only classes that pods may use.")] = None
+    forbidden: Annotated[Names, doc("Classes that pods may not use, such as `system-*`.")] = ()
 
 
 class Toleration(Section, frozen=True):
-    key: str = ""
-    operator: Literal["Equal", "Exists"] | None = None
-    value: str = ""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
-    toleration_seconds: int | None = None
+    key: Annotated[str, doc("The taint's key. Empty, with Exists, is every taint.")] = ""
+    operator: Annotated[Literal["Equal", "Exists"] | None, doc("Unset is Equal.")] = None
+    value: Annotated[str, doc("The taint's value, for Equal.")] = ""
+    effect: Annotated[
+        Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, doc("Unset is all effects.")
+    ] = None
+    toleration_seconds: Annotated[int | None, doc("How long a NoExecute taint is borne.")] = None
 
 
 class PreferredExpression(Expression, frozen=True):
-    weight: Annotated[int, Meta(ge=1, le=100)] = 50
+    weight: Annotated[int, Meta(ge=1, le=100), doc("How strongly such nodes are preferred.")] = 50
 
 
 class NodeAffinity(Section, frozen=True):
-    required: tuple[Expression, ...] = ()
-    preferred: tuple[PreferredExpression, ...] = ()
+    required: Annotated[
+        tuple[Expression, ...], doc("All must hold of the node, as well as the pod's own terms.")
+    ] = ()
+    preferred: Annotated[tuple[PreferredExpression, ...], doc("Nodes to try first.")] = ()
 
 
 class Placement(Section, frozen=True):
-    tolerations: tuple[Toleration, ...] = ()
-    node_affinity: NodeAffinity = NodeAffinity()
+    tolerations: Annotated[tuple[Toleration, ...], doc("Added unless the pod has them.")] = ()
+    node_affinity: Annotated[NodeAffinity, doc("Added to the pod's own.")] = NodeAffinity()
 
 
 class Sizes(Section, frozen=True):
-    gpu: Quantity | None = None
-    cpu: Quantity | None = None
-    memory: Quantity | None = None
+    gpu: Annotated[Quantity | None, doc("GPUs.")] = None
+    cpu: Annotated[Quantity | None, doc("CPUs.")] = None
+    memory: Annotated[Quantity | None, doc("Memory.")] = None
 
 
 class Maximum(Section, frozen=True):
-    per_pod: Sizes | None = None
-    per_container: Sizes | None = None
+    per_pod: Annotated[Sizes | None, doc("For the pod as a whole.")] = None
+    per_container: Annotated[Sizes | None, doc("For each container.")] = None
 
 
 class DefaultSizes(Section, frozen=True):
-    cpu: Quantity | None = None
-    memory: Quantity | None = None
+    cpu: Annotated[Quantity | None, doc("CPUs.")] = None
+    memory: Annotated[Quantity | None, doc("Memory.")] = None
 
 
 class Defaults(Section, frozen=True):
-    requests: DefaultSizes = DefaultSizes()
-    limits: DefaultSizes = DefaultSizes()
-    active_deadline_seconds: Annotated[int, Meta(ge=1)] | None = None
+    requests: Annotated[DefaultSizes, doc("For each container that has none.")] = DefaultSizes()
+    limits: Annotated[DefaultSizes, doc("For each container that has none.")] = DefaultSizes()
+    active_deadline_seconds: Annotated[
+        Annotated[int, Meta(ge=1, le=2**31 - 1)] | None, doc("How long the pod may run.")
+    ] = None
 
 
 class Require(Section, frozen=True):
-    expression: str
-    message: str = ""
+    expression: Annotated[str, doc("CEL that must be true. An error counts as false.")]
+    message: Annotated[str, doc("What the user is told. `{{ CEL }}` quotes a value.")] = ""
 
 
 class DeviceVariables(Section, frozen=True):
-    names: tuple[str, ...]
-    harmless_values: tuple[str, ...] = ("", "none", "void")
+    names: Annotated[Names, doc("Environment variables that expose GPUs.")]
+    harmless_values: Annotated[Names, doc("Values that expose none.")] = ("", "none", "void")
 
 
 Action = Priority | Placement | Maximum | Defaults | Require | DeviceVariables
 
 
 class RuleSpec(Section, frozen=True):
-    name: str
-    mode: Mode | None = None
-    match: Match = Match()
-    exclude: Match | None = None
-    priority: Priority | None = None
-    placement: Placement | None = None
-    maximum: Maximum | None = None
-    defaults: Defaults | None = None
-    require: Require | None = None
-    device_variables: DeviceVariables | None = None
+    name: Annotated[str, doc("Unique in the policy. The rule is known as policy/name.")]
+    mode: Annotated[Mode | None, doc("Overrides the policy's mode.")] = None
+    match: Annotated[Match, doc("The pods it is for. All fields must hold.")] = Match()
+    exclude: Annotated[Match | None, doc("Pods to leave out. All fields must hold.")] = None
+    priority: Annotated[Priority | None, doc("Action: set or restrict the class.")] = None
+    placement: Annotated[Placement | None, doc("Action: steer the pod to nodes.")] = None
+    maximum: Annotated[Maximum | None, doc("Action: refuse a pod that is too large.")] = None
+    defaults: Annotated[Defaults | None, doc("Action: fill in what the pod leaves out.")] = None
+    require: Annotated[Require | None, doc("Action: refuse a pod unless CEL holds.")] = None
+    device_variables: Annotated[
+        DeviceVariables | None,
+        doc("Action: refuse a container that asks for no GPU but exposes some by a variable."),
+    ] = None
 
     @property
     def actions(self) -> list[Action]:
@@ -147,42 +183,76 @@ class RuleSpec(Section, frozen=True):
 
 
 class PolicySpec(Section, frozen=True):
-    mode: Mode = "Enforce"
-    rules: tuple[RuleSpec, ...] = ()
+    """Rules that change or refuse pods. Policies run in name order, `shipped` last."""
+
+    mode: Annotated[
+        Mode, doc("Enforce changes and denies. Warn only tells the user. Audit only records.")
+    ] = "Enforce"
+    rules: Annotated[tuple[RuleSpec, ...], doc("Run in order. Each has one action.")] = ()
 
 
 class ExceptionSpec(Section, frozen=True):
-    rules: tuple[str, ...]
-    reason: str
-    expires: str
-    match: Match = Match()
+    """Frees some pods from some rules, for a reason and for a time. Each use is recorded."""
+
+    rules: Annotated[Names, doc("The rules to waive, each as policy/rule.")]
+    reason: Annotated[str, doc("Why, for the audit log.")]
+    expires: Annotated[str, doc("When it ends, such as 2027-03-01T00:00:00Z. A date is 00:00 UTC.")]
+    match: Annotated[Match, doc("The pods it is for. All fields must hold.")] = Match()
 
 
 class Accelerator(Section, frozen=True):
-    resource: str = ""
-    device_class: str = ""
-    gpus: Quantity = 1
+    resource: Annotated[str, doc("An extended resource. `*` stands for anything.")] = ""
+    device_class: Annotated[str, doc("A DRA device class, in place of a resource.")] = ""
+    gpus: Annotated[Quantity, doc("How many GPUs one of them counts as.")] = 1
 
 
 class FairShare(Section, frozen=True):
-    k_value: Annotated[float, Meta(ge=0)] = 1
-    half_life: Duration = "24h"
+    k_value: Annotated[
+        float, Meta(ge=0, le=10**9), doc("How much past use counts. 0 ignores it.")
+    ] = 1
+    half_life: Annotated[str, doc("Past use counts half after this long.")] = "24h"
 
 
 class Reclaim(Section, frozen=True):
-    enabled: bool = True
-    min_runtime: Duration = "10m"
-    max_grace_period: Duration = "5m"
+    enabled: Annotated[bool, doc("Whether borrowed GPUs are taken back by eviction.")] = True
+    min_runtime: Annotated[str, doc("How long a borrower runs before it can be evicted.")] = "10m"
+    max_grace_period: Annotated[str, doc("The longest that an evicted pod may linger.")] = "5m"
 
 
 class Capacity(Section, frozen=True):
-    gpu: Quantity | None = None
+    gpu: Annotated[Quantity | None, doc("GPUs.")] = None
 
 
 class SettingsSpec(Section, frozen=True):
-    mode: Literal["Enforce", "Warn"] = "Enforce"
-    non_preemptible_from: int = 100
-    accelerators: tuple[Accelerator, ...] | None = None
-    fair_share: FairShare = FairShare()
-    reclaim: Reclaim = Reclaim()
-    capacity: Capacity = Capacity()
+    """Cluster-wide settings. There is one, named `default`, and every field is optional."""
+
+    mode: Annotated[
+        Literal["Enforce", "Warn"],
+        doc("Warn denies, holds and evicts nothing: for roll-out and emergencies."),
+    ] = "Enforce"
+    non_preemptible_from: Annotated[
+        int, doc("Pods whose class has at least this value must fit their quota.")
+    ] = 100
+    accelerators: Annotated[
+        tuple[Accelerator, ...] | None,
+        doc("What counts as a GPU. Replaces the built-in table; the first match wins."),
+    ] = None
+    fair_share: Annotated[FairShare, doc("How idle GPUs are divided.")] = FairShare()
+    reclaim: Annotated[Reclaim, doc("How borrowed GPUs are taken back.")] = Reclaim()
+    capacity: Annotated[Capacity, doc("What an autoscaled cluster may grow to.")] = Capacity()
+
+
+Spec = QueueSpec | PolicySpec | ExceptionSpec | SettingsSpec
+
+SPECS: dict[str, type[Spec]] = {
+    "Queue": QueueSpec,
+    "Policy": PolicySpec,
+    "PolicyException": ExceptionSpec,
+    "Settings": SettingsSpec,
+}
+PLURALS = {
+    "Queue": "queues",
+    "Policy": "policies",
+    "PolicyException": "policyexceptions",
+    "Settings": "settings",
+}

@@ -1,0 +1,59 @@
+# The rules that come with gpuwarden. Edit them, or add a Policy of your own beside them:
+# this one runs last, so your defaults win. Try a change with `gpuwarden test` on this folder.
+apiVersion: gpuwarden.dev/v1
+kind: Policy
+metadata:
+  name: shipped
+spec:
+  mode: Enforce
+  rules:
+    # The class of a queued pod that names none. The first rule that matches wins, and any
+    # owner above the pod counts, so a Notebook is a notebook whatever it creates beneath it.
+    - name: notebooks
+      match:
+        queued: true
+        ownerKinds: [kubeflow.org/Notebook]
+      priority: {default: build}
+
+    - name: services
+      match:
+        queued: true
+        ownerKinds:
+          - apps/Deployment
+          - serving.knative.dev/Service
+          - serving.kserve.io/InferenceService
+          - ray.io/RayService
+      priority: {default: inference}
+
+    - name: everything-else
+      match: {queued: true}
+      priority: {default: train}
+
+    # A system class would outrank every queue.
+    - name: no-system-classes
+      match: {gpu: true}
+      priority: {forbidden: ["system-*"]}
+
+    # GPU pods go to GPU nodes: those labelled hardware=gpu, and tainted to keep others off.
+    - name: gpu-nodes
+      match: {gpu: true}
+      placement:
+        tolerations:
+          - {key: hardware, operator: Equal, value: gpu, effect: NoSchedule}
+          - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+        nodeAffinity:
+          required:
+            - {key: hardware, operator: In, values: [gpu]}
+
+    - name: max-gpus
+      match: {gpu: true}
+      maximum:
+        perPod: {gpu: 2}
+
+    # This variable shows a container GPUs that it did not ask for and no quota counts.
+    # DaemonSets may set it: device plugins and monitors must see every GPU.
+    - name: visible-devices
+      exclude:
+        ownerKinds: [apps/DaemonSet]
+      deviceVariables:
+        names: [NVIDIA_VISIBLE_DEVICES]

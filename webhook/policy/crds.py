@@ -1,0 +1,82 @@
+"""Our CustomResourceDefinitions, made from the types that read the files."""
+
+from webhook.kube.meta import Json
+from webhook.kube.names import API_VERSION, GROUP
+from webhook.policy.documents import PLURALS, SPECS
+from webhook.policy.schema import schema_of, structural
+from webhook.policy.status import IN_FORCE, QueueStatus, Status
+
+_CONDITION = f'.status.conditions[?(@.type=="{IN_FORCE}")]'
+_COLUMNS = {
+    "Queue": {
+        "Parent": ".spec.parentQueue",
+        "Quota": ".status.quota",
+        "Limit": ".status.limit",
+        "Used": ".status.used",
+        "Waiting": ".status.waiting",
+    },
+    "Policy": {"Mode": ".spec.mode"},
+    "PolicyException": {"Rules": ".spec.rules", "Expires": ".spec.expires"},
+    "Settings": {"Mode": ".spec.mode"},
+}
+# Other projects have kinds of the same names.
+_SHORT_NAMES = {"Queue": "gwq", "Policy": "gwp", "PolicyException": "gwe", "Settings": "gws"}
+
+
+def custom_resource_definitions() -> list[Json]:
+    return [_definition(kind) for kind in SPECS]
+
+
+def _definition(kind: str) -> Json:
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{PLURALS[kind]}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Cluster",
+            "names": {
+                "kind": kind,
+                "plural": PLURALS[kind],
+                "singular": kind.lower(),
+                "shortNames": [_SHORT_NAMES[kind]],
+                "categories": ["gpuwarden"],
+            },
+            "versions": [
+                {
+                    "name": API_VERSION.rpartition("/")[2],
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": _columns(kind),
+                    "schema": {"openAPIV3Schema": _schema(kind)},
+                }
+            ],
+        },
+    }
+
+
+def _schema(kind: str) -> Json:
+    spec = schema_of(SPECS[kind])
+    root = {
+        "description": spec["description"],
+        "type": "object",
+        "additionalProperties": False,
+        "properties": {
+            "apiVersion": {"type": "string"},
+            "kind": {"type": "string"},
+            "metadata": {"type": "object"},
+            "spec": spec,
+            "status": schema_of(QueueStatus if kind == "Queue" else Status),
+        },
+    }
+    return structural(root | ({"required": ["spec"]} if "required" in spec else {}))
+
+
+def _columns(kind: str) -> list[Json]:
+    paths = _COLUMNS[kind] | {"In force": f"{_CONDITION}.status"}
+    return [
+        *({"name": name, "type": "string", "jsonPath": path} for name, path in paths.items()),
+        {"name": "Why", "type": "string", "jsonPath": f"{_CONDITION}.message", "priority": 1},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    ]

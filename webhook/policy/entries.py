@@ -1,0 +1,91 @@
+"""One document, understood: its kind, its name and a spec that the engine can trust."""
+
+from typing import Any
+
+import msgspec
+
+from webhook.kube.meta import Metadata
+from webhook.kube.names import API_VERSION
+from webhook.kube.priority import PriorityClass
+from webhook.policy.decoding import decode
+from webhook.policy.documents import SPECS, Section, Spec
+from webhook.policy.kai import KAI_API_VERSION, KaiQueueSpec
+from webhook.policy.source import Document, DocumentError, Problem, did_you_mean, quoted
+from webhook.policy.validation import faults
+
+TEST_KIND = "Test"
+
+Key = tuple[str, str]  # kind and name
+
+
+class Entry(msgspec.Struct, frozen=True):
+    kind: str
+    name: str
+    spec: Spec | PriorityClass
+    document: Document
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.name
+
+
+class _Envelope(Section, frozen=True):
+    api_version: str
+    kind: str
+    metadata: Metadata
+    spec: Any = None
+    status: Any = None
+
+
+def key_of(data: dict[str, Any]) -> Key:
+    """What a document calls itself, however wrong the rest of it is."""
+    metadata = data.get("metadata")
+    name = metadata.get("name") if isinstance(metadata, dict) else None
+    return str(data.get("kind") or ""), str(name or "")
+
+
+def entry_of(document: Document) -> Entry | None:
+    """None for what may lie beside policy: test cases, and other projects' kinds."""
+    kind, name = key_of(document.data)
+    version = str(document.data.get("apiVersion") or "")
+    if kind == "PriorityClass":
+        return Entry(kind, name, _priority_class(document), document)
+    if not kind or not version:
+        missing = "apiVersion" if kind else "kind"
+        hint = f'; write "apiVersion: {API_VERSION}"' if kind in SPECS else ""
+        raise document.error((), f'"{missing}" is required{hint}')
+    if (version, kind) != (KAI_API_VERSION, "Queue"):
+        if kind == TEST_KIND or (kind not in SPECS and "gpuwarden" not in version):
+            return None
+        if kind not in SPECS:
+            hint = did_you_mean(kind, SPECS) or f"; the kinds are {', '.join(SPECS)}"
+            raise document.error(("kind",), f"unknown kind {quoted(kind)}{hint}")
+        if version != API_VERSION:
+            raise document.error(("apiVersion",), f"must be {API_VERSION}, not {quoted(version)}")
+    return Entry(kind, name, _checked_spec(document, kind, name), document)
+
+
+def _checked_spec(document: Document, kind: str, name: str) -> Spec:
+    problems: list[Problem] = []
+    try:
+        decode(document, _Envelope)
+    except DocumentError as error:
+        problems += error.problems
+    try:
+        if document.data["apiVersion"] == KAI_API_VERSION:
+            spec: Spec = decode(document, KaiQueueSpec, "spec").as_ours()
+        else:
+            spec = decode(document, SPECS[kind], "spec")
+    except DocumentError as error:
+        raise DocumentError(problems + error.problems) from None
+    problems += [document.problem(path, cause) for path, cause in faults(name, spec)]
+    if problems:
+        raise DocumentError(problems)
+    return spec
+
+
+def _priority_class(document: Document) -> PriorityClass:
+    priority_class = decode(document, PriorityClass)
+    if not priority_class.metadata.name or "value" not in document.data:
+        raise document.error((), "a PriorityClass needs metadata.name and value")
+    return priority_class

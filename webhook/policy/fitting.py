@@ -1,0 +1,147 @@
+"""Walks a value beside its type, to forgive what is harmless and explain what is not."""
+
+import re
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from webhook.policy.source import (
+    Document,
+    DocumentError,
+    FieldPath,
+    Problem,
+    did_you_mean,
+    quoted,
+)
+
+_LISTS = (inspect.ListType, inspect.VarTupleType, inspect.SetType, inspect.FrozenSetType)
+_NUMBERS = (inspect.IntType, inspect.FloatType)
+_SHAPES: dict[type | tuple[type, ...], tuple[str, tuple[type, ...]]] = {
+    (inspect.StructType, inspect.DictType): ("a mapping", (dict,)),
+    _LISTS: ("a list", (list,)),
+    inspect.StrType: ("text", (str,)),
+    inspect.BoolType: ("true or false", (bool,)),
+    inspect.IntType: ("a whole number", (int,)),
+    inspect.FloatType: ("a number", (int, float)),
+    inspect.NoneType: ("", (type(None),)),
+}
+_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})(\.[0-9]{1,18})?")
+_MOST_PROBLEMS = 1000
+
+_type_info = cache(inspect.type_info)
+
+
+def fit(document: Document, value: Any, into: Any, path: FieldPath) -> Any:
+    """A copy of the value that msgspec can convert. Raises DocumentError."""
+    walk = _Walk(document)
+    fitted = walk.fit(value, _type_info(into), path)
+    if walk.problems:
+        raise DocumentError(walk.problems)
+    return fitted
+
+
+class _Walk:
+    def __init__(self, document: Document) -> None:
+        self.problems: list[Problem] = []
+        self._document = document
+
+    def fit(self, value: Any, wanted: inspect.Type, path: FieldPath) -> Any:
+        options = _options(wanted)
+        for candidate in (value, _unquoted(value)):
+            if takers := [option for option in options if _takes(option, candidate)]:
+                # Structs in one union are told apart by a tag, which msgspec checks.
+                tagged = len(takers) > 1 and isinstance(candidate, dict)
+                return candidate if tagged else self._fit_inside(candidate, takers[0], path)
+        self._report(path, self._mismatch(value, options, path))
+        return value
+
+    def _fit_inside(self, value: Any, wanted: inspect.Type, path: FieldPath) -> Any:
+        if isinstance(wanted, inspect.StructType):
+            return self._fit_struct(value, wanted, path)
+        if isinstance(wanted, inspect.DictType):
+            return {
+                key: self.fit(item, wanted.value_type, (*path, key))
+                for key, item in value.items()
+                if item is not None or isinstance(wanted.value_type, inspect.AnyType)
+            }
+        if isinstance(wanted, _LISTS):
+            return [self.fit(item, wanted.item_type, (*path, at)) for at, item in enumerate(value)]
+        if isinstance(wanted, _NUMBERS):
+            for bound, holds, words in (
+                (wanted.ge, lambda bound: value >= bound, "at least"),
+                (wanted.gt, lambda bound: value > bound, "more than"),
+                (wanted.le, lambda bound: value <= bound, "at most"),
+            ):
+                if bound is not None and not holds(bound):
+                    self._report(path, f"must be {words} {bound}, not {value}")
+        return value
+
+    def _fit_struct(self, value: Any, wanted: inspect.StructType, path: FieldPath) -> Any:
+        fields = {field.encode_name: field for field in wanted.fields}
+        fitted = {}
+        for key, item in value.items():
+            if key in fields:
+                if item is not None:
+                    fitted[key] = self.fit(item, fields[key].type, (*path, key))
+            elif key == wanted.tag_field:
+                fitted[key] = item
+            elif wanted.forbid_unknown_fields:
+                hint = did_you_mean(key, fields) or f"; the fields here are {', '.join(fields)}"
+                self._report((*path, key), f"unknown field{hint}")
+        for name, field in fields.items():
+            if field.required and name not in fitted:
+                self._report(path, f'"{name}" is required')
+        return fitted
+
+    def _mismatch(self, value: Any, options: list[inspect.Type], path: FieldPath) -> str:
+        first = options[0]
+        typed = self._document.place(*path).text or msgspec.json.encode(value).decode()
+        if isinstance(first, inspect.LiteralType):
+            choices = list(map(str, first.values))
+            hint = did_you_mean(typed, choices)
+            return f"must be one of {', '.join(choices)}, not {quoted(typed)}{hint}"
+        wanted = " or ".join(filter(None, (_shape(option)[0] for option in options)))
+        if len(options) > 2 and _takes(first, ""):
+            wanted = "a quantity such as 2, 500m or 16Gi"
+        if value is None or isinstance(value, dict | list):
+            found = {dict: "a mapping", list: "a list"}.get(type(value), "nothing")
+            return f"expected {wanted}, but found {found}"
+        if wanted == "text":
+            meaning = "a boolean" if isinstance(value, bool) else "a number"
+            return f"expected text, but YAML reads {typed} as {meaning}; write {quoted(typed)}"
+        hint = f"; write [{quoted(typed)}]" if wanted == "a list" else ""
+        return f"expected {wanted}, but found {quoted(typed)}{hint}"
+
+    def _report(self, path: FieldPath, cause: str) -> None:
+        self.problems.append(self._document.problem(path, cause))
+        if len(self.problems) >= _MOST_PROBLEMS:
+            raise DocumentError(self.problems)
+
+
+def _options(wanted: inspect.Type) -> list[inspect.Type]:
+    if isinstance(wanted, inspect.Metadata):
+        return _options(wanted.type)
+    if isinstance(wanted, inspect.UnionType):
+        return [option for member in wanted.types for option in _options(member)]
+    return [wanted]
+
+
+def _shape(option: inspect.Type) -> tuple[str, tuple[type, ...]]:
+    return next((shape for kind, shape in _SHAPES.items() if isinstance(option, kind)), ("", ()))
+
+
+def _takes(option: inspect.Type, value: object) -> bool:
+    if isinstance(option, inspect.LiteralType):
+        return value in option.values
+    types = _shape(option)[1]
+    return type(value) in types if types else True  # msgspec judges the rarer types itself.
+
+
+def _unquoted(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if number := _NUMBER.fullmatch(value.strip()):
+        return float(value) if number[2] else int(value)
+    return {"true": True, "false": False}.get(value.lower(), value)

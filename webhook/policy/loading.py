@@ -1,0 +1,61 @@
+"""Loading policy that must be right as a whole: a folder, or documents given together."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from webhook import bundled
+from webhook.kube.meta import Json
+from webhook.policy.assembly import assemble, misfits
+from webhook.policy.entries import Entry, Key, entry_of, key_of
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.reading import read_all
+from webhook.policy.source import Document, DocumentError, Problem, quoted
+
+TESTS_FOLDER = "tests"
+
+
+def load_folder(path: Path | None) -> PolicySet:
+    """None is the shipped folder. Raises DocumentError with everything that is wrong."""
+    return assemble(folder_entries(path))
+
+
+def load_objects(objects: Iterable[Json]) -> PolicySet:
+    """The same for plain dicts."""
+    return load_documents(Document(data, "/".join(key_of(data))) for data in objects)
+
+
+def load_documents(documents: Iterable[Document]) -> PolicySet:
+    return assemble(checked_entries(documents))
+
+
+def folder_entries(path: Path | None) -> list[Entry]:
+    path = path or bundled.POLICIES
+    entries = checked_entries(*read_all([path], skipping=[TESTS_FOLDER]))
+    if not entries:
+        cause = "holds no Policy, Queue or Settings; `gpuwarden init DIR` starts a folder"
+        raise DocumentError([Problem(str(path), 0, "", cause)])
+    return entries
+
+
+def checked_entries(documents: Iterable[Document], unread: Iterable[Problem] = ()) -> list[Entry]:
+    entries: dict[Key, Entry] = {}
+    problems = list(unread)
+    all_read = not problems
+    named: set[Key] = set()
+    for document in documents:
+        named.add(key_of(document.data))
+        try:
+            entry = entry_of(document)
+        except DocumentError as error:
+            problems += error.problems
+            continue
+        if entry and (first := entries.setdefault(entry.key, entry)) is not entry:
+            cause = f"{entry.kind} {quoted(entry.name)} is already at {first.document.where()}"
+            problems.append(document.problem(("metadata", "name"), cause))
+    for misfit in misfits(entries.values(), suggest=True).values():
+        # A parent that is only broken, or perhaps in a broken file, is not a second mistake.
+        if not misfit.awaits or (all_read and ("Queue", misfit.awaits) not in named):
+            problems.append(misfit.problem)
+    if problems:
+        raise DocumentError(problems)
+    return list(entries.values())

@@ -1,0 +1,97 @@
+"""A document together with where it was written, and what can be wrong with it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from webhook.errors import InputError
+from webhook.kube.meta import Json
+
+FieldPath = tuple[str | int, ...]
+
+_MOST_SHOWN = 100
+
+
+class Place(msgspec.Struct, frozen=True, gc=False):
+    """Where a value is. The places of a document have the same shape as its data."""
+
+    line: int = 0
+    text: str = ""  # a scalar as it was typed
+    inside: "dict[Any, Place] | None" = None
+
+
+class Problem(msgspec.Struct, frozen=True, order=True):
+    file: str
+    line: int
+    field: str
+    cause: str
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (_where(self.file, self.line), self.field, self.cause)))
+
+
+class DocumentError(InputError):
+    """Everything that is wrong with some documents, a line each."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        count = len(self.problems)
+        lines = [str(problem) for problem in self.problems[:_MOST_SHOWN]]
+        if count > _MOST_SHOWN:
+            lines.append(f"and {count - _MOST_SHOWN} more")
+        super().__init__("\n".join([f"{count} problems", *lines] if count > 1 else lines))
+
+
+class Document(msgspec.Struct, frozen=True):
+    """A mapping from a file. One from elsewhere has a label for `file`, and no lines."""
+
+    data: Json
+    file: str
+    root: Place = Place()
+
+    def place(self, *path: str | int) -> Place:
+        """The place of that field, or of the nearest one around it that was written."""
+        place = self.root
+        for step in path:
+            if not place.inside or step not in place.inside:
+                break
+            place = place.inside[step]
+        return place
+
+    def where(self, *path: str | int) -> str:
+        """`file:line`."""
+        return _where(self.file, self.place(*path).line)
+
+    def part(self, *path: str | int) -> "Document":
+        """A mapping inside this one, as a document of its own."""
+        data: Any = self.data
+        for step in path:
+            data = data[step]
+        return Document(data, self.file, self.place(*path))
+
+    def problem(self, path: FieldPath, cause: str) -> Problem:
+        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+        return Problem(self.file, self.place(*path).line, field.removeprefix("."), cause)
+
+    def error(self, path: FieldPath, cause: str) -> DocumentError:
+        return DocumentError([self.problem(path, cause)])
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """`; did you mean "quota"?`, or nothing when no choice is close."""
+    from difflib import get_close_matches  # Only a mistake pays for this import.
+
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=0.65)
+    return f'; did you mean "{by_lower[close[0]]}"?' if close else ""
+
+
+def quoted(value: object) -> str:
+    """A user's value, short enough for a message."""
+    text = str(value)
+    return f'"{text}"' if len(text) <= 80 else f'"{text[:77]}..."'
+
+
+def _where(file: str, line: int) -> str:
+    return f"{file}:{line}" if line else file

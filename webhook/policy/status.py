@@ -1,0 +1,34 @@
+"""What the leader reports on each of our custom resources."""
+
+from typing import Annotated, Literal
+
+from webhook.policy.documents import Section, doc
+
+IN_FORCE = "InForce"
+
+
+class Condition(Section, frozen=True):
+    type: Annotated[str, doc("InForce: whether the document applies as it is now written.")]
+    status: Literal["True", "False"]
+    reason: str
+    message: str
+    last_transition_time: str
+    observed_generation: int
+
+
+class Status(Section, frozen=True):
+    """Written by gpuwarden."""
+
+    conditions: tuple[Condition, ...] = ()
+    last_valid_spec: Annotated[
+        str, doc("The last valid spec, as JSON. It stays in force if a wrong edit is stored.")
+    ] = ""
+
+
+class QueueStatus(Status, frozen=True):
+    """Written by gpuwarden. The figures are in GPUs, and include the queue's descendants."""
+
+    quota: Annotated[str, doc("The quota in force.")] = ""
+    limit: Annotated[str, doc("The limit in force.")] = ""
+    used: Annotated[str, doc("Held by released pods.")] = ""
+    waiting: Annotated[int | None, doc("How many pods wait at the gate.")] = None

@@ -1,0 +1,221 @@
+"""What the types cannot say about one document: all that the engine assumes of it."""
+
+import re
+
+import msgspec
+
+from webhook.kube.amounts import RESOURCES
+from webhook.kube.quantity import parse_quantity
+from webhook.policy import syntax
+from webhook.policy.documents import (
+    Action,
+    Defaults,
+    DeviceVariables,
+    ExceptionSpec,
+    Expression,
+    Match,
+    Maximum,
+    Placement,
+    PolicySpec,
+    Priority,
+    QueueSpec,
+    Require,
+    RuleSpec,
+    SettingsSpec,
+    Spec,
+    Toleration,
+)
+from webhook.policy.source import FieldPath, quoted
+from webhook.policy.syntax import Faults
+
+SETTINGS_NAME = "default"
+
+_NAME = ("metadata", "name")
+ACTION_FIELDS: dict[type[Action], str] = {
+    Priority: "priority",
+    Placement: "placement",
+    Maximum: "maximum",
+    Defaults: "defaults",
+    Require: "require",
+    DeviceVariables: "deviceVariables",
+}
+
+
+def faults(name: str, spec: Spec) -> Faults:
+    yield from syntax.form("queue name" if isinstance(spec, QueueSpec) else "name", name, _NAME)
+    match spec:
+        case QueueSpec():
+            yield from _queue(name, spec)
+        case PolicySpec():
+            yield from _policy(spec)
+        case ExceptionSpec():
+            yield from _exception(spec)
+        case SettingsSpec():
+            yield from _settings(name, spec)
+
+
+def _queue(name: str, spec: QueueSpec) -> Faults:
+    if spec.parent_queue == name:
+        yield ("spec", "parentQueue"), "a queue cannot be its own parent"
+    elif spec.parent_queue:
+        yield from syntax.form("queue name", spec.parent_queue, ("spec", "parentQueue"))
+    yield from syntax.forms("name or pattern", spec.namespaces, ("spec", "namespaces"))
+    for resource in RESOURCES:
+        for bound in ("quota", "limit"):
+            value = getattr(getattr(spec.resources, resource), bound)
+            path = ("spec", "resources", resource, bound)
+            yield from syntax.quantity(value, path, or_unbounded=True)
+
+
+def _policy(spec: PolicySpec) -> Faults:
+    names: set[str] = set()
+    for index, rule in enumerate(spec.rules):
+        path = ("spec", "rules", index)
+        if rule.name in names:
+            yield (*path, "name"), f"this policy already has a rule named {quoted(rule.name)}"
+        names.add(rule.name)
+        yield from _rule(rule, path)
+
+
+def _rule(rule: RuleSpec, path: FieldPath) -> Faults:
+    yield from syntax.form("rule name", rule.name, (*path, "name"))
+    actions = {ACTION_FIELDS[type(action)]: action for action in rule.actions}
+    if not actions:
+        yield path, f"a rule needs one action: {', '.join(ACTION_FIELDS.values())}"
+    elif len(actions) > 1:
+        yield path, f"a rule has one action, but this has {' and '.join(actions)}; split it"
+    for field, action in actions.items():
+        yield from _action(action, (*path, field))
+    if rule.exclude == Match():
+        yield (*path, "exclude"), "is empty, so it would exclude every pod; remove it"
+    sets_class = bool(rule.priority and rule.priority.default)
+    for field, match in (("match", rule.match), ("exclude", rule.exclude)):
+        if match:
+            yield from _match(match, (*path, field), sets_class=sets_class)
+
+
+def _match(match: Match, path: FieldPath, *, sets_class: bool = False) -> Faults:
+    for field, what, names in (
+        ("namespaces", "name or pattern", match.namespaces),
+        ("ownerKinds", "owner kind", match.owner_kinds),
+        ("queues", "name or pattern", match.queues),
+        ("priorityClasses", "name or pattern", match.priority_classes),
+    ):
+        if names == ():
+            yield (*path, field), "is empty, so no pod would match; list some or remove it"
+        yield from syntax.forms(what, names, (*path, field))
+    yield from syntax.labels(match.labels, (*path, "labels"))
+    if selector := match.namespace_selector:
+        at = (*path, "namespaceSelector")
+        yield from syntax.labels(selector.match_labels, (*at, "matchLabels"))
+        yield from _expressions(selector.match_expressions, (*at, "matchExpressions"))
+    if sets_class and match.priority_classes:
+        yield (
+            (*path, "priorityClasses"),
+            "is the final class, so a rule that sets one cannot use it",
+        )
+
+
+def _action(action: Action, path: FieldPath) -> Faults:
+    if not any(_filled(value) for value in msgspec.to_builtins(action).values()):
+        yield path, "is empty, so the rule would do nothing"
+    match action:
+        case Priority():
+            if action.default:
+                yield from syntax.form("name", action.default, (*path, "default"))
+            yield from syntax.forms("name or pattern", action.allowed, (*path, "allowed"))
+            yield from syntax.forms("name or pattern", action.forbidden, (*path, "forbidden"))
+        case Placement():
+            yield from _placement(action, path)
+        case Maximum():
+            yield from _sizes(action, path)
+        case Defaults():
+            yield from list(_sizes(action, path)) or _requests_within_limits(action, path)
+        case DeviceVariables():
+            yield from syntax.forms("variable name", action.names, (*path, "names"))
+
+
+def _filled(value: object) -> bool:
+    return any(map(_filled, value.values())) if isinstance(value, dict) else value not in ((), "")
+
+
+def _sizes(action: Maximum | Defaults, path: FieldPath) -> Faults:
+    for field, sizes in msgspec.to_builtins(action).items():
+        if isinstance(sizes, dict):
+            for resource, value in sizes.items():
+                yield from syntax.quantity(value, (*path, field, resource))
+
+
+def _requests_within_limits(defaults: Defaults, path: FieldPath) -> Faults:
+    for resource in ("cpu", "memory"):
+        request, limit = getattr(defaults.requests, resource), getattr(defaults.limits, resource)
+        if None not in (request, limit) and parse_quantity(request) > parse_quantity(limit):
+            yield (*path, "requests", resource), f"{request} is above the limit of {limit}"
+
+
+def _placement(placement: Placement, path: FieldPath) -> Faults:
+    for index, toleration in enumerate(placement.tolerations):
+        yield from _toleration(toleration, (*path, "tolerations", index))
+    affinity = placement.node_affinity
+    yield from _expressions(affinity.required, (*path, "nodeAffinity", "required"))
+    yield from _expressions(affinity.preferred, (*path, "nodeAffinity", "preferred"))
+
+
+def _toleration(toleration: Toleration, path: FieldPath) -> Faults:
+    if toleration.key:
+        yield from syntax.form("label name", toleration.key, (*path, "key"))
+    elif toleration.operator != "Exists":
+        yield path, "a toleration with no key needs `operator: Exists`"
+    if toleration.value and toleration.operator == "Exists":
+        yield (*path, "value"), "`operator: Exists` takes no value"
+    yield from syntax.form("label value", toleration.value, (*path, "value"))
+    if toleration.toleration_seconds is not None and toleration.effect != "NoExecute":
+        yield (*path, "tolerationSeconds"), "needs `effect: NoExecute`"
+
+
+def _expressions(expressions: tuple[Expression, ...], path: FieldPath) -> Faults:
+    for index, expression in enumerate(expressions):
+        operator, values, at = expression.operator, expression.values, (*path, index, "values")
+        yield from syntax.form("label name", expression.key, (*path, index, "key"))
+        yield from syntax.forms("label value", values, at)
+        if operator in ("In", "NotIn") and not values:
+            yield at, f"{operator} needs at least one value"
+        elif operator in ("Exists", "DoesNotExist") and values:
+            yield at, f"{operator} takes no values"
+        elif operator in ("Gt", "Lt") and not re.fullmatch("[0-9]{1,18}", ",".join(values)):
+            yield at, f'{operator} needs exactly one whole number, as in ["8"]'
+
+
+def _exception(spec: ExceptionSpec) -> Faults:
+    if not spec.rules:
+        yield ("spec", "rules"), "name at least one rule, as policy/rule"
+    for path, cause in syntax.forms("rule", spec.rules, ("spec", "rules")):
+        yield path, f"{cause} (built-in checks such as quota have no exceptions)"
+    if not spec.reason.strip():
+        yield ("spec", "reason"), "say why the exception is needed"
+    yield from syntax.moment(spec.expires, ("spec", "expires"))
+    yield from _match(spec.match, ("spec", "match"))
+
+
+def _settings(name: str, spec: SettingsSpec) -> Faults:
+    if name != SETTINGS_NAME:
+        yield _NAME, f'there is one Settings, and it must be named "{SETTINGS_NAME}"'
+    if spec.accelerators == ():
+        yield (
+            ("spec", "accelerators"),
+            "is empty, so nothing would be a GPU; list some or remove it",
+        )
+    for index, accelerator in enumerate(spec.accelerators or ()):
+        path = ("spec", "accelerators", index)
+        if bool(accelerator.resource) == bool(accelerator.device_class):
+            yield path, "set either resource or deviceClass"
+        elif accelerator.resource:
+            yield from syntax.form("resource", accelerator.resource, (*path, "resource"))
+        else:
+            yield from syntax.form("name", accelerator.device_class, (*path, "deviceClass"))
+        yield from syntax.quantity(accelerator.gpus, (*path, "gpus"))
+    half_life = spec.fair_share.half_life
+    yield from syntax.duration(half_life, ("spec", "fairShare", "halfLife"), positive=True)
+    yield from syntax.duration(spec.reclaim.min_runtime, ("spec", "reclaim", "minRuntime"))
+    yield from syntax.duration(spec.reclaim.max_grace_period, ("spec", "reclaim", "maxGracePeriod"))
+    yield from syntax.quantity(spec.capacity.gpu, ("spec", "capacity", "gpu"))

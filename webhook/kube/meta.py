@@ -61,6 +61,7 @@ class Owner(View, frozen=True):
     name: str
     uid: str = ""
     labels: dict[str, str] = {}
+    api_version: str = ""  # for Events about it
 
     @property
     def group_kind(self) -> str:

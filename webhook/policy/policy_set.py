@@ -51,6 +51,7 @@ class PolicySet:
         self.exceptions = tuple(exceptions)
         self.classes = tuple(classes)
         self.digest = digest
+        self.rule = {rule.id: rule for rule in self.rules}.get
         self.rules_for = lru_cache(maxsize=8192)(self._rules_for)
 
     def _rules_for(self, namespace: str) -> tuple[Rule, ...]:

@@ -2,7 +2,7 @@
 
 import typer
 
-from webhook.cli.audit import listing, report, show, summary, verify
+from webhook.cli.audit import listing, replay, report, show, summary, verify
 
 command = typer.Typer(
     no_args_is_help=True,
@@ -18,3 +18,4 @@ command.command("show")(show.command)
 command.command("summary")(summary.command)
 command.command("verify")(verify.command)
 command.command("report")(report.command)
+command.command("replay")(replay.command)

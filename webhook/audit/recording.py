@@ -1,0 +1,112 @@
+"""Which decisions go on record, and as what."""
+
+from collections.abc import Iterator
+
+from webhook.admission.decision import Decision
+from webhook.admission.subject import Subject
+from webhook.admission.violation import Violation
+from webhook.audit.record import About, Finding, Record, Reference, Use, Verdict
+from webhook.audit.seen import secrets_named, seen_by_rules
+from webhook.kube.amounts import NOTHING, RESOURCES, UNBOUNDED, Resource
+from webhook.kube.meta import Metadata, Owner
+from webhook.kube.review import Request
+from webhook.policy.documents import Require
+from webhook.policy.policy_set import PolicySet
+
+# How many of the engine's units make a GPU, a core and a byte.
+SCALE: dict[Resource, int] = {"gpu": 1000, "cpu": 1000, "memory": 1}
+
+_LONGEST_MESSAGE = 4096
+_MOST_VIOLATIONS = 100
+
+
+def verdict_of(decision: Decision) -> Verdict | None:
+    """None where no rule objects. Advice alone is not worth a record."""
+    if not decision.violations:
+        return None
+    if not decision.allowed:
+        return "denied"
+    return "warned" if any(each.warns for each in decision.violations) else "audited"
+
+
+def record_of(
+    decision: Decision, verdict: Verdict, request: Request, metadata: Metadata, policies: PolicySet
+) -> Record:
+    """`metadata` is that of the object under review."""
+    kind, subjects = request.kind, decision.subjects
+    version = f"{kind.group}/{kind.version}" if kind.group else kind.version
+    reviewed = Reference(version, kind.kind, metadata.display_name or request.name, metadata.uid)
+    about: About = "workload" if kind.group or kind.kind != "Pod" else "pod"
+    # Of a workload's templates, the one that asks for the most speaks for it.
+    subject = max(subjects, key=lambda each: each.request.gpu, default=None)
+    owners = subject.facts.owners if subject else ()
+    # A change to a running pod is judged against the old pod, which is not kept.
+    replayable = subject and (about == "workload" or request.operation == "CREATE")
+    return Record(
+        decision=verdict,
+        about=about,
+        operation=request.operation,
+        dry_run=bool(request.dry_run),
+        user=request.user_info.username,
+        groups=request.user_info.groups,
+        namespace=request.namespace,
+        object=reviewed,
+        workload=_top(reviewed, metadata, owners),
+        queue=subject.queue.name if subject and subject.queue else "",
+        priority_class=subject.priority_class if subject else "",
+        gpus=_in_units("gpu", subject.request.gpu) if subject else 0,
+        violations=findings_of(decision, policies),
+        usage=tuple(_usage(subject, decision)) if subject else (),
+        policy_hash=policies.digest,
+        seen=seen_by_rules(subjects) if replayable else None,
+    )
+
+
+def findings_of(decision: Decision, policies: PolicySet) -> tuple[Finding, ...]:
+    violations = decision.violations
+    if len(violations) > _MOST_VIOLATIONS:
+        violations = tuple({each.rule: each for each in violations}.values())
+    return tuple(
+        Finding(each.rule, _safe_message(each, policies), each.mode, each.source, each.exception)
+        for each in violations
+    )
+
+
+def _safe_message(violation: Violation, policies: PolicySet) -> str:
+    """A CEL message or error can quote anything in the pod. The user sees it; the log must not."""
+    rule = policies.rule(violation.rule)
+    if rule is not None:
+        texts = [rule.match.expression, rule.exclude and rule.exclude.expression]
+        if isinstance(rule.action, Require):
+            texts += [rule.action.expression, rule.action.message]
+        if any(texts) and secrets_named(" ".join([violation.message, *filter(None, texts)])):
+            written = rule.action.message if isinstance(rule.action, Require) else ""
+            return written or "(withheld: the message may quote a secret)"
+    return violation.message[:_LONGEST_MESSAGE]
+
+
+def _top(reviewed: Reference, metadata: Metadata, owners: tuple[Owner, ...]) -> Reference:
+    if owners and owners[0].uid != reviewed.uid:
+        top = owners[0]
+        return Reference(top.api_version, top.kind, top.name, top.uid)
+    if direct := metadata.owner:
+        return Reference(direct.api_version, direct.kind, direct.name, direct.uid)
+    return reviewed
+
+
+def _usage(subject: Subject, decision: Decision) -> Iterator[Use]:
+    """A refusal's figures come from the ledger itself; the rest from the last look at it."""
+    short = decision.shortfall
+    for level in subject.queue.path_to_root() if subject.queue else ():
+        used = subject.facts.usage.non_preemptible.get(level.name, NOTHING)
+        used = short.used if short and short.level.name == level.name else used
+        for resource in RESOURCES:
+            quota = level.quota[resource]
+            if quota < UNBOUNDED or resource == "gpu":
+                bound = _in_units(resource, quota) if quota < UNBOUNDED else None
+                yield Use(level.name, resource, _in_units(resource, used[resource]), bound)
+
+
+def _in_units(resource: Resource, amount: int) -> float:
+    whole, part = divmod(min(amount, UNBOUNDED), SCALE[resource])
+    return whole + part / SCALE[resource] if part else whole

@@ -1,0 +1,170 @@
+"""What the rules saw, as much as a record may keep.
+
+The views here list what is kept, so a field that Kubernetes adds tomorrow stays out until someone
+has looked at it.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from webhook.admission.queue_choice import unlabelled_queue
+from webhook.admission.subject import Subject
+from webhook.kube.claims import Claim
+from webhook.kube.meta import Json, Owner, View
+from webhook.kube.names import QUEUE_LABEL
+
+LARGEST_BYTES = 64 << 10
+
+# Fields that people put secrets in. Of `env`, the names are kept.
+_SECRET = {"annotations", "args", "command", "httpHeaders", "lifecycle", "managedFields"}
+_SECRET |= {"livenessProbe", "readinessProbe", "startupProbe"}
+_SECRET |= {"flexVolume", "gitRepo", "volumeAttributes"}
+# Fields that would only make records longer.
+_BULKY = {"dnsConfig", "dnsPolicy", "enableServiceLinks", "ephemeralContainers", "finalizers"}
+_BULKY |= {"hostAliases", "ownerReferences", "readinessGates", "resizePolicy", "status"}
+_BULKY |= {"restartPolicyRules", "terminationMessagePath", "terminationMessagePolicy"}
+_BULKY |= {"volumeDevices", "volumeMounts", "csi", "downwardAPI", "ephemeral", "projected"}
+_BULKY |= {"cephfs", "fc", "glusterfs", "iscsi", "rbd", "azureDisk", "azureFile"}
+
+
+class _Variable(View, frozen=True):
+    name: Any = None
+    value_from: Any = None
+
+
+class _Container(View, frozen=True):
+    name: Any = None
+    image: Any = None
+    image_pull_policy: Any = None
+    resources: Any = None
+    restart_policy: Any = None
+    security_context: Any = None
+    ports: Any = None
+    stdin: Any = None
+    tty: Any = None
+    working_dir: Any = None
+    env: list[_Variable] | None = None
+    env_from: Any = None
+
+
+class _Volume(View, frozen=True):
+    name: Any = None
+    config_map: Any = None
+    empty_dir: Any = None
+    host_path: Any = None
+    image: Any = None
+    nfs: Any = None
+    persistent_volume_claim: Any = None
+    secret: Any = None
+
+
+class _Spec(View, frozen=True):
+    containers: list[_Container] | None = None
+    init_containers: list[_Container] | None = None
+    volumes: list[_Volume] | None = None
+    active_deadline_seconds: Any = None
+    affinity: Any = None
+    automount_service_account_token: Any = None
+    host_ipc: Any = msgspec.field(default=None, name="hostIPC")
+    host_network: Any = None
+    host_pid: Any = msgspec.field(default=None, name="hostPID")
+    host_users: Any = None
+    hostname: Any = None
+    image_pull_secrets: Any = None
+    node_name: Any = None
+    node_selector: Any = None
+    os: Any = None
+    overhead: Any = None
+    priority_class_name: Any = None
+    resource_claims: Any = None
+    resources: Any = None
+    restart_policy: Any = None
+    runtime_class_name: Any = None
+    scheduler_name: Any = None
+    scheduling_gates: Any = None
+    security_context: Any = None
+    service_account_name: Any = None
+    share_process_namespace: Any = None
+    subdomain: Any = None
+    termination_grace_period_seconds: Any = None
+    tolerations: Any = None
+    topology_spread_constraints: Any = None
+
+
+class _Metadata(View, frozen=True):
+    name: Any = None
+    generate_name: Any = None
+    labels: dict[str, Any] | None = None
+
+
+class _Pod(View, frozen=True):
+    metadata: _Metadata = _Metadata()
+    spec: _Spec = _Spec()
+
+
+class SeenPod(View, frozen=True):
+    """One pod, or one template of a workload, after mutation."""
+
+    pod: _Pod
+    replicas: int = 1
+    priority: int = 0
+    # Its queue label says only what the namespace gave it, so another policy may choose again.
+    default_queue: bool = False
+
+    def document(self) -> Json:
+        document: Json = msgspec.to_builtins(self.pod)
+        if self.default_queue:
+            document.get("metadata", {}).get("labels", {}).pop(QUEUE_LABEL, None)
+        return document
+
+
+class SeenClaim(View, frozen=True):
+    kind: str
+    name: str
+    claim: Claim
+
+
+class Seen(View, frozen=True):
+    pods: list[SeenPod]
+    owners: tuple[Owner, ...] = ()
+    namespace_labels: dict[str, str] = {}
+    claims: list[SeenClaim] = []
+
+
+_decode_pod = msgspec.json.Decoder(_Pod).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def seen_by_rules(subjects: Sequence[Subject]) -> msgspec.Raw | None:
+    """None if it is too large or too odd to keep. The rest of the record matters more."""
+    facts = subjects[0].facts
+    claims = [SeenClaim(*key, Claim(spec=claim.spec)) for key, claim in facts.claims.items()]
+    try:
+        pods = [_seen_pod(subject) for subject in subjects]
+        encoded = _encode(Seen(pods, facts.owners, dict(facts.namespace_labels), claims))
+    except (ValueError, TypeError, RecursionError):
+        return None
+    return msgspec.Raw(encoded) if len(encoded) <= LARGEST_BYTES else None
+
+
+def secrets_named(text: str) -> set[str]:
+    """The fields that may hold a secret which an expression or a message mentions."""
+    words = set(re.findall(r"\w+", text))
+    return (words & _SECRET) | ({"env values"} if {"env", "value"} <= words else set())
+
+
+def left_out_named(expression: str) -> set[str]:
+    """The fields that an expression mentions and records do not keep."""
+    return secrets_named(expression) | _BULKY.intersection(re.findall(r"\w+", expression))
+
+
+def _seen_pod(subject: Subject) -> SeenPod:
+    source = subject.source
+    pod = msgspec.convert(source, _Pod) if isinstance(source, dict) else _decode_pod(source)
+    usual = unlabelled_queue(subject.policies.queues, subject.facts.namespace, subject.request.gpu)
+    return SeenPod(
+        pod, subject.replicas, subject.priority, usual is not None and usual is subject.queue
+    )

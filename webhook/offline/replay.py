@@ -1,0 +1,196 @@
+"""Which recorded decisions another policy would have made differently."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+import msgspec
+
+from webhook.admission.decision import Decision, in_force
+from webhook.admission.facts import Facts, Usage
+from webhook.admission.matching import first_mismatch
+from webhook.admission.quota import judged_on_known_use
+from webhook.admission.rehearsal import rehearse
+from webhook.admission.subject import Subject
+from webhook.admission.violation import Violation
+from webhook.admission.workloads import judge_workload, rehearse_templates
+from webhook.audit.query import Entry
+from webhook.audit.record import Finding, Record
+from webhook.audit.recording import SCALE, findings_of, verdict_of
+from webhook.audit.seen import Seen, left_out_named
+from webhook.kube.amounts import NOTHING, RESOURCES, Amounts
+from webhook.kube.meta import Metadata
+from webhook.kube.priority import PriorityClasses
+from webhook.kube.review import User
+from webhook.kube.workloads import Template, Workload
+from webhook.policy.documents import DeviceVariables, Require
+from webhook.policy.policy_set import PolicySet, Rule
+
+# The built-in checks that a policy can change. The others, such as a class that did not exist or
+# an owner that could not be read, would have failed under any policy.
+_FROM_POLICY = {"claim", "limit", "node-name", "queue", "quota", "resources"}
+
+
+class Change(msgspec.Struct, kw_only=True):
+    """One record, or the last of a controller's retries."""
+
+    id: str
+    time: str
+    person: str
+    namespace: str
+    workload: str
+    was: str
+    now: str
+    violations: tuple[Finding, ...]  # Under the new policy.
+    resolved: tuple[str, ...]  # The rules that it no longer breaks.
+    count: int = 1
+
+
+class Blind(msgspec.Struct):
+    """A rule that reads what records leave out. Its recorded outcome is taken to stand."""
+
+    rule: str
+    needs: list[str]
+    records: int = 0
+
+
+class Replay(msgspec.Struct, frozen=True, rename="camel"):
+    replayed: int
+    changed: int
+    not_replayable: int
+    changes: list[Change]
+    undecided: list[Blind]
+
+
+def replay(batches: Iterable[list[Entry]], proposed: PolicySet, classes: PriorityClasses) -> Replay:
+    """Each record is judged by itself, against the use that was recorded with it."""
+    judge = _Judge(proposed, classes)
+    changes: dict[object, Change] = {}
+    counts: Counter[str] = Counter()
+    for entry in (entry for batch in batches for entry in batch):
+        if entry.about == "policy" or entry.decision == "evicted":
+            continue
+        record = entry.record()
+        decision = judge.again(record)
+        counts["not replayable" if decision is None else "replayed"] += 1
+        if decision and (change := _change(entry, record, decision, proposed)):
+            alike = (entry.workload, entry.violations, change.was, change.now, change.person)
+            known = changes.setdefault(key := alike if entry.by_controller else entry.id, change)
+            if known is not change:
+                changes[key] = max(known, change, key=lambda each: each.time)
+                changes[key].count = known.count + 1
+    return Replay(
+        replayed=counts["replayed"],
+        changed=sum(change.count for change in changes.values()),
+        not_replayable=counts["not replayable"],
+        changes=sorted(changes.values(), key=lambda change: change.time),
+        undecided=[blind for blind in judge.blind.values() if blind.records],
+    )
+
+
+def _change(entry: Entry, record: Record, decision: Decision, policies: PolicySet) -> Change | None:
+    was = "allowed" if record.decision == "submitted" else record.decision
+    now = verdict_of(decision) or "allowed"
+    if was == now:
+        return None
+    resolved = {each.rule for each in record.violations} - {v.rule for v in decision.violations}
+    return Change(
+        id=record.id,
+        time=record.time,
+        person=entry.person,
+        namespace=record.namespace,
+        workload=f"{record.workload.kind}/{record.workload.name}",
+        was=was,
+        now=now,
+        violations=findings_of(decision, policies),
+        resolved=tuple(sorted(resolved)),
+    )
+
+
+class _Judge:
+    def __init__(self, proposed: PolicySet, classes: PriorityClasses) -> None:
+        needs = {rule: _needs(rule) for rule in proposed.rules}
+        self.blind = {rule: Blind(rule.id, sorted(each)) for rule, each in needs.items() if each}
+        self._classes = classes
+        self._policies = PolicySet(
+            rules=[rule for rule in proposed.rules if rule not in self.blind],
+            queues=proposed.queues,
+            settings=proposed.settings,
+            exceptions=proposed.exceptions,
+        )
+
+    def again(self, record: Record) -> Decision | None:
+        try:
+            seen = msgspec.convert(record.seen, Seen)
+            decision = self._decide(record, seen, self._facts(record, seen))
+        except (ValueError, IndexError):  # Nothing was kept, or not in this shape.
+            return None
+        kept = in_force(self._standing(record, decision), self._policies.settings.enforcing)
+        return msgspec.structs.replace(decision, violations=decision.violations + kept)
+
+    def _decide(self, record: Record, seen: Seen, facts: Facts) -> Decision:
+        if record.about == "pod":
+            pod = rehearse(seen.pods[0].document(), self._policies, facts)
+            return judged_on_known_use(pod.decision)
+        templates = tuple(
+            Template("", pod.get("metadata", {}), pod.get("spec", {}), each.replicas, {})
+            for each, pod in ((each, each.document()) for each in seen.pods)
+        )
+        own, labels = record.object, seen.owners[0].labels
+        metadata = Metadata(name=own.name, uid=own.uid, labels=labels)
+        workload = Workload(own.api_version, own.kind, metadata, {}, templates)
+        return judge_workload(workload, rehearse_templates(workload, self._policies, facts))
+
+    def _facts(self, record: Record, seen: Seen) -> Facts:
+        recorded = {each.pod.spec.priority_class_name: each.priority for each in seen.pods}
+        values = {name: value for name, value in recorded.items() if isinstance(name, str)}
+        return Facts(
+            namespace=record.namespace,
+            classes=PriorityClasses(values | self._classes.values, complete=False),
+            now=datetime.fromisoformat(record.time).timestamp(),
+            user=User(record.user, record.groups),
+            namespace_labels=seen.namespace_labels,
+            owners=seen.owners,
+            claims={(each.kind, each.name): each.claim for each in seen.claims},
+            usage=Usage(_use(record)),
+        )
+
+    def _standing(self, record: Record, decision: Decision) -> Iterator[Violation]:
+        """The recorded violations that cannot be judged again."""
+        undecided = {
+            rule.id: rule
+            for rule in self.blind
+            if any(_may_apply(rule, subject) for subject in decision.subjects)
+        }
+        for rule in undecided.values():
+            self.blind[rule].records += 1
+        for each in record.violations:
+            if rule_now := undecided.get(each.rule):
+                yield Violation(each.rule, each.message, rule_now.mode, each.source, each.exception)
+            elif "/" not in each.rule and each.rule not in _FROM_POLICY:
+                yield Violation(each.rule, each.message)
+
+
+def _needs(rule: Rule) -> set[str]:
+    if isinstance(rule.action, DeviceVariables):
+        return {"env values"}
+    expressions = [rule.match.expression, rule.exclude and rule.exclude.expression]
+    if isinstance(rule.action, Require):
+        expressions.append(rule.action.expression)
+    return left_out_named(" ".join(filter(None, expressions)))
+
+
+def _may_apply(rule: Rule, subject: Subject) -> bool:
+    if isinstance(rule.action, DeviceVariables):
+        containers = (*subject.pod.spec.init_containers, *subject.pod.spec.containers)
+        if not any(each.name in rule.action.names for c in containers for each in c.env):
+            return False
+    return not first_mismatch(msgspec.structs.replace(rule.match, expression=None), subject)
+
+
+def _use(record: Record) -> dict[str, Amounts]:
+    used: dict[str, Amounts] = {}
+    for use in record.usage:
+        amounts = (round(use.used * SCALE[r]) if r == use.resource else 0 for r in RESOURCES)
+        used[use.queue] = used.get(use.queue, NOTHING) + Amounts(*amounts)
+    return used

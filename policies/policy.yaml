@@ -29,10 +29,10 @@ spec:
       match: {queued: true}
       priority: {default: train}
 
-    # A system class would outrank every queue.
+    # These classes would outrank every queue.
     - name: no-system-classes
       match: {gpu: true}
-      priority: {forbidden: ["system-*"]}
+      priority: {forbidden: ["system-*", gpuwarden-critical]}
 
     # GPU pods go to GPU nodes: those labelled hardware=gpu, and tainted to keep others off.
     - name: gpu-nodes

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+from webhook.admission.expressions import Failure, evaluate
 from webhook.admission.subject import Subject
 from webhook.kube.selectors import Requirement
 from webhook.policy.documents import Action, Match, Selector
@@ -10,9 +11,22 @@ from webhook.policy.policy_set import PolicyException, Rule
 
 
 def applies(rule: Rule, subject: Subject) -> bool:
-    if first_mismatch(rule.match, subject):
+    """An expression that fails never frees a pod from a rule."""
+    if first_mismatch(rule.match, subject, on_failure=True):
         return False
     return rule.exclude is None or bool(first_mismatch(rule.exclude, subject))
+
+
+def failed_expression(rule: Rule, subject: Subject) -> str:
+    """Why it cannot be told whether the rule applies. Empty if it can."""
+    exclude = rule.exclude
+    if (rule.match.expression or (exclude and exclude.expression)) and applies(rule, subject):
+        for field, match in (("match", rule.match), ("exclude", exclude)):
+            if match and match.expression and not _first_plain_mismatch(match, subject):
+                result = evaluate(match.expression, subject)
+                if isinstance(result, Failure):
+                    return result.message(f"{field}.expression", subject)
+    return ""
 
 
 def mutating_rules(subject: Subject, wanted: Callable[[Action], bool]) -> Iterator[Rule]:
@@ -31,8 +45,19 @@ def exception_for(rule: Rule, subject: Subject) -> PolicyException | None:
     return None
 
 
-def first_mismatch(match: Match, subject: Subject) -> str:
-    """The first field that does not hold for the pod, as documents spell it. Empty if all do."""
+def first_mismatch(match: Match, subject: Subject, *, on_failure: bool = False) -> str:
+    """The first field that does not hold for the pod, as documents spell it. Empty if all do.
+
+    `on_failure` is what an expression with no answer is taken to give.
+    """
+    field = _first_plain_mismatch(match, subject)
+    if field or match.expression is None:
+        return field
+    result = evaluate(match.expression, subject)
+    return "" if (on_failure if isinstance(result, Failure) else result) else "expression"
+
+
+def _first_plain_mismatch(match: Match, subject: Subject) -> str:
     facts, queue = subject.facts, subject.queue
     if match.gpu is not None and match.gpu != (subject.request.gpu > 0):
         return "gpu"

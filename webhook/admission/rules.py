@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.admission.actions import CHECKS, MUTATIONS
-from webhook.admission.matching import applies, exception_for
+from webhook.admission.matching import applies, exception_for, failed_expression
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.policy.policy_set import Rule
@@ -21,7 +21,9 @@ def broken_rules(subject: Subject) -> Iterator[Violation]:
 
 
 def _objections(rule: Rule, subject: Subject) -> Iterator[str]:
-    if check := CHECKS.get(type(rule.action)):
+    if failure := failed_expression(rule, subject):
+        yield failure
+    elif check := CHECKS.get(type(rule.action)):
         if applies(rule, subject):
             yield from check(rule.action, subject)
     elif (rule.mode != "Enforce" or exception_for(rule, subject)) and applies(rule, subject):

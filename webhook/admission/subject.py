@@ -42,6 +42,8 @@ class Subject:
         # What the built-in checks found on the way.
         self.problems: list[Violation] = []
         self.doubts: list[str] = []
+        # What CEL sees, by the class and request that it was made for.
+        self.activations: dict[object, object] = {}
 
     @cached_property
     def object(self) -> Json:

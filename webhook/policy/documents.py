@@ -85,7 +85,7 @@ class Match(Section, frozen=True):
     owner_kinds: Annotated[
         Names | None, doc("Any owner above the pod is one of these, written as apps/Deployment.")
     ] = None
-    queues: Annotated[Names | None, doc("The pod's queue is one of these.")] = None
+    queues: Annotated[Names | None, doc("The pod's queue is, or is under, one of these.")] = None
     priority_classes: Annotated[
         Names | None, doc("The pod's final class is one of these. Not on a rule that sets one.")
     ] = None

@@ -1,5 +1,6 @@
 """Walks a value beside its type, to forgive what is harmless and explain what is not."""
 
+import operator
 import re
 from functools import cache
 from typing import Any
@@ -70,11 +71,11 @@ class _Walk:
             return [self.fit(item, wanted.item_type, (*path, at)) for at, item in enumerate(value)]
         if isinstance(wanted, _NUMBERS):
             for bound, holds, words in (
-                (wanted.ge, lambda bound: value >= bound, "at least"),
-                (wanted.gt, lambda bound: value > bound, "more than"),
-                (wanted.le, lambda bound: value <= bound, "at most"),
+                (wanted.ge, operator.ge, "at least"),
+                (wanted.gt, operator.gt, "more than"),
+                (wanted.le, operator.le, "at most"),
             ):
-                if bound is not None and not holds(bound):
+                if bound is not None and not holds(value, bound):
                     self._report(path, f"must be {words} {bound}, not {value}")
         return value
 
@@ -106,7 +107,7 @@ class _Walk:
         if len(options) > 2 and _takes(first, ""):
             wanted = "a quantity such as 2, 500m or 16Gi"
         if value is None or isinstance(value, dict | list):
-            found = {dict: "a mapping", list: "a list"}.get(type(value), "nothing")
+            found = "nothing" if value is None else "a list" if type(value) is list else "a mapping"
             return f"expected {wanted}, but found {found}"
         if wanted == "text":
             meaning = "a boolean" if isinstance(value, bool) else "a number"

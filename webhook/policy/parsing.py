@@ -102,7 +102,7 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> Parsed:
         line = event.start_mark.line + self._first_line
         if type(event) is yaml.AliasEvent:
-            return self._alias(event.anchor, line, depth)
+            return self._alias(str(event.anchor), line, depth)
         if event.tag not in _TAGS:
             tag = quoted(event.tag.replace(_CORE, "!!"))
             self._report(

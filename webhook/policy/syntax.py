@@ -24,7 +24,7 @@ _FORMS = {
     "label name": (rf"(?:{_SUBDOMAIN}/)?{_WORD}", f"use {_MIXED}, after an optional prefix/"),
     "label value": (rf"(?:{_WORD})?", f"use {_MIXED}"),
     "owner kind": (
-        r"(?!v[0-9]+/)(?:[-a-z0-9.*]{1,253}/)?[A-Z*][A-Za-z0-9*]{0,62}",
+        rf"(?!v[0-9]+/)(?:{_SUBDOMAIN}/)?[A-Z][A-Za-z0-9]{{0,62}}",
         "write the group and kind with no version, as in apps/Deployment",
     ),
     "resource": (r"[-a-z0-9.*]{1,253}/[-\w.*]{1,63}", "write one like nvidia.com/gpu"),

@@ -31,6 +31,7 @@ from webhook.policy.syntax import Faults
 SETTINGS_NAME = "default"
 
 _NAME = ("metadata", "name")
+_READS_CLASS = re.compile(r"""(?<![-\w./'"])(priorityClass|preemptible)\b""")
 ACTION_FIELDS: dict[type[Action], str] = {
     Priority: "priority",
     Placement: "placement",
@@ -109,11 +110,24 @@ def _match(match: Match, path: FieldPath, *, sets_class: bool = False) -> Faults
         at = (*path, "namespaceSelector")
         yield from syntax.labels(selector.match_labels, (*at, "matchLabels"))
         yield from _expressions(selector.match_expressions, (*at, "matchExpressions"))
+    if match.expression is not None:
+        yield from _cel(match.expression, (*path, "expression"))
+        if sets_class and _READS_CLASS.search(match.expression):
+            yield (*path, "expression"), "a rule that sets the class cannot depend on it"
     if sets_class and match.priority_classes:
         yield (
             (*path, "priorityClasses"),
             "is the final class, so a rule that sets one cannot use it",
         )
+
+
+def _cel(text: str, path: FieldPath, *, is_message: bool = False) -> Faults:
+    from webhook.policy import cel
+
+    try:
+        (cel.check_message if is_message else cel.check_condition)(text)
+    except cel.ExpressionError as error:
+        yield path, str(error)
 
 
 def _action(action: Action, path: FieldPath) -> Faults:
@@ -131,6 +145,9 @@ def _action(action: Action, path: FieldPath) -> Faults:
             yield from _sizes(action, path)
         case Defaults():
             yield from list(_sizes(action, path)) or _requests_within_limits(action, path)
+        case Require():
+            yield from _cel(action.expression, (*path, "expression"))
+            yield from _cel(action.message, (*path, "message"), is_message=True)
         case DeviceVariables():
             yield from syntax.forms("variable name", action.names, (*path, "names"))
 

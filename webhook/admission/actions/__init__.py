@@ -3,7 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from webhook.admission.actions import defaults, device_variables, maximum, placement, priority
+from webhook.admission.actions import (
+    defaults,
+    device_variables,
+    maximum,
+    placement,
+    priority,
+    require,
+)
 from webhook.admission.subject import Subject
 from webhook.kube.patch import Operation
 from webhook.policy import documents
@@ -20,5 +27,6 @@ MUTATIONS: dict[type[documents.Action], Mutation] = {
 CHECKS: dict[type[documents.Action], Check] = {
     documents.Priority: priority.check,
     documents.Maximum: maximum.check,
+    documents.Require: require.check,
     documents.DeviceVariables: device_variables.check,
 }

@@ -1,0 +1,216 @@
+"""Where a running server gets its policy: the cluster's custom resources, or a folder."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from webhook import metrics
+from webhook.cluster.api import Api
+from webhook.cluster.watch import Watch
+from webhook.errors import InputError
+from webhook.kube.meta import Json
+from webhook.kube.names import API_VERSION
+from webhook.policy.assembly import assemble
+from webhook.policy.documents import PLURALS
+from webhook.policy.entries import Key
+from webhook.policy.loading import TESTS_FOLDER, load_folder
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.reading import files_in
+from webhook.policy.stored import Standing, Stored, policy_of, standings
+
+log = logging.getLogger(__name__)
+
+_GATHER_SECONDS = 0.02
+_POLL_SECONDS = 0.5
+_SETTLE_SECONDS = 0.1
+
+
+def collection(kind: str) -> str:
+    return f"/apis/{API_VERSION}/{PLURALS[kind]}"
+
+
+class PolicySource:
+    """`current` is replaced and never changed, so a reader needs no lock."""
+
+    def __init__(self, on_change: Callable[[], object]) -> None:
+        self.current: PolicySet = assemble(())
+        self.synced = threading.Event()  # Already set when `on_change` is first called.
+        self._on_change = on_change
+        self._stopped = threading.Event()
+
+    def start(self) -> Self:
+        threading.Thread(target=self._run, name="policy", daemon=True).start()
+        return self
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            try:
+                self._await_change()
+            except Exception:
+                log.exception("policy was not reloaded; the last good set stays in force")
+                metrics.count_policy_load(failed=True)
+                self._stopped.wait(_POLL_SECONDS)
+
+    def _await_change(self) -> None:
+        raise NotImplementedError
+
+    def _publish(self, policies: PolicySet) -> None:
+        if policies.digest != self.current.digest or not self.synced.is_set():
+            counts = len(policies.rules), len(policies.queues)
+            log.info("policy %s is in force: %d rules, %d queues", policies.digest, *counts)
+        self.current = policies
+        self.synced.set()
+        self._on_change()
+
+
+class ClusterPolicies(PolicySource):
+    def __init__(self, api: Api, *, on_change: Callable[[], object] = lambda: None) -> None:
+        super().__init__(on_change)
+        self.standings: dict[Key, Standing] = {}
+        self.statuses: dict[Key, Json] = {}  # as the API server has them
+        self._stored: dict[str, dict[str, Stored]] = {}  # by kind and name, once listed
+        self._changed = threading.Event()
+        self._watches = [
+            Watch(
+                api,
+                collection(kind),
+                dict,
+                on_list=partial(self._listed, kind),
+                on_change=partial(self._updated, kind),
+                on_delete=partial(self._deleted, kind),
+            )
+            for kind in PLURALS
+        ]
+
+    def start(self) -> Self:
+        for watch in self._watches:
+            watch.start()
+        return super().start()
+
+    def stop(self) -> None:
+        super().stop()
+        self._changed.set()
+        for watch in self._watches:
+            watch.stop()
+
+    def _listed(self, kind: str, resources: Iterable[Json]) -> None:
+        self._stored[kind] = {
+            each["metadata"]["name"]: self._read(kind, each) for each in resources
+        }
+        self._changed.set()
+
+    def _updated(self, kind: str, resource: Json) -> None:
+        name, stored = resource["metadata"]["name"], self._read(kind, resource)
+        if self._stored[kind].get(name) is not stored:
+            self._stored[kind][name] = stored
+            self._changed.set()
+
+    def _deleted(self, kind: str, resource: Json) -> None:
+        name = resource["metadata"]["name"]
+        self._stored[kind].pop(name, None)
+        self.statuses.pop((kind, name), None)
+        self._changed.set()
+
+    def _read(self, kind: str, resource: Json) -> Stored:
+        """Each generation is checked once, however often its status changes."""
+        metadata = resource["metadata"]
+        self.statuses[kind, metadata["name"]] = resource.get("status") or {}
+        known = self._stored.get(kind, {}).get(metadata["name"])
+        if known and (known.uid, known.generation) == (metadata["uid"], metadata["generation"]):
+            return known
+        return Stored.of(resource)
+
+    def _await_change(self) -> None:
+        self._changed.wait()
+        self._stopped.wait(_GATHER_SECONDS)
+        self._changed.clear()
+        if len(self._stored) < len(PLURALS) or self._stopped.is_set():
+            return
+        started = time.monotonic()
+        self._rebuild()
+        # However many documents arrive, rebuilding takes a small share of the time.
+        self._stopped.wait(min(_POLL_SECONDS, 9 * (time.monotonic() - started)))
+
+    def _rebuild(self) -> None:
+        resources = [each for kind in PLURALS for each in list(self._stored[kind].values())]
+        before, now = self.standings, standings(resources, self.standings)
+        for key, standing in now.items():
+            if standing.problem and (key not in before or before[key].problem != standing.problem):
+                kept = "its last valid version stays" if standing.in_force else "it is left out"
+                log.error("%s %r does not load, and %s: %r", *key, kept, standing.problem)
+        metrics.count_policy_load(failed=any(each.problem for each in now.values()))
+        self.standings = now
+        self._publish(policy_of(now))
+
+
+class FolderPolicies(PolicySource):
+    """Looks at the files' sizes and times, which also sees through a ConfigMap's symlinks."""
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        on_change: Callable[[], object] = lambda: None,
+        fallback: PolicySet | None = None,
+    ) -> None:
+        """`fallback` serves a worker that starts while the folder is broken."""
+        super().__init__(on_change)
+        self._folder, self._fallback = folder, fallback
+        self._seen: object = None
+        self._pause = _POLL_SECONDS
+
+    def start(self) -> Self:
+        """Without a fallback, raises InputError for a folder that does not load."""
+        self._seen = self._fingerprint()
+        try:
+            self._publish(load_folder(self._folder))
+            metrics.count_policy_load(failed=False)
+        except InputError as error:
+            if self._fallback is None:
+                raise
+            self._report(error)
+            self._publish(self._fallback)
+        return super().start()
+
+    def _await_change(self) -> None:
+        self._stopped.wait(self._pause)
+        fingerprint = self._fingerprint()
+        if fingerprint == self._seen:
+            return
+        # A file that is half written can be valid, with rules missing: wait for stillness.
+        self._stopped.wait(_SETTLE_SECONDS)
+        try:
+            loaded: PolicySet | InputError = load_folder(self._folder)
+        except InputError as error:
+            loaded = error
+        if fingerprint != self._fingerprint():
+            return
+        self._seen = fingerprint
+        if isinstance(loaded, InputError):
+            self._report(loaded)
+        else:
+            metrics.count_policy_load(failed=False)
+            self._publish(loaded)
+
+    def _fingerprint(self) -> object:
+        started = time.thread_time()
+        try:
+            files = (
+                files_in(self._folder, [TESTS_FOLDER]) if self._folder.is_dir() else [self._folder]
+            )
+            stats = [(file, file.stat()) for file in files]
+        except OSError as error:
+            return str(error)
+        self._pause = max(_POLL_SECONDS, 100 * (time.thread_time() - started))
+        return [(file, stat.st_ino, stat.st_size, stat.st_ctime_ns) for file, stat in stats]
+
+    def _report(self, error: InputError) -> None:
+        log.error("the policy folder does not load; the last good set stays: %r", str(error))
+        metrics.count_policy_load(failed=True)

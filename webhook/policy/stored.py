@@ -1,0 +1,103 @@
+"""Policy from custom resources, which arrive one by one and in any order.
+
+A resource that is wrong, or does not fit yet, is set aside alone. If an earlier version of it
+was in force, that version stays, so that a slip never lifts a rule.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+
+from webhook.kube.meta import Json
+from webhook.kube.names import API_VERSION
+from webhook.policy.assembly import assemble, misfits
+from webhook.policy.entries import Entry, Key, entry_of, key_of
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.source import Document, DocumentError
+
+
+class Stored(msgspec.Struct, frozen=True):
+    """One generation of a custom resource."""
+
+    key: Key
+    uid: str
+    generation: int
+    created: str
+    entry: Entry | None  # None when it is wrong by itself
+    problem: str
+    earlier: Entry | None  # from its status, for a process that never saw it in force
+
+    @classmethod
+    def of(cls, resource: Json) -> "Stored":
+        key, metadata = key_of(resource), resource["metadata"]
+        written = resource | {"metadata": {"name": key[1]}, "status": None}
+        try:
+            entry, problem = entry_of(Document(written, "/".join(key))), ""
+        except DocumentError as error:
+            entry, problem = None, "; ".join(f"{p.field}: {p.cause}" for p in error.problems[:10])
+        return cls(
+            key=key,
+            uid=metadata.get("uid", ""),
+            generation=metadata.get("generation", 0),
+            created=metadata.get("creationTimestamp", ""),
+            entry=entry,
+            problem=problem,
+            earlier=_last_valid(key, resource) if problem or key[0] == "Queue" else None,
+        )
+
+
+class Standing(msgspec.Struct, frozen=True):
+    stored: Stored
+    in_force: Entry | None  # the stored version, an earlier one, or none
+    reason: str = ""  # empty when it is the stored version
+    problem: str = ""
+
+
+def standings(resources: Iterable[Stored], before: dict[Key, Standing]) -> dict[Key, Standing]:
+    """What is in force of each resource, oldest first."""
+    result = {}
+    for stored in sorted(resources, key=lambda each: (each.created, each.key)):
+        result[stored.key] = (
+            Standing(stored, stored.entry)
+            if stored.entry
+            else Standing(stored, _earlier(stored, before), "Invalid", stored.problem)
+        )
+    # A queue without a place falls back on its earlier version, and failing that is left out.
+    for may_fall_back in (True, False):
+        for key, misfit in misfits(_in_force(result)).items():
+            standing = result[key]
+            earlier = _earlier(standing.stored, before) or standing.in_force
+            fallback = earlier if may_fall_back else None
+            problem = standing.problem or misfit.problem.cause
+            result[key] = Standing(standing.stored, fallback, standing.reason or "Misfit", problem)
+    return {key: _cleared(standing) for key, standing in result.items()}
+
+
+def policy_of(standing: dict[Key, Standing]) -> PolicySet:
+    return assemble(_in_force(standing))
+
+
+def _cleared(standing: Standing) -> Standing:
+    """A queue is fine after all when it was only its parent that had to fall back."""
+    entry, stored = standing.in_force, standing.stored
+    as_written = entry and stored.entry and entry.spec == stored.entry.spec
+    return Standing(stored, stored.entry) if as_written else standing
+
+
+def _in_force(standing: dict[Key, Standing]) -> list[Entry]:
+    return [each.in_force for each in standing.values() if each.in_force]
+
+
+def _earlier(stored: Stored, before: dict[Key, Standing]) -> Entry | None:
+    seen = before.get(stored.key)
+    return (seen.in_force if seen and seen.stored.uid == stored.uid else None) or stored.earlier
+
+
+def _last_valid(key: Key, resource: Json) -> Entry | None:
+    kind, name = key
+    with suppress(msgspec.DecodeError, DocumentError):
+        spec = msgspec.json.decode((resource.get("status") or {}).get("lastValidSpec") or "")
+        data = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        return entry_of(Document(data, "/".join(key)))
+    return None

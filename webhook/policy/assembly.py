@@ -32,7 +32,7 @@ def misfits(entries: Iterable[Entry], *, suggest: bool = False) -> dict[Key, Mis
     parents = {entry.name: spec.parent_queue for entry, spec in queues}
     found = {}
     for entry, _ in queues:
-        if fault := _lineage_fault(entry.name, parents):
+        if fault := lineage_fault(entry.name, parents):
             cause, awaits = fault
             if suggest and awaits:
                 cause += did_you_mean(awaits, parents.keys() - {entry.name})
@@ -65,7 +65,8 @@ def _of_kind(entries: Iterable[Entry], kind: type[S]) -> Iterator[tuple[Entry, S
     return ((entry, entry.spec) for entry in entries if isinstance(entry.spec, kind))
 
 
-def _lineage_fault(name: str, parents: Mapping[str, str]) -> tuple[str, str] | None:
+def lineage_fault(name: str, parents: Mapping[str, str]) -> tuple[str, str] | None:
+    """Why the queue has no way to a root, and the missing queue if that is the cause."""
     lineage = [name]
     while parent := parents[lineage[-1]]:
         if parent not in parents:

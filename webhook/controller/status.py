@@ -1,0 +1,113 @@
+"""The leader tells each of our custom resources whether it is in force, and a queue its use."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
+
+import msgspec
+
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.policies import ClusterPolicies, collection
+from webhook.kube.meta import Json
+from webhook.kube.quantity import format_thousandths
+from webhook.metrics import QueueFigures
+from webhook.policy.documents import ExceptionSpec
+from webhook.policy.entries import Key
+from webhook.policy.status import IN_FORCE
+from webhook.policy.stored import Standing
+from webhook.policy.syntax import epoch_seconds
+
+log = logging.getLogger(__name__)
+
+_TICK_SECONDS = 0.1
+# Every worker hears of every write, so figures that keep changing are written this seldom.
+_FIGURES_SECONDS = 1.0
+_SECONDS_PER_WRITE = 0.05
+
+
+class StatusWriter:
+    def __init__(
+        self, api: Api, source: ClusterPolicies, figures: Callable[[], Sequence[QueueFigures]]
+    ) -> None:
+        self._api, self._source, self._figures = api, source, figures
+
+    def run(self, leading: Callable[[], bool], stopping: threading.Event) -> None:
+        """Until `stopping` is set. It writes only while `leading`, and only what changed."""
+        seen, due = None, 0.0
+        while not stopping.wait(_TICK_SECONDS):
+            standings = self._source.standings
+            if leading() and (standings is not seen or time.monotonic() >= due):
+                writes = self._write_all(standings, lambda: leading() and not stopping.is_set())
+                seen = standings
+                due = time.monotonic() + max(_FIGURES_SECONDS, writes * _SECONDS_PER_WRITE)
+
+    def _write_all(self, standings: dict[Key, Standing], may_write: Callable[[], bool]) -> int:
+        figures = {("Queue", each.queue): each for each in self._figures()}
+        writes = 0
+        for key, standing in standings.items():
+            present = self._source.statuses.get(key, {})
+            wanted = status_of(standing, figures.get(key), present, time.time())
+            if any(present.get(field) != value for field, value in wanted.items()) and may_write():
+                writes += 1
+                if not self._write(standing, wanted):
+                    break
+        return writes
+
+    def _write(self, standing: Standing, status: Json) -> bool:
+        """False when it is no use trying the others now."""
+        kind, name = standing.stored.key
+        # The uid keeps it off a new resource of the same name.
+        body = {"metadata": {"uid": standing.stored.uid}, "status": status}
+        try:
+            self._api.patch(f"{collection(kind)}/{name}/status", body)
+        except ApiError as error:
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                log.warning("cannot write the status of %s %r: %s", kind, name, error)
+            return HTTPStatus.NOT_FOUND <= error.status < HTTPStatus.TOO_MANY_REQUESTS
+        return True
+
+
+def status_of(standing: Standing, figures: QueueFigures | None, present: Json, now: float) -> Json:
+    """As a merge patch: None removes a field."""
+    reason, message = _verdict(standing, now)
+    holds = str(reason == "Loaded")
+    since = next(
+        (
+            each["lastTransitionTime"]
+            for each in present.get("conditions", ())
+            if each["status"] == holds
+        ),
+        time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)),
+    )
+    condition = {
+        "type": IN_FORCE,
+        "status": holds,
+        "reason": reason,
+        "message": message,
+        "lastTransitionTime": since,
+        "observedGeneration": standing.stored.generation,
+    }
+    if standing.in_force is None:
+        return {"conditions": [condition]} | dict.fromkeys(("quota", "limit", "used", "waiting"))
+    spec = msgspec.json.encode(standing.in_force.spec).decode()
+    status: Json = {"conditions": [condition], "lastValidSpec": spec}
+    if figures:
+        status["quota"], status["limit"] = _gpus(figures.quota), _gpus(figures.limit)
+        status["used"], status["waiting"] = _gpus(figures.used), figures.waiting_pods
+    return status
+
+
+def _verdict(standing: Standing, now: float) -> tuple[str, str]:
+    spec = standing.in_force and standing.in_force.spec
+    if standing.problem:
+        kept = " (its last valid version stays in force)" if spec else ""
+        return standing.reason, standing.problem + kept
+    if isinstance(spec, ExceptionSpec) and epoch_seconds(spec.expires) <= now:
+        return "Expired", f"it expired at {spec.expires}"
+    return "Loaded", "in force as written"
+
+
+def _gpus(amount: float | None) -> str:
+    return "unbounded" if amount is None else format_thousandths(round(amount * 1000))

@@ -1,0 +1,26 @@
+"""Reviews of our own kinds."""
+
+import msgspec
+
+from webhook.admission.decision import Decision
+from webhook.admission.documents import judge_change, judge_deletion
+from webhook.kube.meta import Json
+from webhook.kube.review import MalformedReviewError
+from webhook.server.backend import Backend, Call
+
+
+def validate(call: Call, backend: Backend) -> Decision:
+    request, occupancy = call.request, backend.occupancy(call)
+    if request.sub_resource:
+        return Decision()
+    if request.operation == "DELETE":
+        return judge_deletion(_read(request.old_object), call.policies, occupancy)
+    old = _read(request.old_object) if request.operation == "UPDATE" else None
+    return judge_change(_read(request.object), old, call.policies, occupancy)
+
+
+def _read(raw: msgspec.Raw) -> Json:
+    try:
+        return msgspec.json.decode(raw, type=Json)
+    except msgspec.DecodeError as error:
+        raise MalformedReviewError(f"the review's object is not an object: {error}") from None

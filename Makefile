@@ -22,6 +22,9 @@ soak: $(READY)  ## The long fault tests
 sandbox: $(READY)  ## A local control plane with gpuwarden installed
 	@$(BIN)/gpuwarden sandbox
 
+generate: $(READY)  ## The CRDs and the plain install, from the types and the chart
+	$(BIN)/python -m deploy.generate
+
 lock:  ## Pin the dependencies again; needs uv
 	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml --extra dev -o requirements-dev.lock
 	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml --no-annotate -c requirements-dev.lock -o requirements.lock

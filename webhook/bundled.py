@@ -8,3 +8,4 @@ _HOME = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.pa
 
 POLICIES = _HOME / "policies"
 EXAMPLES = _HOME / "examples"
+INSTALL = _HOME / "deploy" / "kustomize" / "gpuwarden.yaml"

@@ -44,7 +44,10 @@ class Credentials:
 
 
 def _load(kubeconfig: Path | None) -> Any:
-    from kubernetes import client, config
+    import kubernetes
+
+    client: Any = kubernetes.client
+    config: Any = kubernetes.config  # Its functions have no annotations.
 
     named = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
     source = named or "~/.kube/config"

@@ -1,0 +1,29 @@
+# Kinds that make pods, as API group: [resources].
+
+# Judged when applied, so that the person sees the answer. Also read as owners.
+workloads:
+  "": [replicationcontrollers]
+  apps: [deployments, statefulsets, replicasets, daemonsets]
+  batch: [jobs, cronjobs]
+  kubeflow.org: [notebooks, pytorchjobs, tfjobs, mpijobs, xgboostjobs, paddlejobs, jaxjobs]
+  trainer.kubeflow.org: [trainjobs]
+  ray.io: [rayclusters, rayjobs, rayservices]
+  jobset.x-k8s.io: [jobsets]
+  leaderworkerset.x-k8s.io: [leaderworkersets]
+  serving.knative.dev: [services]
+  serving.kserve.io: [inferenceservices]
+  batch.volcano.sh: [jobs]
+  sparkoperator.k8s.io: [sparkapplications]
+  argoproj.io: [workflows]
+
+# Only read, on the way up from a pod to its top owner.
+owners:
+  kubeflow.org: [experiments, trials, scheduledworkflows]
+  serving.knative.dev: [configurations, revisions]
+  serving.kserve.io: [llminferenceservices, inferencegraphs]
+  sparkoperator.k8s.io: [scheduledsparkapplications]
+  argoproj.io: [cronworkflows, rollouts]
+  tekton.dev: [taskruns, pipelineruns]
+  keda.sh: [scaledjobs]
+  workload.codeflare.dev: [appwrappers]
+  apps.openshift.io: [deploymentconfigs]

@@ -1,0 +1,49 @@
+{{- define "gpuwarden.registration" -}}
+name: gpuwarden
+labels:
+  {{- include "gpuwarden.labels" . | nindent 2 }}
+{{- if eq .Values.certificates.source "certManager" }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ include "gpuwarden.namespace" . }}/gpuwarden
+{{- end }}
+{{- end }}
+
+{{/*
+What every webhook says. Takes (list $ route failurePolicy). Unless the authority is the operator's,
+caBundle is left out, so that applying the install again cannot undo what was written there.
+*/}}
+{{- define "gpuwarden.webhook" -}}
+{{- $root := first . }}
+{{- $namespace := include "gpuwarden.namespace" $root }}
+{{- $exempt := list $namespace "kube-system" "gpu-operator" "nvidia-gpu-operator" -}}
+admissionReviewVersions: [v1]
+sideEffects: NoneOnDryRun
+failurePolicy: {{ last . }}
+timeoutSeconds: {{ eq (last .) "Fail" | ternary 10 5 }}
+clientConfig:
+  service:
+    name: gpuwarden
+    namespace: {{ quote $namespace }}
+    port: {{ $root.Values.service.port }}
+    path: {{ index . 1 }}
+  {{- if eq $root.Values.certificates.source "secret" }}
+  caBundle: {{ b64enc $root.Values.certificates.caBundle }}
+  {{- end }}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ concat $exempt $root.Values.exemptNamespaces | uniq | toJson }}
+{{- end }}
+
+{{/* CEL: the pod may hold a device. An extended resource always has a limit, and a "/". */}}
+{{- define "gpuwarden.hasDevices" -}}
+(has(object.spec.resourceClaims) ||
+  [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
+    group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+{{- end }}
+
+{{/* CEL: the pod, named by the argument, has our gate. */}}
+{{- define "gpuwarden.isGated" -}}
+{{ . }}.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
+{{- end }}

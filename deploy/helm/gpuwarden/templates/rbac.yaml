@@ -1,0 +1,103 @@
+{{- $namespace := include "gpuwarden.namespace" . }}
+{{- $kinds := .Files.Get "kinds.yaml" | fromYaml }}
+{{- $selfSigned := eq .Values.certificates.source "self" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gpuwarden.metadata" (list . "gpuwarden") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuwarden
+  labels:
+    {{- include "gpuwarden.labels" . | nindent 4 }}
+rules:
+  # Policy. The shipped documents are created once, on the first start.
+  - apiGroups: [gpuwarden.dev]
+    resources: [queues, policies, policyexceptions, settings]
+    verbs: [get, list, watch]
+  - apiGroups: [gpuwarden.dev]
+    resources: [queues, policies, settings]
+    verbs: [create]
+  - apiGroups: [gpuwarden.dev]
+    resources: [queues/status, policies/status, policyexceptions/status, settings/status]
+    verbs: [patch]
+  # What decisions rest on.
+  - apiGroups: [""]
+    resources: [namespaces, nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates]
+    verbs: [get]
+  # Releasing and evicting pods, and saying why.
+  - apiGroups: [""]
+    resources: [pods, pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- if $selfSigned }}
+  # Keeping our caBundle right.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [gpuwarden]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  # The owners of pods.
+  {{- range list $kinds.workloads $kinds.owners .Values.ownerResources }}
+  {{- range $group, $resources := . }}
+  - apiGroups: [{{ quote $group }}]
+    resources: {{ toJson $resources }}
+    verbs: [get]
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpuwarden
+  labels:
+    {{- include "gpuwarden.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpuwarden}
+subjects:
+  - {kind: ServiceAccount, name: gpuwarden, namespace: {{ quote $namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gpuwarden.metadata" (list . "gpuwarden") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpuwarden]
+    verbs: [get, update, patch]
+  {{- if $selfSigned }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ quote .Values.certificates.secretName }}]
+    verbs: [get, list, watch, create, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "gpuwarden.metadata" (list . "gpuwarden") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpuwarden}
+subjects:
+  - {kind: ServiceAccount, name: gpuwarden, namespace: {{ quote $namespace }}}

@@ -1,0 +1,107 @@
+{{- $split := not .Values.failClosedForAllPods }}
+{{- $namespace := include "gpuwarden.namespace" . -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "gpuwarden.registration" . | nindent 2 }}
+webhooks:
+  - name: pods.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/mutate" "Fail") | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    {{- if $split }}
+    matchConditions:
+      - name: has-devices
+        expression: |-
+          {{- include "gpuwarden.hasDevices" . | nindent 10 }}
+  # Also catches a pod that gets its GPUs from a later webhook: only one that was called in the
+  # first round is called again.
+  - name: other-pods.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/mutate" "Ignore") | nindent 4 }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+    matchConditions:
+      - name: not-handled-above
+        expression: |-
+          !{{ include "gpuwarden.isGated" "object" }} ||
+          !{{ include "gpuwarden.hasDevices" . | indent 10 | trim }}
+    {{- end }}
+  # Applying a bare pod again would drop what we added, which the API server refuses.
+  - name: reapplied-pods.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/mutate" "Ignore") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
+    matchConditions:
+      - name: our-additions-changed
+        expression: |-
+          object.spec.?tolerations != oldObject.spec.?tolerations ||
+          object.spec.?affinity != oldObject.spec.?affinity ||
+          object.spec.?priorityClassName != oldObject.spec.?priorityClassName
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "gpuwarden.registration" . | nindent 2 }}
+webhooks:
+  - name: pods.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/validate" "Fail") | nindent 4 }}
+    rules: &pods
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods/resize, pods/ephemeralcontainers]
+    {{- if $split }}
+    matchConditions:
+      - name: has-devices
+        expression: |-
+          {{- include "gpuwarden.hasDevices" . | nindent 10 }}
+  - name: other-pods.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/validate" "Ignore") | nindent 4 }}
+    rules: *pods
+    matchConditions:
+      - name: has-no-devices
+        expression: |-
+          !{{ include "gpuwarden.hasDevices" . | indent 10 | trim }}
+    {{- end }}
+  # Narrow on purpose: a rule on every update would stop Jobs from finishing during an outage.
+  - name: queue-membership.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/validate" "Fail") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/status]}
+    matchConditions:
+      - name: not-gpuwarden
+        expression: request.userInfo.username != 'system:serviceaccount:{{ $namespace }}:gpuwarden'
+      - name: label-gate-or-claim-changed
+        expression: |-
+          object.metadata.?labels[?'gpuwarden.dev/queue'] !=
+            oldObject.metadata.?labels[?'gpuwarden.dev/queue'] ||
+          object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] !=
+            oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
+          {{ include "gpuwarden.isGated" "object" }} !=
+            {{ include "gpuwarden.isGated" "oldObject" }}
+  # An early answer for the person. The pods are judged anyway, so this may fail open.
+  - name: workloads.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/validate" "Ignore") | nindent 4 }}
+    rules:
+      {{- range $group, $resources := (.Files.Get "kinds.yaml" | fromYaml).workloads }}
+      - apiGroups: [{{ quote $group }}]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: {{ toJson $resources }}
+      {{- end }}
+    matchConditions:
+      - name: spec-or-labels-changed
+        expression: |-
+          request.operation == 'CREATE' || object.?spec != oldObject.?spec ||
+          object.metadata.?labels != oldObject.metadata.?labels
+  # Fails open, so that policy can be repaired while no replica is up.
+  - name: policies.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/validate" "Ignore") | nindent 4 }}
+    rules:
+      - apiGroups: [gpuwarden.dev]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [queues, policies, policyexceptions, settings]

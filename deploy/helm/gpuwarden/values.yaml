@@ -1,0 +1,68 @@
+image:
+  # Build the Dockerfile and push it to a registry of yours: no image is published.
+  repository: gpuwarden
+  tag: ""  # Default: the chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: []  # Names of Secrets.
+
+replicas: 2
+workers: 2  # Processes that answer the API server, in each replica.
+bindAddress: 0.0.0.0  # "[::]" where pods have IPv6 addresses.
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+  limits: {cpu: "2", memory: 1Gi}
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+fsGroup: 65532  # Owns the volumes. Set it to null on OpenShift, which picks its own.
+
+# Warn denies, holds and evicts nothing. Only the first start reads this; afterwards, edit the
+# Settings object.
+initialMode: Enforce
+
+# Never sent to gpuwarden. Its own, kube-system and the GPU operator's are always exempt.
+exemptNamespaces: []
+
+# While no replica answers, pods with an extended resource or a resource claim are refused.
+# With true, so are all other pods. Set it if you rely on CPU or memory quotas.
+failClosedForAllPods: false
+
+priorityClasses:
+  # train, build-preemptible, build and inference. One that exists already is left as it is.
+  create: true
+  # Gives build and inference one value, so that the scheduler cannot preempt one for the other.
+  equalNonPreemptible: false
+
+# More kinds that own GPU pods, as API group: [resources]. We must be able to read a pod's owners.
+ownerResources: {}
+
+certificates:
+  # self: made and renewed by gpuwarden. certManager: by cert-manager. secret: by you.
+  source: self
+  secretName: gpuwarden-tls
+  issuerRef: {}  # certManager only. Default: a private authority that the chart sets up.
+  caBundle: ""  # secret only: the PEM of your authority.
+  # A ConfigMap with ca.crt. Reviews then need a client certificate from that authority.
+  clientCaConfigMap: ""
+
+audit:
+  retentionDays: 90
+  keySecret: ""  # A Secret whose `key` signs the records.
+  # Without it, a replica's files go with its pod. Records are always on stdout too.
+  persistence:
+    enabled: false
+    existingClaim: ""
+    storageClass: ""
+    accessMode: ReadWriteMany  # All replicas share the volume.
+    size: 10Gi
+
+service:
+  port: 443
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: true
+  from: []  # Peers that may call us: the API server and Prometheus. Default: any.
+  apiServerPorts: [443, 6443, 8443, 16443]  # The only ports that we may call.

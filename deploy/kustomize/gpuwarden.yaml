@@ -1,0 +1,2134 @@
+# Written by `make generate`. Do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policies.gpuwarden.dev
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: Policy
+    plural: policies
+    singular: policy
+    shortNames:
+    - gwp
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+    - name: In force
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InForce")].status
+    - name: Why
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InForce")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Rules that change or refuse pods. Policies run in name order, `shipped` last.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Rules that change or refuse pods. Policies run in name order, `shipped` last.
+            type: object
+            properties:
+              mode:
+                type: string
+                enum:
+                - Audit
+                - Enforce
+                - Warn
+                description: 'Enforce changes and denies. Warn only tells the user. Audit only records.
+                  Default: "Enforce".'
+              rules:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: Unique in the policy. The rule is known as policy/name.
+                    mode:
+                      type: string
+                      enum:
+                      - Audit
+                      - Enforce
+                      - Warn
+                      description: Overrides the policy's mode.
+                    match:
+                      type: object
+                      properties:
+                        gpu:
+                          type: boolean
+                          description: Whether the pod asks for GPUs.
+                        queued:
+                          type: boolean
+                          description: Whether the pod has a queue.
+                        namespaces:
+                          type: array
+                          items:
+                            type: string
+                          description: Any of these. `*` stands for anything.
+                        namespaceSelector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all have these values.
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    type: string
+                                    description: A label's name.
+                                  operator:
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                    description: How the label relates to the values.
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: Some for In and NotIn, one integer for Gt and Lt.
+                                required:
+                                - key
+                                - operator
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: All must hold.
+                          description: The namespace's labels.
+                          x-kubernetes-preserve-unknown-fields: true
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: The pod has all of these labels.
+                        ownerKinds:
+                          type: array
+                          items:
+                            type: string
+                          description: Any owner above the pod is one of these, written as apps/Deployment.
+                        queues:
+                          type: array
+                          items:
+                            type: string
+                          description: The pod's queue is, or is under, one of these.
+                        priorityClasses:
+                          type: array
+                          items:
+                            type: string
+                          description: The pod's final class is one of these. Not on a rule that sets
+                            one.
+                        expression:
+                          type: string
+                          description: CEL that is true of the pod.
+                      description: The pods it is for. All fields must hold.
+                      x-kubernetes-preserve-unknown-fields: true
+                    exclude:
+                      type: object
+                      properties:
+                        gpu:
+                          type: boolean
+                          description: Whether the pod asks for GPUs.
+                        queued:
+                          type: boolean
+                          description: Whether the pod has a queue.
+                        namespaces:
+                          type: array
+                          items:
+                            type: string
+                          description: Any of these. `*` stands for anything.
+                        namespaceSelector:
+                          type: object
+                          properties:
+                            matchLabels:
+                              type: object
+                              additionalProperties:
+                                type: string
+                              description: Labels that must all have these values.
+                            matchExpressions:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    type: string
+                                    description: A label's name.
+                                  operator:
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                    description: How the label relates to the values.
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: Some for In and NotIn, one integer for Gt and Lt.
+                                required:
+                                - key
+                                - operator
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: All must hold.
+                          description: The namespace's labels.
+                          x-kubernetes-preserve-unknown-fields: true
+                        labels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: The pod has all of these labels.
+                        ownerKinds:
+                          type: array
+                          items:
+                            type: string
+                          description: Any owner above the pod is one of these, written as apps/Deployment.
+                        queues:
+                          type: array
+                          items:
+                            type: string
+                          description: The pod's queue is, or is under, one of these.
+                        priorityClasses:
+                          type: array
+                          items:
+                            type: string
+                          description: The pod's final class is one of these. Not on a rule that sets
+                            one.
+                        expression:
+                          type: string
+                          description: CEL that is true of the pod.
+                      description: Pods to leave out. All fields must hold.
+                      x-kubernetes-preserve-unknown-fields: true
+                    priority:
+                      type: object
+                      properties:
+                        default:
+                          type: string
+                          description: The class of a pod that names none.
+                        allowed:
+                          type: array
+                          items:
+                            type: string
+                          description: The only classes that pods may use.
+                        forbidden:
+                          type: array
+                          items:
+                            type: string
+                          description: Classes that pods may not use, such as `system-*`.
+                      description: 'Action: set or restrict the class.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    placement:
+                      type: object
+                      properties:
+                        tolerations:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                                description: The taint's key. Empty, with Exists, is every taint.
+                              operator:
+                                type: string
+                                enum:
+                                - Equal
+                                - Exists
+                                description: Unset is Equal.
+                              value:
+                                type: string
+                                description: The taint's value, for Equal.
+                              effect:
+                                type: string
+                                enum:
+                                - NoExecute
+                                - NoSchedule
+                                - PreferNoSchedule
+                                description: Unset is all effects.
+                              tolerationSeconds:
+                                type: integer
+                                description: How long a NoExecute taint is borne.
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Added unless the pod has them.
+                        nodeAffinity:
+                          type: object
+                          properties:
+                            required:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    type: string
+                                    description: A label's name.
+                                  operator:
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                    description: How the label relates to the values.
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: Some for In and NotIn, one integer for Gt and Lt.
+                                required:
+                                - key
+                                - operator
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: All must hold of the node, as well as the pod's own terms.
+                            preferred:
+                              type: array
+                              items:
+                                type: object
+                                properties:
+                                  key:
+                                    type: string
+                                    description: A label's name.
+                                  operator:
+                                    type: string
+                                    enum:
+                                    - DoesNotExist
+                                    - Exists
+                                    - Gt
+                                    - In
+                                    - Lt
+                                    - NotIn
+                                    description: How the label relates to the values.
+                                  values:
+                                    type: array
+                                    items:
+                                      type: string
+                                    description: Some for In and NotIn, one integer for Gt and Lt.
+                                  weight:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 100
+                                    description: 'How strongly such nodes are preferred. Default: 50.'
+                                required:
+                                - key
+                                - operator
+                                x-kubernetes-preserve-unknown-fields: true
+                              description: Nodes to try first.
+                          description: Added to the pod's own.
+                          x-kubernetes-preserve-unknown-fields: true
+                      description: 'Action: steer the pod to nodes.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    maximum:
+                      type: object
+                      properties:
+                        perPod:
+                          type: object
+                          properties:
+                            gpu:
+                              description: GPUs.
+                              x-kubernetes-preserve-unknown-fields: true
+                            cpu:
+                              description: CPUs.
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Memory.
+                              x-kubernetes-preserve-unknown-fields: true
+                          description: For the pod as a whole.
+                          x-kubernetes-preserve-unknown-fields: true
+                        perContainer:
+                          type: object
+                          properties:
+                            gpu:
+                              description: GPUs.
+                              x-kubernetes-preserve-unknown-fields: true
+                            cpu:
+                              description: CPUs.
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Memory.
+                              x-kubernetes-preserve-unknown-fields: true
+                          description: For each container.
+                          x-kubernetes-preserve-unknown-fields: true
+                      description: 'Action: refuse a pod that is too large.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    defaults:
+                      type: object
+                      properties:
+                        requests:
+                          type: object
+                          properties:
+                            cpu:
+                              description: CPUs.
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Memory.
+                              x-kubernetes-preserve-unknown-fields: true
+                          description: For each container that has none.
+                          x-kubernetes-preserve-unknown-fields: true
+                        limits:
+                          type: object
+                          properties:
+                            cpu:
+                              description: CPUs.
+                              x-kubernetes-preserve-unknown-fields: true
+                            memory:
+                              description: Memory.
+                              x-kubernetes-preserve-unknown-fields: true
+                          description: For each container that has none.
+                          x-kubernetes-preserve-unknown-fields: true
+                        activeDeadlineSeconds:
+                          type: integer
+                          minimum: 1
+                          maximum: 2147483647
+                          description: How long the pod may run.
+                      description: 'Action: fill in what the pod leaves out.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    require:
+                      type: object
+                      properties:
+                        expression:
+                          type: string
+                          description: CEL that must be true. An error counts as false.
+                        message:
+                          type: string
+                          description: What the user is told. `{{ CEL }}` quotes a value.
+                      required:
+                      - expression
+                      description: 'Action: refuse a pod unless CEL holds.'
+                      x-kubernetes-preserve-unknown-fields: true
+                    deviceVariables:
+                      type: object
+                      properties:
+                        names:
+                          type: array
+                          items:
+                            type: string
+                          description: Environment variables that expose GPUs.
+                        harmlessValues:
+                          type: array
+                          items:
+                            type: string
+                          description: 'Values that expose none. Default: ["","none","void"].'
+                      required:
+                      - names
+                      description: 'Action: refuse a container that asks for no GPU but exposes some by
+                        a variable.'
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Run in order. Each has one action.
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Written by gpuwarden.
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: 'InForce: whether the document applies as it is now written.'
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  x-kubernetes-preserve-unknown-fields: true
+              lastValidSpec:
+                type: string
+                description: The last valid spec, as JSON. It stays in force if a wrong edit is stored.
+            x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: policyexceptions.gpuwarden.dev
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: PolicyException
+    plural: policyexceptions
+    singular: policyexception
+    shortNames:
+    - gwe
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Rules
+      type: string
+      jsonPath: .spec.rules
+    - name: Expires
+      type: string
+      jsonPath: .spec.expires
+    - name: In force
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InForce")].status
+    - name: Why
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InForce")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Frees some pods from some rules, for a reason and for a time. Each use is recorded.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Frees some pods from some rules, for a reason and for a time. Each use is recorded.
+            type: object
+            properties:
+              rules:
+                type: array
+                items:
+                  type: string
+                description: The rules to waive, each as policy/rule.
+              reason:
+                type: string
+                description: Why, for the audit log.
+              expires:
+                type: string
+                description: When it ends, such as 2027-03-01T00:00:00Z. A date is 00:00 UTC.
+              match:
+                type: object
+                properties:
+                  gpu:
+                    type: boolean
+                    description: Whether the pod asks for GPUs.
+                  queued:
+                    type: boolean
+                    description: Whether the pod has a queue.
+                  namespaces:
+                    type: array
+                    items:
+                      type: string
+                    description: Any of these. `*` stands for anything.
+                  namespaceSelector:
+                    type: object
+                    properties:
+                      matchLabels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: Labels that must all have these values.
+                      matchExpressions:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            key:
+                              type: string
+                              description: A label's name.
+                            operator:
+                              type: string
+                              enum:
+                              - DoesNotExist
+                              - Exists
+                              - Gt
+                              - In
+                              - Lt
+                              - NotIn
+                              description: How the label relates to the values.
+                            values:
+                              type: array
+                              items:
+                                type: string
+                              description: Some for In and NotIn, one integer for Gt and Lt.
+                          required:
+                          - key
+                          - operator
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: All must hold.
+                    description: The namespace's labels.
+                    x-kubernetes-preserve-unknown-fields: true
+                  labels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                    description: The pod has all of these labels.
+                  ownerKinds:
+                    type: array
+                    items:
+                      type: string
+                    description: Any owner above the pod is one of these, written as apps/Deployment.
+                  queues:
+                    type: array
+                    items:
+                      type: string
+                    description: The pod's queue is, or is under, one of these.
+                  priorityClasses:
+                    type: array
+                    items:
+                      type: string
+                    description: The pod's final class is one of these. Not on a rule that sets one.
+                  expression:
+                    type: string
+                    description: CEL that is true of the pod.
+                description: The pods it is for. All fields must hold.
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - rules
+            - reason
+            - expires
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Written by gpuwarden.
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: 'InForce: whether the document applies as it is now written.'
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  x-kubernetes-preserve-unknown-fields: true
+              lastValidSpec:
+                type: string
+                description: The last valid spec, as JSON. It stays in force if a wrong edit is stored.
+            x-kubernetes-preserve-unknown-fields: true
+        required:
+        - spec
+        x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: queues.gpuwarden.dev
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: Queue
+    plural: queues
+    singular: queue
+    shortNames:
+    - gwq
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Parent
+      type: string
+      jsonPath: .spec.parentQueue
+    - name: Quota
+      type: string
+      jsonPath: .status.quota
+    - name: Limit
+      type: string
+      jsonPath: .status.limit
+    - name: Used
+      type: string
+      jsonPath: .status.used
+    - name: Waiting
+      type: string
+      jsonPath: .status.waiting
+    - name: In force
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InForce")].status
+    - name: Why
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InForce")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: A share of the cluster. Queues form a tree, and only its leaves take pods.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: A share of the cluster. Queues form a tree, and only its leaves take pods.
+            type: object
+            properties:
+              parentQueue:
+                type: string
+                description: The queue whose quota and limit also bind this one.
+              namespaces:
+                type: array
+                items:
+                  type: string
+                description: Only these may use the queue, and it is their default. `*` stands for anything.
+              priority:
+                type: integer
+                description: 'Higher queues get idle GPUs first. Default: 100.'
+              resources:
+                type: object
+                properties:
+                  gpu:
+                    type: object
+                    properties:
+                      quota:
+                        description: 'What the queue is guaranteed, and the most that its non-preemptible
+                          pods may use. -1 is no bound. Unset: for GPUs, 0 on a leaf and the children''s
+                          sum on a parent; for CPU and memory, no bound.'
+                        x-kubernetes-preserve-unknown-fields: true
+                      limit:
+                        description: The most that all its released pods may use. Unset or -1 is none.
+                        x-kubernetes-preserve-unknown-fields: true
+                      overQuotaWeight:
+                        type: number
+                        minimum: 0
+                        maximum: 1000000000
+                        description: 'Its share of idle GPUs, relative to its siblings. Default: 1.'
+                    description: In GPUs; fractions are allowed.
+                    x-kubernetes-preserve-unknown-fields: true
+                  cpu:
+                    type: object
+                    properties:
+                      quota:
+                        description: 'What the queue is guaranteed, and the most that its non-preemptible
+                          pods may use. -1 is no bound. Unset: for GPUs, 0 on a leaf and the children''s
+                          sum on a parent; for CPU and memory, no bound.'
+                        x-kubernetes-preserve-unknown-fields: true
+                      limit:
+                        description: The most that all its released pods may use. Unset or -1 is none.
+                        x-kubernetes-preserve-unknown-fields: true
+                    description: In CPUs, such as 16 or 500m.
+                    x-kubernetes-preserve-unknown-fields: true
+                  memory:
+                    type: object
+                    properties:
+                      quota:
+                        description: 'What the queue is guaranteed, and the most that its non-preemptible
+                          pods may use. -1 is no bound. Unset: for GPUs, 0 on a leaf and the children''s
+                          sum on a parent; for CPU and memory, no bound.'
+                        x-kubernetes-preserve-unknown-fields: true
+                      limit:
+                        description: The most that all its released pods may use. Unset or -1 is none.
+                        x-kubernetes-preserve-unknown-fields: true
+                    description: In bytes, such as 64Gi.
+                    x-kubernetes-preserve-unknown-fields: true
+                description: Quotas and limits.
+                x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Written by gpuwarden. The figures are in GPUs, and include the queue's descendants.
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: 'InForce: whether the document applies as it is now written.'
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  x-kubernetes-preserve-unknown-fields: true
+              lastValidSpec:
+                type: string
+                description: The last valid spec, as JSON. It stays in force if a wrong edit is stored.
+              quota:
+                type: string
+                description: The quota in force.
+              limit:
+                type: string
+                description: The limit in force.
+              used:
+                type: string
+                description: Held by released pods.
+              waiting:
+                type: integer
+                description: How many pods wait at the gate.
+            x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: settings.gpuwarden.dev
+spec:
+  group: gpuwarden.dev
+  scope: Cluster
+  names:
+    kind: Settings
+    plural: settings
+    singular: settings
+    shortNames:
+    - gws
+    categories:
+    - gpuwarden
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+    - name: In force
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InForce")].status
+    - name: Why
+      type: string
+      jsonPath: .status.conditions[?(@.type=="InForce")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Cluster-wide settings. There is one, named `default`, and every field is optional.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Cluster-wide settings. There is one, named `default`, and every field is optional.
+            type: object
+            properties:
+              mode:
+                type: string
+                enum:
+                - Enforce
+                - Warn
+                description: 'Warn denies, holds and evicts nothing: for roll-out and emergencies. Default:
+                  "Enforce".'
+              nonPreemptibleFrom:
+                type: integer
+                description: 'Pods whose class has at least this value must fit their quota. Default:
+                  100.'
+              accelerators:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    resource:
+                      type: string
+                      description: An extended resource. `*` stands for anything.
+                    deviceClass:
+                      type: string
+                      description: A DRA device class, in place of a resource.
+                    gpus:
+                      description: 'How many GPUs one of them counts as. Default: 1.'
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+                description: What counts as a GPU. Replaces the built-in table; the first match wins.
+              fairShare:
+                type: object
+                properties:
+                  kValue:
+                    type: number
+                    minimum: 0
+                    maximum: 1000000000
+                    description: 'How much past use counts. 0 ignores it. Default: 1.'
+                  halfLife:
+                    type: string
+                    description: 'Past use counts half after this long. Default: "24h".'
+                description: How idle GPUs are divided.
+                x-kubernetes-preserve-unknown-fields: true
+              reclaim:
+                type: object
+                properties:
+                  enabled:
+                    type: boolean
+                    description: 'Whether borrowed GPUs are taken back by eviction. Default: true.'
+                  minRuntime:
+                    type: string
+                    description: 'How long a borrower runs before it can be evicted. Default: "10m".'
+                  maxGracePeriod:
+                    type: string
+                    description: 'The longest that an evicted pod may linger. Default: "5m".'
+                description: How borrowed GPUs are taken back.
+                x-kubernetes-preserve-unknown-fields: true
+              capacity:
+                type: object
+                properties:
+                  gpu:
+                    description: GPUs.
+                    x-kubernetes-preserve-unknown-fields: true
+                description: What an autoscaled cluster may grow to.
+                x-kubernetes-preserve-unknown-fields: true
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Written by gpuwarden.
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                      description: 'InForce: whether the document applies as it is now written.'
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  x-kubernetes-preserve-unknown-fields: true
+              lastValidSpec:
+                type: string
+                description: The last valid spec, as JSON. It stays in force if a wrong edit is stored.
+            x-kubernetes-preserve-unknown-fields: true
+        x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: build
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+value: 100
+description: Notebooks and other interactive work. Non-preemptible.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: build-preemptible
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+value: 75
+description: Interactive work that may borrow. Preemptible.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: gpuwarden-critical
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+value: 1000000000
+description: For gpuwarden's own pods, which no workload may displace.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: inference
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+value: 125
+description: Serving. Non-preemptible.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: train
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+value: 50
+description: Training and batch work. Preemptible.
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - gpuwarden.dev
+  resources:
+  - queues
+  - policies
+  - policyexceptions
+  - settings
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - gpuwarden.dev
+  resources:
+  - queues
+  - policies
+  - settings
+  verbs:
+  - create
+- apiGroups:
+  - gpuwarden.dev
+  resources:
+  - queues/status
+  - policies/status
+  - policyexceptions/status
+  - settings/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  - nodes
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  - resourceclaimtemplates
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  resourceNames:
+  - gpuwarden
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - replicationcontrollers
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  - statefulsets
+  - replicasets
+  - daemonsets
+  verbs:
+  - get
+- apiGroups:
+  - argoproj.io
+  resources:
+  - workflows
+  verbs:
+  - get
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  - cronjobs
+  verbs:
+  - get
+- apiGroups:
+  - batch.volcano.sh
+  resources:
+  - jobs
+  verbs:
+  - get
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
+  verbs:
+  - get
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - notebooks
+  - pytorchjobs
+  - tfjobs
+  - mpijobs
+  - xgboostjobs
+  - paddlejobs
+  - jaxjobs
+  verbs:
+  - get
+- apiGroups:
+  - leaderworkerset.x-k8s.io
+  resources:
+  - leaderworkersets
+  verbs:
+  - get
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters
+  - rayjobs
+  - rayservices
+  verbs:
+  - get
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services
+  verbs:
+  - get
+- apiGroups:
+  - serving.kserve.io
+  resources:
+  - inferenceservices
+  verbs:
+  - get
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - sparkapplications
+  verbs:
+  - get
+- apiGroups:
+  - trainer.kubeflow.org
+  resources:
+  - trainjobs
+  verbs:
+  - get
+- apiGroups:
+  - apps.openshift.io
+  resources:
+  - deploymentconfigs
+  verbs:
+  - get
+- apiGroups:
+  - argoproj.io
+  resources:
+  - cronworkflows
+  - rollouts
+  verbs:
+  - get
+- apiGroups:
+  - keda.sh
+  resources:
+  - scaledjobs
+  verbs:
+  - get
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - experiments
+  - trials
+  - scheduledworkflows
+  verbs:
+  - get
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - configurations
+  - revisions
+  verbs:
+  - get
+- apiGroups:
+  - serving.kserve.io
+  resources:
+  - llminferenceservices
+  - inferencegraphs
+  verbs:
+  - get
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - scheduledsparkapplications
+  verbs:
+  - get
+- apiGroups:
+  - tekton.dev
+  resources:
+  - taskruns
+  - pipelineruns
+  verbs:
+  - get
+- apiGroups:
+  - workload.codeflare.dev
+  resources:
+  - appwrappers
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuwarden-auditor
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - gpuwarden.dev
+  resources:
+  - queues
+  - policies
+  - policyexceptions
+  - settings
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - namespaces
+  - events
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuwarden-author
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - gpuwarden.dev
+  resources:
+  - queues
+  - policies
+  - policyexceptions
+  - settings
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpuwarden
+subjects:
+- kind: ServiceAccount
+  name: gpuwarden
+  namespace: gpuwarden-system
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: gpuwarden
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: gpuwarden
+  policyTypes:
+  - Ingress
+  - Egress
+  ingress:
+  - ports:
+    - port: 8443
+  egress:
+  - ports:
+    - port: 443
+    - port: 6443
+    - port: 8443
+    - port: 16443
+    - port: 53
+      protocol: UDP
+    - port: 53
+      protocol: TCP
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gpuwarden
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuwarden
+      app.kubernetes.io/component: server
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpuwarden
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - gpuwarden
+  verbs:
+  - get
+  - update
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - gpuwarden-tls
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpuwarden-auditor
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  - pods
+  - pods/log
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpuwarden
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpuwarden
+subjects:
+- kind: ServiceAccount
+  name: gpuwarden
+  namespace: gpuwarden-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: gpuwarden
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/component: server
+  ports:
+  - name: https
+    port: 443
+    targetPort: https
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpuwarden
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gpuwarden
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuwarden
+      app.kubernetes.io/component: server
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpuwarden
+        app.kubernetes.io/component: server
+    spec:
+      serviceAccountName: gpuwarden
+      priorityClassName: gpuwarden-critical
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+        fsGroup: 65532
+      nodeSelector:
+        kubernetes.io/os: linux
+      terminationGracePeriodSeconds: 45
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys:
+        - pod-template-hash
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: gpuwarden
+            app.kubernetes.io/component: server
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys:
+        - pod-template-hash
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: gpuwarden
+            app.kubernetes.io/component: server
+      containers:
+      - name: gpuwarden
+        image: gpuwarden:0.1.0
+        imagePullPolicy: IfNotPresent
+        terminationMessagePolicy: FallbackToLogsOnError
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        args:
+        - serve
+        - --namespace=gpuwarden-system
+        - --bind=0.0.0.0:8443
+        - --workers=2
+        - --cert-dir=/var/run/gpuwarden/tls
+        - --cert-secret=gpuwarden-tls
+        - --audit-dir=/var/log/gpuwarden
+        - --audit-retention-days=90
+        ports:
+        - name: https
+          containerPort: 8443
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 2
+          timeoutSeconds: 2
+          failureThreshold: 90
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: https
+            scheme: HTTPS
+          periodSeconds: 5
+          timeoutSeconds: 5
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: https
+            scheme: HTTPS
+          timeoutSeconds: 10
+          failureThreshold: 6
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 5
+        resources:
+          limits:
+            cpu: '2'
+            memory: 1Gi
+          requests:
+            cpu: 500m
+            memory: 512Mi
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        - name: tls
+          mountPath: /var/run/gpuwarden/tls
+        - name: audit
+          mountPath: /var/log/gpuwarden
+      volumes:
+      - name: tmp
+        emptyDir:
+          medium: Memory
+          sizeLimit: 64Mi
+      - name: tls
+        emptyDir:
+          medium: Memory
+          sizeLimit: 1Mi
+      - name: audit
+        emptyDir:
+          sizeLimit: 2Gi
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+webhooks:
+- name: pods.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+  matchConditions:
+  - name: has-devices
+    expression: |-
+      (has(object.spec.resourceClaims) ||
+        [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
+          group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+- name: other-pods.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+  matchConditions:
+  - name: not-handled-above
+    expression: |-
+      !object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') ||
+      !(has(object.spec.resourceClaims) ||
+        [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
+          group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+- name: reapplied-pods.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods
+  matchConditions:
+  - name: our-additions-changed
+    expression: |-
+      object.spec.?tolerations != oldObject.spec.?tolerations ||
+      object.spec.?affinity != oldObject.spec.?affinity ||
+      object.spec.?priorityClassName != oldObject.spec.?priorityClassName
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: gpuwarden
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+webhooks:
+- name: pods.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods/resize
+    - pods/ephemeralcontainers
+  matchConditions:
+  - name: has-devices
+    expression: |-
+      (has(object.spec.resourceClaims) ||
+        [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
+          group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+- name: other-pods.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods/resize
+    - pods/ephemeralcontainers
+  matchConditions:
+  - name: has-no-devices
+    expression: |-
+      !(has(object.spec.resourceClaims) ||
+        [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
+          group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+- name: queue-membership.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods
+    - pods/status
+  matchConditions:
+  - name: not-gpuwarden
+    expression: request.userInfo.username != 'system:serviceaccount:gpuwarden-system:gpuwarden'
+  - name: label-gate-or-claim-changed
+    expression: |-
+      object.metadata.?labels[?'gpuwarden.dev/queue'] !=
+        oldObject.metadata.?labels[?'gpuwarden.dev/queue'] ||
+      object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] !=
+        oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
+      object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
+        oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
+- name: workloads.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - replicationcontrollers
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deployments
+    - statefulsets
+    - replicasets
+    - daemonsets
+  - apiGroups:
+    - argoproj.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - workflows
+  - apiGroups:
+    - batch
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    - cronjobs
+  - apiGroups:
+    - batch.volcano.sh
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobsets
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - notebooks
+    - pytorchjobs
+    - tfjobs
+    - mpijobs
+    - xgboostjobs
+    - paddlejobs
+    - jaxjobs
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - leaderworkersets
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rayclusters
+    - rayjobs
+    - rayservices
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - services
+  - apiGroups:
+    - serving.kserve.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - inferenceservices
+  - apiGroups:
+    - sparkoperator.k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - sparkapplications
+  - apiGroups:
+    - trainer.kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - trainjobs
+  matchConditions:
+  - name: spec-or-labels-changed
+    expression: |-
+      request.operation == 'CREATE' || object.?spec != oldObject.?spec ||
+      object.metadata.?labels != oldObject.metadata.?labels
+- name: policies.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - gpuwarden.dev
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    - DELETE
+    resources:
+    - queues
+    - policies
+    - policyexceptions
+    - settings

@@ -1,0 +1,87 @@
+"""One real control plane for the whole run, and private ones for tests that break theirs."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from tests.cluster.scene import Cluster, Snapshot
+from webhook.sandbox import tools
+from webhook.sandbox.control_plane import ControlPlane
+from webhook.sandbox.installation import Installation
+
+_MISSING = pytest.StashKey[str]()
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if reason := config.stash.get(_MISSING, None):
+        terminalreporter.write_line(f"CLUSTER TESTS WERE SKIPPED: {reason}", red=True, bold=True)
+
+
+@pytest.fixture(scope="session")
+def tool(pytestconfig):
+    """`tool("helm")` is that program. Without it the test is skipped, or in CI fails."""
+
+    def find(name):
+        try:
+            return tools.tool(name)
+        except tools.MissingToolError as error:
+            if os.environ.get("CI"):
+                pytest.fail(str(error), pytrace=False)
+            pytestconfig.stash.setdefault(_MISSING, " ".join(str(error).split()))
+            pytest.skip(f"no {name}")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def new_plane(tool, tmp_path_factory):
+    """`with new_plane(*api_server_flags) as plane`: a bare control plane of one's own."""
+    for name in tools.CONTROL_PLANE:
+        tool(name)
+    return lambda *flags: ControlPlane(tmp_path_factory.mktemp("plane"), flags)
+
+
+@pytest.fixture(scope="session")
+def control_plane(new_plane):
+    """The shared one. It has gpuwarden if an earlier test used `cluster`."""
+    with new_plane() as plane:
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def installation(control_plane):
+    with Installation(control_plane) as installed:
+        installed.add_replica()
+        installed.wait_for_shipped_policy()
+        yield installed
+
+
+@pytest.fixture(scope="session")
+def _fresh_install(installation):
+    return Snapshot(installation.plane.api)
+
+
+@pytest.fixture
+def cluster(installation, _fresh_install):
+    """The shared cluster as just installed, with no nodes, and a namespace of the test's own."""
+    scene = Cluster(installation)
+    yield scene
+    scene.reset(_fresh_install)
+
+
+@pytest.fixture
+def private_cluster(new_plane):
+    """`private_cluster(*api_server_flags)` is a `Cluster` to break. Its replicas come later
+    with `replicas=0`."""
+    with ExitStack() as stack:
+
+        def start(*api_server_flags, replicas=1, workers=1):
+            plane = stack.enter_context(new_plane(*api_server_flags))
+            installed = stack.enter_context(Installation(plane))
+            for _ in range(replicas):
+                installed.add_replica(workers)
+                installed.wait_for_shipped_policy()
+            return Cluster(installed)
+
+        yield start

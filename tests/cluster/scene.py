@@ -1,0 +1,288 @@
+"""What a test does to a cluster, and sees in it."""
+
+import json
+from contextlib import suppress
+from itertools import count
+
+from tests.cluster.builders import document, node
+from tests.cluster.waiting import wait_for
+from webhook.cluster.api import ApiError
+from webhook.kube.names import API_VERSION, GATE, NAMESPACE
+from webhook.policy.documents import PLURALS
+from webhook.sandbox.kubelet import SLOW_TO_STOP
+
+LEDGER = f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-ledger"
+# Whatever a test does to these is undone, however it was done.
+_RESTORED = [
+    "/apis/scheduling.k8s.io/v1/priorityclasses",
+    *(f"/apis/{API_VERSION}/{plural}" for plural in PLURALS.values()),
+]
+# Owners come before what they own, so that nothing is made again.
+_EMPTIED = [
+    *(("batch/v1", kind) for kind in ("CronJob", "Job")),
+    *(("apps/v1", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")),
+    ("v1", "ReplicationController"),
+    ("policy/v1", "PodDisruptionBudget"),
+]
+_BACKGROUND = {"propagationPolicy": "Background"}
+_numbers = count(1)
+
+
+class Snapshot:
+    def __init__(self, api):
+        self.objects = {path: _by_name(api, path) for path in _RESTORED}
+
+
+class Cluster:
+    """Names are of pods in `namespace`, unless another is given. All acts are the admin's."""
+
+    def __init__(self, installation):
+        self.installation = installation
+        self.plane = installation.plane
+        self.api = self.plane.api
+        self.kubeconfig = self.plane.kubeconfig
+        self._replicas = list(installation.replicas)
+        self._created = []
+        self._audit_offsets = {path: path.stat().st_size for path in self._audit_files()}
+        self.namespace = f"test-{next(_numbers)}"
+        self.add_namespace(self.namespace)
+
+    def apply(self, *documents, dry_run=False):
+        """Creates or replaces each in turn, and returns the last as stored.
+
+        A refusal raises ApiError. Our own documents are in force when this returns.
+        """
+        for each in documents:
+            stored = self._store(each, {"dryRun": "All"} if dry_run else {})
+            if dry_run:
+                continue
+            if each["kind"] == "CustomResourceDefinition":
+                self.plane.install([each])
+            elif each["apiVersion"] == API_VERSION:
+                self.wait_for_policies()
+        return stored
+
+    def denial(self, document, **options):
+        """The message that the document is refused with."""
+        try:
+            self.apply(document, **options)
+        except ApiError as error:
+            return error.message
+        raise AssertionError(f"{document['kind']} {document['metadata']} was admitted")
+
+    def kubectl(self, *arguments, stdin="", documents=(), check=True):
+        """For what a person sees, warnings included. `documents` are given as `-f -`."""
+        if documents:
+            arguments, stdin = (*arguments, "-f", "-"), "\n".join(map(json.dumps, documents))
+        done = self.plane.kubectl(f"--namespace={self.namespace}", *arguments, stdin=stdin)
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def add_namespace(self, name=None, labels=None):
+        """Namespaces are emptied after a test, not deleted: that takes seconds."""
+        name = name or f"test-{next(_numbers)}"
+        self._store(document("v1", "Namespace", name, labels=labels), {})
+        with suppress(ApiError):  # The controller manager was quicker.
+            account = {"metadata": {"name": "default"}}
+            self.api.create(f"/api/v1/namespaces/{name}/serviceaccounts", account)
+        return name
+
+    def add_node(self, name, gpus=0, **shape):
+        return self.apply(node(name, gpus, **shape))
+
+    def add_replica(self, workers=1, flags=()):
+        """One more behind the balancer, until the test ends."""
+        return self.installation.add_replica(workers, flags)
+
+    def path(self, name, namespace=None, kind="Pod", api_version="v1"):
+        return self.api.resource_path(api_version, kind, namespace or self.namespace, name)
+
+    def pod(self, name, namespace=None):
+        return self.api.find(self.path(name, namespace))
+
+    def pods(self, selector="", namespace=None):
+        return list(self.api.list(self.path(None, namespace), params={"labelSelector": selector}))
+
+    def running(self, selector="", namespace=None):
+        """Sorted names, without those that are terminating."""
+        return _names(filter(_is_running, self.pods(selector, namespace)))
+
+    def gated(self, selector="", namespace=None):
+        pods = self.pods(selector, namespace)
+        return _names(p for p in pods if {"name": GATE} in p["spec"].get("schedulingGates", ()))
+
+    def delete(self, name, namespace=None, kind="Pod", api_version="v1"):
+        self.api.delete(self.path(name, namespace, kind, api_version), _BACKGROUND)
+        if api_version == API_VERSION:
+            self.wait_for_policies()
+
+    def finish(self, name, phase="Succeeded", namespace=None):
+        self.plane.kubelet.finish(self.wait_running(name, namespace=namespace), phase)
+
+    def slow_to_stop(self, name, slow=True, namespace=None):
+        """Once deleted or evicted, the pod stays Terminating until this is called with False."""
+        patch = {"metadata": {"annotations": {SLOW_TO_STOP: "" if slow else None}}}
+        self.api.patch(self.path(name, namespace), patch)
+
+    def records(self, decision=None):
+        """The audit records written since the test began, oldest first."""
+        lines = []
+        for path in self._audit_files():
+            lines += path.read_bytes()[self._audit_offsets.get(path, 0) :].split(b"\n")[:-1]
+        found = [each for each in map(json.loads, lines) if "decision" in each]
+        wanted = [each for each in found if decision in (None, each["decision"])]
+        return sorted(wanted, key=lambda record: (record["time"], record["id"]))
+
+    def evicted(self):
+        """Names of the pods that gpuwarden evicted. The scheduler's victims are not among them."""
+        return [record["object"]["name"] for record in self.records("evicted")]
+
+    def events(self, namespace=None):
+        return list(self.api.list(self.path(None, namespace, "Event")))
+
+    def ledger(self):
+        stored = self.api.find(LEDGER)
+        return json.loads(next(iter(stored["data"].values()))) if stored else None
+
+    def wait_for(self, condition, timeout=30):
+        return wait_for(condition, timeout, self._describe)
+
+    def wait_running(self, *names, namespace=None):
+        """Returns the last of the pods."""
+        self.wait_for(lambda: set(names) <= set(self.running(namespace=namespace)))
+        return self.pod(names[-1], namespace)
+
+    def wait_gone(self, *names, namespace=None):
+        self.wait_for(lambda: not any(self.pod(name, namespace) for name in names))
+
+    def wait_for_policies(self):
+        """Until the leader has answered every document, which workers heard of when it did."""
+
+        def answered(item):
+            conditions = item.get("status", {}).get("conditions", [])
+            seen = {condition.get("observedGeneration") for condition in conditions}
+            return item["metadata"]["generation"] in seen
+
+        if self._follows_cluster():
+            self.wait_for(lambda: all(answered(x) for p in _RESTORED[1:] for x in self.api.list(p)))
+
+    def reset(self, fresh):
+        """Back to how the snapshot was, ready for the next test."""
+        for replica in [each for each in self.installation.replicas if each not in self._replicas]:
+            self.installation.remove_replica(replica)
+        for replica in self._replicas:
+            if not replica.running:
+                replica.start()
+                replica.wait_ready()
+        self.installation.balancer.ports = [replica.port for replica in self._replicas]
+        for path in reversed(self._created):
+            self._remove(path)
+        self.wait_for(self._remove_pods)
+        self.api.delete("/api/v1/nodes")
+        self._clear_ledger()
+        self.wait_for(lambda: min(self._restore(*each) for each in fresh.objects.items()))
+        self.wait_for_policies()
+
+    def _store(self, body, params):
+        metadata = body["metadata"]
+        where = (body["apiVersion"], body["kind"], metadata.get("namespace") or self.namespace)
+        collection = self.api.resource_path(*where)
+        try:
+            stored = self.api.create(collection, body, params=params, timeout=60)
+        except ApiError as error:
+            if error.reason != "AlreadyExists" or body["kind"] == "Pod":
+                raise
+            return self._replace(f"{collection}/{metadata['name']}", body, params)
+        lasting = ("Namespace", "CustomResourceDefinition", "Pod", "Node")
+        if not params and body["kind"] not in lasting and collection not in _RESTORED:
+            self._created.append(f"{collection}/{stored['metadata']['name']}")
+        return stored
+
+    def _replace(self, path, body, params=None):
+        while True:
+            version = {"resourceVersion": self.api.get(path)["metadata"]["resourceVersion"]}
+            try:
+                changed = body | {"metadata": body["metadata"] | version}
+                return self.api.replace(path, changed, params=params)
+            except ApiError as error:
+                if error.reason != "Conflict":
+                    raise
+
+    def _remove(self, path, body=None):
+        try:
+            self.api.delete(path, body or _BACKGROUND, timeout=60)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def _remove_pods(self):
+        """True once there was nothing left to remove."""
+        clean = True
+        for api_version, kind in [*_EMPTIED, ("v1", "Pod")]:
+            listed = self.api.list(self.api.resource_path(api_version, kind), metadata_only=True)
+            found = [item["metadata"] for item in listed]
+            for namespace in {metadata["namespace"] for metadata in found}:
+                clean = False
+                options = _BACKGROUND | {"gracePeriodSeconds": 0}
+                self._remove(self.api.resource_path(api_version, kind, namespace), options)
+            for metadata in found:
+                if metadata.get("finalizers") and metadata.get("deletionTimestamp"):
+                    path = self.path(metadata["name"], metadata["namespace"], kind, api_version)
+                    with suppress(ApiError):
+                        self.api.patch(path, {"metadata": {"finalizers": None}})
+        return clean
+
+    def _clear_ledger(self):
+        """A reservation whose pod never came would hold quota far into the next test."""
+
+        def cleared():
+            ledger = self.ledger()
+            if ledger and ledger["pending"]:
+                self._remove(LEDGER)
+            return ledger and not ledger["pending"] and not ledger["settled"]
+
+        self.wait_for(cleared)
+
+    def _restore(self, path, wanted):
+        """True if all was as wanted. The webhook may refuse a step until others are done."""
+        present = _by_name(self.api, path)
+        for name in present.keys() | wanted.keys():
+            with suppress(ApiError):
+                if name not in wanted:
+                    self.api.delete(f"{path}/{name}")
+                elif name not in present:
+                    self.api.create(path, wanted[name])
+                elif present[name].get("value") != wanted[name].get("value"):
+                    self.api.delete(f"{path}/{name}")
+                elif present[name] != wanted[name]:
+                    self._replace(f"{path}/{name}", wanted[name])
+        return present == wanted
+
+    def _follows_cluster(self):
+        replicas = [each for each in self.installation.replicas if each.running]
+        flags = [str(flag) for each in replicas for flag in each.command]
+        return replicas and not any(flag.startswith("--policies") for flag in flags)
+
+    def _audit_files(self):
+        return sorted(self.installation.audit_dir.rglob("*.jsonl"))
+
+    def _describe(self):
+        pods = self.plane.kubectl("get", "pods,queues.gpuwarden.dev", "-A", "-o", "wide").stdout
+        logs = [f"{each.log}:\n{each.last_words()}" for each in self.installation.replicas]
+        return "\n".join([pods[:4000], *logs])
+
+
+def _by_name(api, path):
+    return {
+        item["metadata"]["name"]: {key: value for key, value in item.items() if key != "status"}
+        | {"metadata": {"name": item["metadata"]["name"]}}
+        for item in api.list(path)
+    }
+
+
+def _is_running(pod):
+    return pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]
+
+
+def _names(pods):
+    return sorted(pod["metadata"]["name"] for pod in pods)

@@ -1,0 +1,66 @@
+import time
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+
+from tests.cluster.builders import document
+from tests.cluster.waiting import wait_for
+from webhook.cluster.lease import Lease, lease_path
+
+SECONDS = 2
+_numbers = count()
+
+
+@pytest.fixture
+def namespace(control_plane):
+    name = f"election-{next(_numbers)}"
+    control_plane.api.create("/api/v1/namespaces", document("v1", "Namespace", name))
+    return name
+
+
+@pytest.fixture
+def candidate(control_plane, namespace):
+    with ExitStack() as stack:
+
+        def stand(seconds=SECONDS):
+            lease = Lease(control_plane.api, namespace, seconds=seconds)
+            stack.callback(lease.stop)
+            return lease.start()
+
+        yield stand
+
+
+def test_one_of_several_leads_and_hands_over_at_once_when_it_stops(candidate):
+    first = candidate(seconds=600)
+    assert first.wait(10) == 1
+    others = [candidate(), candidate()]
+    assert others[0].wait(0.5) is None
+    first.stop()
+    assert not first.held()
+    wait_for(lambda: sum(other.held() for other in others) == 1)
+
+
+def test_a_silent_holder_is_timed_by_our_clock_and_not_by_its_own(
+    control_plane, namespace, candidate
+):
+    spec = {
+        "holderIdentity": "crashed",
+        "leaseDurationSeconds": 1,
+        "renewTime": "2999-01-01T00:00:00.000000Z",
+    }
+    leases = lease_path(namespace).rpartition("/")[0]
+    control_plane.api.create(leases, {"metadata": {"name": "gpuwarden"}, "spec": spec})
+    began = time.monotonic()
+    assert candidate().wait(30)
+    assert time.monotonic() - began >= 1
+
+
+def test_a_term_is_over_for_good_once_another_has_led(control_plane, namespace, candidate):
+    lease = candidate()
+    term = lease.wait(10)
+    usurper = {"holderIdentity": "another", "leaseDurationSeconds": 1}
+    control_plane.api.patch(lease_path(namespace), {"spec": usurper})
+    wait_for(lambda: not lease.held())
+    assert lease.wait(30) > term
+    assert not lease.held(term)

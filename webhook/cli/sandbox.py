@@ -1,0 +1,69 @@
+"""`gpuwarden sandbox`"""
+
+import signal
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from webhook.cli.options import Policies
+from webhook.cli.terminal import Exit, note, say
+
+
+def command(
+    nodes: Annotated[int, typer.Option(min=0, max=1000, help="Pretend GPU nodes.")] = 2,
+    gpus: Annotated[int, typer.Option(min=1, max=1024, help="GPUs on each of them.")] = 4,
+    policies: Policies = None,
+) -> None:
+    """Run a real Kubernetes control plane here, with pretend GPU nodes and gpuwarden installed.
+
+    It needs no Docker, runs no containers, and leaves nothing behind after Ctrl-C. The first run
+    may fetch Kubernetes from conda-forge.
+
+    \b
+    Example:
+      gpuwarden sandbox --nodes 4 --gpus 8
+    """
+    import shlex
+    import shutil
+    import tempfile
+    import time
+    from pathlib import Path
+
+    from webhook import bundled
+    from webhook.sandbox.control_plane import ControlPlane
+    from webhook.sandbox.installation import Installation
+    from webhook.sandbox.kubelet import node
+    from webhook.sandbox.tools import tool
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    note("Starting etcd, the API server, the controller manager, the scheduler and gpuwarden...")
+    with (
+        suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory(prefix="gpuwarden-sandbox-") as directory,
+        ControlPlane(Path(directory)) as plane,
+        Installation(plane) as installation,
+    ):
+        plane.install([node("cpu-1"), *(node(f"gpu-{n}", gpus) for n in range(1, nodes + 1))])
+        replica = installation.add_replica(flags=["--policies", policies] if policies else [])
+        if not policies:
+            installation.wait_for_shipped_policy()
+
+        note(f"Ready, with {nodes * gpus} pretend GPUs. In another terminal:\n")
+        say(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
+        for program in (tool("kubectl"), Path(sys.executable).with_name("gpuwarden")):
+            if program.exists() and shutil.which(program.name) != str(program):
+                say(f'export PATH={shlex.quote(str(program.parent))}:"$PATH"')
+        sys.stdout.flush()
+        note(
+            f"\nThen try:\n\n  kubectl apply -f {shlex.quote(str(bundled.EXAMPLES))}\n"
+            f"  gpuwarden queues\n  gpuwarden audit list {installation.audit_dir}\n\n"
+            f"Logs are in {directory}. Ctrl-C stops and removes everything."
+        )
+        processes = (*plane.processes, replica)
+        while not (stopped := [process for process in processes if not process.running]):
+            time.sleep(1)
+        note(f"error: {stopped[0].log.stem} stopped. Its log ends:\n{stopped[0].last_words()}")
+        raise typer.Exit(Exit.FAILED)

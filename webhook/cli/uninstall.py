@@ -1,0 +1,47 @@
+"""`gpuwarden uninstall`"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from webhook.cli.options import Kubeconfig
+from webhook.cli.terminal import Exit, note, one_line, say
+from webhook.errors import InputError
+
+
+def command(
+    kubeconfig: Kubeconfig = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+) -> None:
+    """Stop the API server calling gpuwarden, then release every pod that waits for it.
+
+    Needs no replica to be up. Policies, queues and the Deployment stay, so applying the install
+    again undoes it. `helm uninstall` runs this by itself.
+
+    \b
+    Example:
+      gpuwarden uninstall --yes
+    """
+    from webhook.cluster.api import Api, ApiError
+    from webhook.install.removal import remove
+
+    api = Api.connect(kubeconfig)
+    if not yes:
+        if not sys.stdin.isatty():
+            raise InputError(f"this turns off every quota on {api.host}. Pass --yes to go ahead.")
+        typer.confirm(f"Turn off every quota and policy on {api.host}?", abort=True, err=True)
+    try:
+        removal = remove(api, note)
+    except ApiError as error:
+        raise InputError(f"{error.message}\nRun it again as a cluster administrator.") from error
+    say("Removed the webhooks." if removal.was_registered else "No webhooks were registered.")
+    say(f"Released {removal.released} waiting pod{'' if removal.released == 1 else 's'}.")
+    for pod, refusal in removal.stuck.items():
+        note(f"error: pod {pod} still has our gate: {one_line(refusal)}")
+    if removal.stuck:
+        note("Delete those pods, or remove the cause and run this again.")
+        raise typer.Exit(Exit.FAILED)
+    note(
+        "To remove the rest, run `helm uninstall`, or `gpuwarden manifests | kubectl delete -f -`."
+    )

@@ -1,0 +1,90 @@
+"""The install as plain documents. The Helm chart is their source: see deploy/generate.py."""
+
+import base64
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+import yaml
+
+from webhook import bundled
+from webhook.cluster.api import Json
+from webhook.errors import InputError
+from webhook.install.certificates import as_pem, certificates_in
+
+_REGISTRATION = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+_PERMISSIONS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+_OWN_CLASS = "gpuwarden-critical"
+
+
+def in_cluster(image: str | None = None, *, warn: bool = False) -> list[Json]:
+    """The chart with its default values."""
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    documents = [each for each in yaml.load_all(bundled.INSTALL.read_bytes(), loader) if each]
+    deployment = next(each for each in documents if each["kind"] == "Deployment")
+    container = deployment["spec"]["template"]["spec"]["containers"][0]
+    container["image"] = image or container["image"]
+    container["args"] += ["--initial-mode=Warn"] if warn else []
+    return documents
+
+
+def for_server_at(url: str, authorities: bytes) -> list[Json]:
+    """What a cluster needs in order to call a server that runs outside it."""
+    _check_url(url)
+    # Written anew, so that a key in the same file is never published.
+    if not (bundle := as_pem(certificates_in(authorities))):
+        raise InputError(
+            "--ca-file holds no PEM certificate. Give the ca.crt that `gpuwarden certs` wrote."
+        )
+    kinds = ("Namespace", "CustomResourceDefinition", "PriorityClass", *_REGISTRATION)
+    documents = [
+        each
+        for each in in_cluster()
+        if each["kind"] in kinds and each["metadata"]["name"] != _OWN_CLASS
+    ]
+    for document in documents:
+        for webhook in document.get("webhooks", ()):
+            webhook["clientConfig"] = {
+                "url": url.rstrip("/") + webhook["clientConfig"]["service"]["path"],
+                "caBundle": base64.b64encode(bundle).decode(),
+            }
+    return documents
+
+
+def permissions() -> list[Json]:
+    return [each for each in in_cluster() if each["kind"] in _PERMISSIONS]
+
+
+def without_workload_classes(documents: Iterable[Json]) -> list[Json]:
+    return [
+        each
+        for each in documents
+        if each["kind"] != "PriorityClass" or each["metadata"]["name"] == _OWN_CLASS
+    ]
+
+
+def as_yaml(documents: Iterable[Json]) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=100)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes for readers: no anchors, and text of several lines as a block."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        plain = parts.port != 0 and not (parts.username or parts.query or parts.fragment)
+        if parts.scheme == "https" and parts.hostname and plain:
+            return
+    except ValueError:
+        pass
+    raise InputError(
+        "the API server calls only a plain https address, with no user or query. "
+        "Write --url like https://gpuwarden.example.com:8443."
+    )

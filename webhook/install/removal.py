@@ -1,0 +1,94 @@
+"""Taking gpuwarden out of the way of pods, so that none is left waiting for it."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http import HTTPStatus
+
+import msgspec
+
+from webhook.cluster.api import Api, ApiError
+from webhook.install.registration import MUTATING, NAME, VALIDATING
+from webhook.kube.names import GATE
+
+# A create that was admitted just before the registration went may be stored this much later.
+_QUIET_SECONDS = 2.0
+_PATIENCE_SECONDS = 10.0  # For API servers that have not noticed yet, and refuse our change.
+_UNGATE = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
+
+
+class _Named(msgspec.Struct, frozen=True):
+    name: str
+    namespace: str = ""
+
+
+class _Spec(msgspec.Struct, frozen=True, rename="camel"):
+    scheduling_gates: tuple[_Named, ...] = ()
+
+
+class _Pod(msgspec.Struct, frozen=True):
+    metadata: _Named
+    spec: _Spec
+
+
+class Removal(msgspec.Struct, frozen=True):
+    was_registered: bool
+    released: int
+    stuck: dict[str, str]  # The API server's refusal, by namespace/name.
+
+
+def remove(api: Api, report: Callable[[str], None]) -> Removal:
+    """The registration goes first, or new pods would be gated and our change refused."""
+    # In this order: /validate alone would refuse pods for lacking what /mutate adds.
+    was_registered = [_deleted(api, f"{path}/{NAME}") for path in (VALIDATING, MUTATING)]
+    released: set[str] = set()
+    stuck: dict[str, str] = {}
+    last_progress = time.monotonic()
+    with ThreadPoolExecutor(8) as pool:
+        while True:
+            waited = time.monotonic() - last_progress
+            gated = gated_pods(api)
+            if not gated and (waited >= _QUIET_SECONDS or not any(was_registered)):
+                return Removal(any(was_registered), len(released), {})
+            if len(gated) > 100:
+                report(f"Releasing {len(gated)} pods...")
+            refusals = dict(zip(gated, pool.map(partial(_ungate, api), gated), strict=True))
+            stuck = {pod: refusal for pod, refusal in refusals.items() if refusal}
+            if newly_released := refusals.keys() - stuck.keys() - released:
+                released |= newly_released
+                last_progress = time.monotonic()
+            elif waited >= _PATIENCE_SECONDS:
+                stuck = {pod: refusals[pod] or "the gate came back" for pod in gated}
+                return Removal(any(was_registered), len(released - stuck.keys()), stuck)
+            time.sleep(0.5)
+
+
+def gated_pods(api: Api) -> list[str]:
+    """As namespace/name."""
+    unbound = api.list("/api/v1/pods", _Pod, params={"fieldSelector": "spec.nodeName="})
+    return [
+        f"{pod.metadata.namespace}/{pod.metadata.name}"
+        for pod in unbound
+        if _Named(GATE) in pod.spec.scheduling_gates
+    ]
+
+
+def _deleted(api: Api, path: str) -> bool:
+    try:
+        api.delete(path)
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return False
+    return True
+
+
+def _ungate(api: Api, pod: str) -> str | None:
+    namespace, name = pod.split("/")
+    try:
+        api.patch(f"/api/v1/namespaces/{namespace}/pods/{name}", _UNGATE, kind="strategic")
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            return error.message
+    return None

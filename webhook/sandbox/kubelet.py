@@ -1,0 +1,121 @@
+"""Pretend nodes, and the little of a kubelet that makes their pods look alive."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from webhook.cluster.api import Api, ApiError, Json
+from webhook.cluster.watch import Watch
+from webhook.kube.names import GROUP
+
+# A deleted pod stays Terminating for as long as it has this annotation.
+SLOW_TO_STOP = f"sandbox.{GROUP}/slow-to-stop"
+
+
+def node(
+    name: str,
+    gpus: int = 0,
+    *,
+    cpu: int | str = 64,
+    memory: str = "512Gi",
+    resources: Mapping[str, int | str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    taints: Sequence[Json] | None = None,
+) -> Json:
+    """A ready node. One with GPUs has the label and taint that the shipped policy expects."""
+    capacity = {"cpu": cpu, "memory": memory, "pods": 500, "ephemeral-storage": "1Ti"}
+    capacity |= {"nvidia.com/gpu": gpus} if gpus else {}
+    amounts = {key: str(value) for key, value in {**capacity, **(resources or {})}.items()}
+    if labels is None:
+        labels = {"hardware": "gpu"} if gpus else {}
+    if taints is None:
+        taints = [{"key": "hardware", "value": "gpu", "effect": "NoSchedule"}] if gpus else []
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **labels},
+        },
+        "spec": {"taints": list(taints)},
+        "status": {
+            "capacity": amounts,
+            "allocatable": amounts,
+            "conditions": [{"type": "Ready", "status": "True", "reason": "Pretend"}],
+        },
+    }
+
+
+class Kubelet:
+    """Marks bound pods as running and completes their deletion. No container is started."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._watch: Watch[Json] = Watch(
+            api,
+            "/api/v1/pods",
+            dict,
+            on_list=self._tend_all,
+            on_change=self._tend,
+            on_delete=lambda _: None,
+            params={"fieldSelector": "spec.nodeName!="},
+        )
+
+    def start(self) -> None:
+        self._watch.start()
+
+    def stop(self) -> None:
+        self._watch.stop()
+
+    def finish(self, pod: Json, phase: str = "Succeeded") -> None:
+        """Reports that the pod's containers have exited."""
+        exit_code = 0 if phase == "Succeeded" else 1
+        reason = "Error" if exit_code else "Completed"
+        self._report(pod, phase, {"terminated": {"exitCode": exit_code, "reason": reason}})
+
+    def _tend_all(self, pods: Iterable[Json]) -> None:
+        for pod in pods:
+            self._tend(pod)
+
+    def _tend(self, pod: Json) -> None:
+        metadata, phase = pod["metadata"], pod["status"]["phase"]
+        try:
+            if "deletionTimestamp" not in metadata:
+                if phase == "Pending":
+                    self._report(pod, "Running", {"running": {"startedAt": _now()}})
+            elif SLOW_TO_STOP in metadata.get("annotations", {}):
+                return
+            elif phase in ("Pending", "Running"):
+                self.finish(pod, "Failed")
+            elif metadata.get("deletionGracePeriodSeconds"):
+                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+                self._api.delete(_path(pod), options)
+        except ApiError as error:  # The pod has changed, and the watch will bring the news.
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                raise
+
+    def _report(self, pod: Json, phase: str, state: Json) -> None:
+        ready = phase == "Running"
+        status = {
+            "phase": phase,
+            "startTime": pod["status"].get("startTime", _now()),
+            "conditions": [
+                {"type": kind, "status": str(ready), "lastTransitionTime": _now()}
+                for kind in ("ContainersReady", "Ready")
+            ],
+            "containerStatuses": [
+                {"name": each["name"], "image": each["image"], "ready": ready, "state": state}
+                for each in pod["spec"]["containers"]
+            ],
+        }
+        unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+        patch = {"metadata": unchanged, "status": status}
+        self._api.patch(f"{_path(pod)}/status", patch, kind="strategic")
+
+
+def _path(pod: Json) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

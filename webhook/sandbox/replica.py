@@ -1,0 +1,45 @@
+"""`gpuwarden serve` as a local process."""
+
+import ssl
+import sys
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from http.client import HTTPException, HTTPSConnection
+from pathlib import Path
+
+from webhook.sandbox.process import LOOPBACK, Process, free_port
+
+GPUWARDEN = (sys.executable, "-m", "webhook")
+
+
+class Replica(Process):
+    """Listens on a loopback port of its own, which it keeps across restarts."""
+
+    def __init__(
+        self, flags: Sequence[str | Path], log: Path, environment: Mapping[str, str] | None = None
+    ) -> None:
+        self.port = free_port()
+        self.url = f"https://{LOOPBACK}:{self.port}"
+        command = [*GPUWARDEN, "serve", *flags, f"--bind={LOOPBACK}:{self.port}"]
+        super().__init__(command, log, environment)
+
+    def wait_ready(self) -> None:
+        self.wait_until(self.ready)
+
+    def ready(self) -> bool:
+        try:
+            return self.get("/readyz")[0] == HTTPStatus.OK
+        except (OSError, HTTPException):
+            return False
+
+    def get(self, path: str) -> tuple[int, str]:
+        """Status and body. Like a kubelet's probe, it does not check the certificate."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        connection = HTTPSConnection(LOOPBACK, self.port, timeout=10, context=context)
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        finally:
+            connection.close()

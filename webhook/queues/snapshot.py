@@ -58,7 +58,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     nominated: str = ""
     started: float = 0
     gone_by: float | None = None  # set once it is terminating
-    told: Condition | None = None
+    told: Condition | None = None  # our condition on it, until it is bound
 
     @property
     def protected(self) -> bool:
@@ -137,7 +137,7 @@ def pod_record(
         nominated=pod.status.nominated_node_name,
         started=(_seconds(scheduled or pod.status.start_time) or created) if spec.node_name else 0,
         gone_by=_seconds(metadata.deletion_timestamp),
-        told=_unless_true(conditions.get(RELEASED_CONDITION)),
+        told=None if spec.node_name else conditions.get(RELEASED_CONDITION),
     )
 
 
@@ -152,10 +152,6 @@ def needs_of(requests: Mapping[str, int]) -> Needs:
 
     needs = {name: amount for name, amount in requests.items() if amount} | {"pods": 1000}
     return tuple((name, needs[name]) for name in sorted(needs, key=scarcity))
-
-
-def _unless_true(condition: Condition | None) -> Condition | None:
-    return condition if condition and condition.status != "True" else None
 
 
 def _seconds(timestamp: str | None) -> float | None:

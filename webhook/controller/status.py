@@ -3,13 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
 from http import HTTPStatus
 
 import msgspec
 
-from webhook.cluster.api import Api, ApiError
+from webhook.cluster.api import ApiError
 from webhook.cluster.policies import ClusterPolicies, collection
+from webhook.controller.term import Term
 from webhook.kube.meta import Json
 from webhook.kube.quantity import format_thousandths
 from webhook.metrics import QueueFigures
@@ -21,37 +21,51 @@ from webhook.policy.syntax import epoch_seconds
 
 log = logging.getLogger(__name__)
 
-_TICK_SECONDS = 0.1
+_ECHO_SECONDS = 0.05  # for our own writes to come back on the watch
 # Every worker hears of every write, so figures that keep changing are written this seldom.
 _FIGURES_SECONDS = 1.0
 _SECONDS_PER_WRITE = 0.05
 
 
 class StatusWriter:
-    def __init__(
-        self, api: Api, source: ClusterPolicies, figures: Callable[[], Sequence[QueueFigures]]
-    ) -> None:
-        self._api, self._source, self._figures = api, source, figures
+    def __init__(self, term: Term, source: ClusterPolicies) -> None:
+        self._term, self._source = term, source
+        self._reported: dict[Key, Standing] = {}
+        self._changed, self._stopped = threading.Event(), threading.Event()
 
-    def run(self, leading: Callable[[], bool], stopping: threading.Event) -> None:
-        """Until `stopping` is set. It writes only while `leading`, and only what changed."""
-        seen, due = None, 0.0
-        while not stopping.wait(_TICK_SECONDS):
-            standings = self._source.standings
-            if leading() and (standings is not seen or time.monotonic() >= due):
-                writes = self._write_all(standings, lambda: leading() and not stopping.is_set())
-                seen = standings
-                due = time.monotonic() + max(_FIGURES_SECONDS, writes * _SECONDS_PER_WRITE)
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="status", daemon=True).start()
 
-    def _write_all(self, standings: dict[Key, Standing], may_write: Callable[[], bool]) -> int:
-        figures = {("Queue", each.queue): each for each in self._figures()}
+    def wake(self) -> None:
+        if self._source.standings is not self._reported:
+            self._changed.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._changed.set()
+
+    def _run(self) -> None:
+        while not self._stopped.is_set():
+            self._changed.clear()
+            writes = 0
+            try:
+                writes = self._write_changes()
+            except Exception:
+                log.exception("cannot report the documents' status")
+            self._stopped.wait(_ECHO_SECONDS)
+            self._changed.wait(max(_FIGURES_SECONDS, writes * _SECONDS_PER_WRITE))
+
+    def _write_changes(self) -> int:
+        self._reported = self._source.standings
+        figures = {("Queue", each.queue): each for each in self._term.figures}
         writes = 0
-        for key, standing in standings.items():
+        for key, standing in self._reported.items():
             present = self._source.statuses.get(key, {})
             wanted = status_of(standing, figures.get(key), present, time.time())
-            if any(present.get(field) != value for field, value in wanted.items()) and may_write():
+            if any(present.get(field) != value for field, value in wanted.items()):
                 writes += 1
-                if not self._write(standing, wanted):
+                may_write = self._term.leading() and not self._stopped.is_set()
+                if not (may_write and self._write(standing, wanted)):
                     break
         return writes
 
@@ -61,7 +75,7 @@ class StatusWriter:
         # The uid keeps it off a new resource of the same name.
         body = {"metadata": {"uid": standing.stored.uid}, "status": status}
         try:
-            self._api.patch(f"{collection(kind)}/{name}/status", body)
+            self._term.api.patch(f"{collection(kind)}/{name}/status", body)
         except ApiError as error:
             if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 log.warning("cannot write the status of %s %r: %s", kind, name, error)

@@ -36,7 +36,7 @@ def _rule_changes(subject: Subject) -> list[Operation]:
 def _recount(subject: Subject, operations: list[Operation]) -> None:
     """Default requests can make a pod one that its queue meters."""
     if operations and subject.queue and not subject.metered:
-        spec = msgspec.convert(patch.applied(subject.object, operations), Pod).spec
+        spec = msgspec.convert(patch.applied(subject.object, operations), Pod, strict=False).spec
         accelerators = subject.policies.settings.accelerators
         subject.request = accelerators.amounts(pod_requests(spec), subject.claimed)
 

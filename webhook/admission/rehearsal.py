@@ -33,7 +33,7 @@ def rehearse(
     """Raises msgspec.ValidationError for what is not a pod."""
 
     def subject(pod: Json) -> Subject:
-        typed = msgspec.convert(pod, Pod)
+        typed = msgspec.convert(pod, Pod, strict=False)
         return Subject(typed, pod, policies, facts, workload=workload, replicas=replicas)
 
     submitted = as_api_server_fills_in(document, facts.namespace)

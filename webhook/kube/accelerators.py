@@ -32,6 +32,12 @@ class Accelerators:
         ]
         self.weight = lru_cache(maxsize=1024)(self._weight)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Accelerators) and self._resources == other._resources
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._resources))
+
     def _weight(self, resource: str) -> int:
         matching = (weight for name, weight in self._resources if fnmatchcase(resource, name))
         return next(matching, 0)

@@ -19,6 +19,10 @@ class OwnerReference(View, frozen=True):
     uid: str = ""
     controller: bool = False
 
+    def as_owner(self, labels: dict[str, str] | None = None) -> "Owner":
+        group = group_of(self.api_version)
+        return Owner(group, self.kind, self.name, self.uid, labels or {}, self.api_version)
+
 
 class Metadata(View, frozen=True):
     name: str = ""

@@ -28,3 +28,9 @@ class PriorityClasses(View, frozen=True):
         default = next((each.metadata.name for each in by_value if each.global_default), "")
         values = {each.metadata.name: each.value for each in by_value}
         return cls(values | SYSTEM_VALUES, default, complete)
+
+    @classmethod
+    def offline(cls, *sources: Iterable[PriorityClass]) -> "PriorityClasses":
+        """What files tell of a cluster's classes. A later source's class replaces an earlier's."""
+        by_name = {each.metadata.name: each for source in sources for each in source}
+        return cls.of(by_name.values(), complete=False)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from webhook.kube.meta import Json, Metadata, Object, Owner, group_of, without_nulls
+from webhook.kube.meta import Json, Metadata, Object, Owner, OwnerReference, group_of, without_nulls
 
 # What the controller of a kind puts between it and its pods, for rules that match on owners.
 _BETWEEN = {
@@ -63,7 +63,9 @@ class Workload(msgspec.Struct, frozen=True):
     @property
     def as_owner(self) -> Owner:
         own = self.metadata
-        return Owner(group_of(self.api_version), self.kind, own.display_name, own.uid, own.labels)
+        return OwnerReference(self.api_version, self.kind, own.display_name, own.uid).as_owner(
+            own.labels
+        )
 
     @property
     def pod_owners(self) -> tuple[Owner, ...]:
@@ -79,6 +81,14 @@ class Workload(msgspec.Struct, frozen=True):
             return True
         custom = "." in group_of(self.api_version)
         return custom and not self.templates and _describes_container(self.document.get("spec"))
+
+
+def presumed_owners(reference: OwnerReference) -> tuple[Owner, ...]:
+    """The chain where it cannot be read: nearly every ReplicaSet has a Deployment."""
+    owner = reference.as_owner()
+    if owner.group_kind != "apps/ReplicaSet":
+        return (owner,)
+    return Owner("apps", "Deployment", owner.name.rpartition("-")[0] or owner.name), owner
 
 
 def _templates(node: Any, pointer: str, above: list[Json], replicas: int) -> Iterator[Template]:

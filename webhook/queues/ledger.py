@@ -4,7 +4,7 @@ Invariant: every admitted non-preemptible pod is in `settled` or in `pending`. I
 in both, which refuses too much and never too little.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
 
 import msgspec
@@ -77,18 +77,16 @@ def refund(used: dict[str, Amounts], queue: Queue, request: Amounts) -> None:
 
 
 def shortfalls(
-    ledger: Ledger, tree: QueueTree, wanted: Iterable[tuple[str, Queue, Amounts]]
-) -> dict[str, Shortfall]:
-    """Of these (uid, queue, request), served in order, the ones that do not fit."""
+    ledger: Ledger, tree: QueueTree, wanted: Iterable[tuple[str, Reservation, bool]]
+) -> Iterator[Shortfall | None]:
+    """Serves (uid, reservation, dry run) in order. None is a yes, which later ones then count."""
     used = ledger.use(tree)
     granted = set(ledger.pending)
-    refused: dict[str, Shortfall] = {}
-    for uid, queue, request in wanted:
-        if uid in granted:
-            continue
-        if shortfall := first_shortfall(queue, request, used):
-            refused[uid] = shortfall
-        else:
+    for uid, reservation, dry_run in wanted:
+        queue = tree.get(reservation.queue)
+        assert queue, "a reservation is judged by the tree that it was made from"
+        shortfall = None if uid in granted else first_shortfall(queue, reservation.request, used)
+        if shortfall is None and not dry_run and uid not in granted:
             granted.add(uid)
-            charge(used, queue, request)
-    return refused
+            charge(used, queue, reservation.request)
+        yield shortfall

@@ -1,0 +1,90 @@
+"""`gpuwarden serve`"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from webhook.cli.options import Kubeconfig, Policies
+from webhook.kube.names import NAMESPACE
+
+
+class Mode(StrEnum):
+    ENFORCE = "Enforce"
+    WARN = "Warn"
+
+
+def command(
+    cert_dir: Annotated[Path, typer.Option(metavar="DIR", help="Holds tls.crt and tls.key.")],
+    cert_secret: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Make and renew the Service's certificate in this Secret, and fill --cert-dir.",
+        ),
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    policies: Policies = None,
+    bind: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Where to listen.")
+    ] = "127.0.0.1:8443",
+    workers: Annotated[int, typer.Option(min=1, max=64, help="Processes that answer reviews.")] = 2,
+    audit_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep records here, as well as on stdout.")
+    ] = None,
+    audit_key_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A secret that keys the records' chain.")
+    ] = None,
+    audit_retention_days: Annotated[
+        int, typer.Option(min=0, help="0 keeps records for ever.")
+    ] = 90,
+    client_ca: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take reviews only from callers that this CA signed."),
+    ] = None,
+    namespace: Annotated[str, typer.Option(help="Where our ledger and lease live.")] = NAMESPACE,
+    exempt_namespace: Annotated[
+        list[str] | None,
+        typer.Option(help="Another that the registration exempts, so no queue pays for its pods."),
+    ] = None,
+    initial_mode: Annotated[
+        Mode, typer.Option(help="The Settings' mode that the first start ever writes.")
+    ] = Mode.ENFORCE,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="No cluster: one worker, usage in memory, no gate.")
+    ] = False,
+) -> None:
+    """Run the webhook, and the controller when elected.
+
+    Without --policies, the cluster's custom resources are the policies.
+
+    \b
+    Example:
+      gpuwarden certs --dir certs --host 127.0.0.1
+      gpuwarden serve --offline --cert-dir certs --audit-dir audit
+    """
+    from gevent import monkey
+
+    monkey.patch_all()  # before anything imports ssl or threading's primitives
+
+    from webhook.cli.replica import Options, run
+
+    run(
+        Options(
+            bind=bind,
+            workers=workers,
+            cert_dir=cert_dir,
+            cert_secret=cert_secret,
+            client_ca=client_ca,
+            kubeconfig=kubeconfig,
+            policies=policies,
+            audit_dir=audit_dir,
+            audit_key_file=audit_key_file,
+            audit_retention_days=audit_retention_days,
+            namespace=namespace,
+            exempt_namespaces=tuple(exempt_namespace or ()),
+            initial_mode="Warn" if initial_mode is Mode.WARN else "Enforce",
+            offline=offline,
+        )
+    )

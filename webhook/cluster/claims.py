@@ -1,0 +1,36 @@
+"""The resource claims and claim templates that pods name."""
+
+import logging
+import time
+from collections.abc import Iterable
+from http import HTTPStatus
+
+from webhook.cluster.api import TIMEOUT, Api, ApiError
+from webhook.kube.claims import Claim, claim_source
+from webhook.kube.pod import ClaimReference
+
+log = logging.getLogger(__name__)
+
+_VERSIONS = ("v1", "v1beta2", "v1beta1")
+
+
+def read_claims(
+    api: Api, namespace: str, references: Iterable[ClaimReference], deadline: float | None = None
+) -> dict[tuple[str, str], Claim]:
+    """By kind and name, less those that cannot be read. Never cached: they can be swapped."""
+    deadline = deadline or time.monotonic() + TIMEOUT
+    claims = {}
+    for kind, name in {claim_source(reference) for reference in references}:
+        for version in _VERSIONS:
+            try:
+                left = deadline - time.monotonic()
+                path = api.resource_path(
+                    f"resource.k8s.io/{version}", kind, namespace, name, timeout=left
+                )
+                claims[kind, name] = api.get(path, Claim, timeout=deadline - time.monotonic())
+                break
+            except ApiError as error:
+                if error.status != HTTPStatus.NOT_FOUND:
+                    log.warning("cannot read %s %r: %s", kind, name, error)
+                    break
+    return claims

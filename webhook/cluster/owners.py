@@ -1,0 +1,87 @@
+"""The chain of owners above a pod."""
+
+import threading
+import time
+from http import HTTPStatus
+
+from webhook.cluster.api import TIMEOUT, Api, ApiError
+from webhook.kube.meta import Metadata, Object, Owner, OwnerReference
+
+LONGEST_CHAIN = 10
+# A controller creates pods in bursts, and each is reviewed twice. Labels can change, so not long.
+_FRESH_SECONDS = 1.0
+
+
+class _Reading:
+    """One read of one owner, shared by everyone who asks while it is fresh."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.done = False
+        self.metadata: Metadata | None = None
+
+
+class Owners:
+    """Reads owners live. A watch would often be behind, as a pod follows its owner at once."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._readings: dict[tuple[str, OwnerReference], _Reading] = {}
+        self._stale_at = 0.0
+
+    def chain(
+        self, namespace: str, metadata: Metadata, deadline: float | None = None
+    ) -> tuple[tuple[Owner, ...], str]:
+        """Top first, and why it is cut short if it is. A forged or deleted owner is no owner."""
+        deadline = deadline or time.monotonic() + TIMEOUT
+        chain: tuple[Owner, ...] = ()
+        reference = metadata.owner
+        while reference and len(chain) < LONGEST_CHAIN:
+            try:
+                found = self._metadata(namespace, reference, deadline)
+            except ApiError as error:
+                return (reference.as_owner(), *chain), _why(error, reference)
+            if found is None or found.uid != reference.uid:
+                break
+            chain = (reference.as_owner(found.labels), *chain)
+            reference = found.owner
+        return chain, ""
+
+    def _metadata(
+        self, namespace: str, reference: OwnerReference, deadline: float
+    ) -> Metadata | None:
+        if (now := time.monotonic()) >= self._stale_at:
+            self._readings, self._stale_at = {}, now + _FRESH_SECONDS
+        reading = self._readings.setdefault((namespace, reference), _Reading())
+        if not reading.lock.acquire(timeout=max(0, deadline - now)):
+            raise ApiError(0, "Timeout", "the API server is slow to answer")
+        try:
+            if not reading.done:
+                reading.metadata, reading.done = self._read(namespace, reference, deadline), True
+            return reading.metadata
+        finally:
+            reading.lock.release()
+
+    def _read(self, namespace: str, reference: OwnerReference, deadline: float) -> Metadata | None:
+        kind = reference.api_version, reference.kind
+        try:
+            path = self._api.resource_path(
+                *kind, namespace, reference.name, timeout=deadline - time.monotonic()
+            )
+            return self._api.get(
+                path, Object, metadata_only=True, timeout=deadline - time.monotonic()
+            ).metadata
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+
+def _why(error: ApiError, reference: OwnerReference) -> str:
+    owner = f'{reference.kind} "{reference.name}"'
+    if error.status == HTTPStatus.FORBIDDEN:
+        return (
+            f"{owner} is forbidden to gpuwarden.\nAsk an administrator to let gpuwarden get "
+            f"{reference.kind} in {reference.api_version}."
+        )
+    return f"{owner}: {error.message}.\nTry again."

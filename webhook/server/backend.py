@@ -1,0 +1,52 @@
+"""What the server needs from the world: a cluster, or for `serve --offline` its own memory."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import msgspec
+
+from webhook.admission.documents import Occupancy
+from webhook.admission.facts import Facts
+from webhook.kube.pod import Pod
+from webhook.kube.review import Request
+from webhook.kube.workloads import Workload
+from webhook.policy.policy_set import PolicySet
+from webhook.queues.ledger import Reservation, Shortfall
+
+
+class UnavailableError(Exception):
+    """We cannot decide now, though we may in a moment. The message says why."""
+
+
+class OutdatedPolicyError(Exception):
+    """The pod names a queue that has come into force since the call began. Begin again."""
+
+
+class Call(msgspec.Struct, frozen=True):
+    """One review, under the one policy set that all of its steps use."""
+
+    request: Request
+    policies: PolicySet
+    deadline: float  # by the monotonic clock
+
+
+class Backend(Protocol):
+    def policies(self, deadline: float) -> PolicySet:
+        """What is in force. Raises UnavailableError if that is not known in time."""
+
+    def unready(self) -> str:
+        """Why we should not be sent reviews yet. Empty if we should."""
+
+    def is_us(self, username: str) -> bool: ...
+
+    def facts(self, call: Call, pods: Sequence[Pod]) -> Facts:
+        """About one pod, or about the templates of one workload."""
+
+    def reserve(self, call: Call, uid: str, reservation: Reservation) -> Shortfall | None:
+        """Holds the quota, unless the call is a dry run, or says why not."""
+
+    def occupancy(self, call: Call) -> Occupancy: ...
+
+    def workload_admitted(self, workload: Workload) -> None: ...
+
+    def pod_deleted(self, uid: str) -> None: ...

@@ -1,0 +1,160 @@
+"""The backend of a worker in a cluster. It watches small collections only, never pods."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from webhook.admission.class_choice import labelled_class
+from webhook.admission.documents import Occupancy
+from webhook.admission.facts import Facts, Usage
+from webhook.admission.queue_choice import labelled_queue
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.claims import read_claims
+from webhook.cluster.ledger_store import LedgerStore
+from webhook.cluster.occupancy import LiveOccupancy
+from webhook.cluster.owners import Owners
+from webhook.cluster.policies import PolicySource
+from webhook.cluster.watch import Mirror
+from webhook.kube.meta import Object
+from webhook.kube.names import API_VERSION
+from webhook.kube.pod import Pod
+from webhook.kube.priority import PriorityClass, PriorityClasses
+from webhook.kube.workloads import Workload
+from webhook.policy.policy_set import PolicySet
+from webhook.queues.ledger import Ledger, Reservation, Shortfall, Use
+from webhook.server.backend import Call, OutdatedPolicyError, UnavailableError
+from webhook.server.committer import Committer
+
+log = logging.getLogger(__name__)
+
+_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+
+
+class ClusterBackend:
+    def __init__(
+        self, api: Api, namespace: str, policies: PolicySource, prepare: Callable[[], object]
+    ) -> None:
+        """`prepare` runs, until it succeeds, before the policies are first read."""
+        self._api, self._policies, self._owners = api, policies, Owners(api)
+        self._store = LedgerStore(api, namespace)
+        self._committer = Committer(self._store)
+        self._classes = PriorityClasses.of([])
+        self._class_mirror = Mirror(api, _CLASSES, PriorityClass, on_update=self._classes_changed)
+        self._namespaces = Mirror(api, "/api/v1/namespaces", Object, metadata_only=True)
+        self._username = ""
+        self._use: tuple[Ledger | None, PolicySet | None, Use] = None, None, {}
+        self._ready = threading.Event()
+        self._waiting_for = "the API server"
+        threading.Thread(target=self._start, args=[prepare], name="start", daemon=True).start()
+
+    def policies(self, deadline: float) -> PolicySet:
+        if not self._ready.is_set() and not self._ready.wait(deadline - time.monotonic()):
+            raise UnavailableError(self.unready())
+        return self._policies.current
+
+    def unready(self) -> str:
+        return "" if self._ready.is_set() else f"it is still waiting for {self._waiting_for}"
+
+    def is_us(self, username: str) -> bool:
+        return username == self._username
+
+    def facts(self, call: Call, pods: Sequence[Pod]) -> Facts:
+        namespace, deadline = call.request.namespace, call.deadline
+        owners, problem = (
+            self._owners.chain(namespace, pods[0].metadata, deadline) if pods else ((), "")
+        )
+        references = [each for pod in pods for each in pod.spec.resource_claims]
+        classes = self._classes
+        for pod in pods:
+            name = labelled_queue(owners, pod.metadata.labels)
+            if name and not call.policies.queues.get(name) and self._queue_arrives(name, deadline):
+                raise OutdatedPolicyError
+            name = labelled_class(owners, pod.metadata.labels)
+            if name and name not in classes.values:
+                classes = self._classes_with(name, deadline)
+        return Facts(
+            namespace=namespace,
+            namespace_labels=self._namespace(namespace, deadline).metadata.labels,
+            classes=classes,
+            now=time.time(),
+            user=call.request.user_info,
+            owners=owners,
+            owners_problem=problem,
+            claims=read_claims(self._api, namespace, references, deadline) if references else {},
+            usage=Usage(self._non_preemptible_use(call.policies)),
+        )
+
+    def reserve(self, call: Call, uid: str, reservation: Reservation) -> Shortfall | None:
+        dry_run, tree = bool(call.request.dry_run), call.policies.queues
+        return self._committer.reserve(
+            uid, reservation, tree, dry_run=dry_run, deadline=call.deadline
+        )
+
+    def occupancy(self, call: Call) -> Occupancy:
+        return LiveOccupancy(self._api, call.deadline - time.monotonic())
+
+    def workload_admitted(self, workload: Workload) -> None:
+        """The API server keeps it."""
+
+    def pod_deleted(self, uid: str) -> None:
+        """The leader sees it go."""
+
+    def _start(self, prepare: Callable[[], object]) -> None:
+        watches = self._class_mirror.watch, self._namespaces.watch, self._store.watch
+        for watch in watches:
+            watch.start()
+        while not self._username:
+            try:
+                prepare()
+                self._username = self._api.username()
+            except ApiError as error:
+                if self._waiting_for != (waiting_for := f"the API server: {error}"):
+                    log.warning("waiting for %s", waiting_for)
+                self._waiting_for = waiting_for
+                time.sleep(0.5)
+        self._waiting_for = "its policies; are the CRDs installed?"
+        self._policies.start().synced.wait()
+        self._waiting_for = "priority classes, namespaces and the ledger; may it read them?"
+        for watch in watches:
+            watch.synced.wait()
+        self._ready.set()
+
+    def _classes_changed(self) -> None:
+        self._classes = PriorityClasses.of(self._class_mirror.items.values())
+
+    def _queue_arrives(self, name: str, deadline: float) -> bool:
+        """A queue applied in the same breath as its pod is worth a short wait."""
+        try:
+            path = self._api.resource_path(API_VERSION, "Queue", name=name)
+            self._api.get(path, Object, timeout=deadline - time.monotonic())
+        except ApiError:
+            return False
+        give_up = min(deadline, time.monotonic() + 1)
+        while not self._policies.current.queues.get(name) and time.monotonic() < give_up:
+            time.sleep(0.02)
+        return self._policies.current.queues.get(name) is not None
+
+    def _classes_with(self, name: str, deadline: float) -> PriorityClasses:
+        """A class applied in the same breath as its pod may not have reached our watch."""
+        with suppress(ApiError):
+            path = self._api.resource_path("scheduling.k8s.io/v1", "PriorityClass", name=name)
+            found = self._api.get(path, PriorityClass, timeout=deadline - time.monotonic())
+            return PriorityClasses.of([*self._class_mirror.items.values(), found])
+        return self._classes
+
+    def _namespace(self, name: str, deadline: float) -> Object:
+        if known := self._namespaces.items.get(name):
+            return known
+        try:
+            path = self._api.resource_path("v1", "Namespace", name=name or "default")
+            return self._api.find(path, Object, timeout=deadline - time.monotonic()) or Object()
+        except ApiError as error:
+            raise UnavailableError(f"its namespace cannot be read: {error}") from error
+
+    def _non_preemptible_use(self, policies: PolicySet) -> Use:
+        ledger = self._store.known.ledger
+        if ledger is not self._use[0] or policies is not self._use[1]:
+            self._use = ledger, policies, ledger.use(policies.queues) if ledger else {}
+        return self._use[2]

@@ -1,0 +1,105 @@
+"""Group commit: every reservation that is waiting goes into the ledger in one write."""
+
+import logging
+import threading
+import time
+
+from webhook.cluster.api import ApiError
+from webhook.cluster.ledger_store import LedgerStore, Stored
+from webhook.policy.tree import QueueTree
+from webhook.queues.ledger import Ledger, Reservation, Shortfall, shortfalls
+from webhook.server.backend import UnavailableError
+
+log = logging.getLogger(__name__)
+
+# Long enough for a leader to rebuild a lost ledger, short enough not to hold a caller for long.
+_MOST_PATIENCE = 8.0
+_PAUSE = 0.1
+
+
+class _Waiter:
+    def __init__(self, uid: str, reservation: Reservation, tree: QueueTree, dry_run: bool) -> None:
+        self.uid, self.reservation, self.tree, self.dry_run = uid, reservation, tree, dry_run
+        self.shortfall: Shortfall | None = None
+        self.done = threading.Event()  # answered, or given up by its caller
+
+
+class Committer:
+    """One per worker. A yes is given only after its write, and a no only after a fresh look."""
+
+    def __init__(self, store: LedgerStore) -> None:
+        self._store = store
+        self._arrivals: list[_Waiter] = []
+        self._arrived = threading.Condition()
+        self._obstacle = ""
+        threading.Thread(target=self._run, name="committer", daemon=True).start()
+
+    def reserve(
+        self, uid: str, reservation: Reservation, tree: QueueTree, *, dry_run: bool, deadline: float
+    ) -> Shortfall | None:
+        waiter = _Waiter(uid, reservation, tree, dry_run)
+        with self._arrived:
+            self._arrivals.append(waiter)
+            self._arrived.notify()
+        if not waiter.done.wait(min(deadline - time.monotonic(), _MOST_PATIENCE)):
+            waiter.done.set()
+            cause = self._obstacle or "the API server is slow to take the write"
+            raise UnavailableError(f"its quota cannot be checked, because {cause}")
+        return waiter.shortfall
+
+    def _run(self) -> None:
+        batch: list[_Waiter] = []
+        stale = False
+        while True:
+            with self._arrived:
+                if not batch:
+                    self._arrived.wait_for(lambda: self._arrivals)
+                batch, self._arrivals = batch + self._arrivals, []
+            try:
+                stale = not self._commit(batch, stale)
+            except Exception as error:  # Callers time out with the reason; the committer lives on.
+                stale = True
+                self._pause(str(error), expected=isinstance(error, ApiError))
+            batch = [waiter for waiter in batch if not waiter.done.is_set()]
+
+    def _commit(self, batch: list[_Waiter], stale: bool) -> bool:
+        """Whether the batch was answered."""
+        stored = self._store.read() if stale else self._store.known
+        granted = self._judge(stored.ledger, batch) if stored.ledger else {}
+        # A write that succeeds proves that our copy was current. Without one, we have to look.
+        if not granted and not stale:
+            stored = self._store.read()
+            granted = self._judge(stored.ledger, batch) if stored.ledger else {}
+        return self._write(stored, granted, batch)
+
+    def _write(self, stored: Stored, granted: dict[str, Reservation], batch: list[_Waiter]) -> bool:
+        if stored.ledger is None:
+            self._pause("the ledger is missing or unreadable, and no leader has rebuilt it yet")
+            return False
+        if granted and not self._store.write(stored.ledger.with_pending(granted), stored):
+            return False
+        self._obstacle = ""
+        for waiter in batch:
+            waiter.done.set()
+        return True
+
+    @staticmethod
+    def _judge(ledger: Ledger, batch: list[_Waiter]) -> dict[str, Reservation]:
+        """Notes each waiter's shortfall, and returns the reservations to write."""
+        granted: dict[str, Reservation] = {}
+        # Each is judged by the policy that its request began with. Nearly always there is one.
+        for tree in dict.fromkeys(waiter.tree for waiter in batch):
+            waiters = [each for each in batch if each.tree is tree and not each.done.is_set()]
+            wanted = [(each.uid, each.reservation, each.dry_run) for each in waiters]
+            outcomes = shortfalls(ledger.with_pending(granted), tree, wanted)
+            for waiter, shortfall in zip(waiters, outcomes, strict=True):
+                waiter.shortfall = shortfall
+                if shortfall is None and not waiter.dry_run:
+                    granted[waiter.uid] = waiter.reservation
+        return granted
+
+    def _pause(self, obstacle: str, expected: bool = True) -> None:
+        if obstacle != self._obstacle:
+            log.warning("reservations are waiting: %s", obstacle, exc_info=not expected)
+        self._obstacle = obstacle
+        time.sleep(_PAUSE)

@@ -1,0 +1,74 @@
+"""Reviews of pods."""
+
+import msgspec
+
+from webhook.admission.decision import Decision
+from webhook.admission.mutate import mutate_pod
+from webhook.admission.quota import judged_on_known_use, with_shortfall
+from webhook.admission.restore import restore
+from webhook.admission.subject import Subject
+from webhook.admission.updates import validate_update
+from webhook.admission.validate import validate_pod
+from webhook.kube.meta import without_nulls
+from webhook.kube.patch import Operation
+from webhook.kube.pod import Pod
+from webhook.kube.review import MalformedReviewError, Request
+from webhook.server.backend import Backend, Call
+
+_decode_pod = msgspec.json.Decoder(Pod).decode
+
+
+def mutate(call: Call, backend: Backend) -> list[Operation]:
+    request = call.request
+    if request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
+        return []
+    subject = _subject(call, backend)
+    if request.operation == "CREATE":
+        return mutate_pod(subject)
+    old = read_pod(request.old_object)
+    return restore(subject.pod, old, call.policies.rules, subject.facts.owners)
+
+
+def validate(call: Call, backend: Backend) -> Decision:
+    request = call.request
+    if request.operation == "CREATE" and not request.sub_resource:
+        return _validate_create(call, backend)
+    if request.operation == "UPDATE" and not backend.is_us(request.user_info.username):
+        new = _subject(call, backend)
+        old = Subject(read_pod(request.old_object), request.old_object, call.policies, new.facts)
+        return validate_update(new, old)
+    if request.operation == "DELETE" and not request.dry_run:
+        backend.pod_deleted(_key(request, read_pod(request.old_object)))
+    return Decision()
+
+
+def read_pod(raw: msgspec.Raw) -> Pod:
+    try:
+        return _decode_pod(raw)
+    except msgspec.ValidationError:
+        pass
+    # Reviews that people write by hand have nulls where the API server's have nothing.
+    try:
+        return msgspec.convert(without_nulls(msgspec.json.decode(raw)), Pod)
+    except msgspec.DecodeError as error:
+        raise MalformedReviewError(f"the review's object is not a pod: {error}") from None
+
+
+def _validate_create(call: Call, backend: Backend) -> Decision:
+    subject = _subject(call, backend)
+    decision = validate_pod(subject)
+    if decision.reservation and decision.allowed and call.policies.settings.enforcing:
+        key = _key(call.request, subject.pod)
+        return with_shortfall(decision, backend.reserve(call, key, decision.reservation))
+    return judged_on_known_use(decision)
+
+
+def _subject(call: Call, backend: Backend) -> Subject:
+    pod = read_pod(call.request.object)
+    return Subject(pod, call.request.object, call.policies, backend.facts(call, [pod]))
+
+
+def _key(request: Request, pod: Pod) -> str:
+    """The API server has given the pod a uid by now. A hand-written review may lack one."""
+    metadata = pod.metadata
+    return metadata.uid or (metadata.name and f"{request.namespace}/{metadata.name}") or request.uid

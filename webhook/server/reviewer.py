@@ -1,0 +1,95 @@
+"""The way of one review: gather facts, decide, commit, record, answer."""
+
+import logging
+from collections.abc import Callable
+from http import HTTPStatus
+
+from webhook.admission.decision import Decision, in_force
+from webhook.admission.violation import Violation
+from webhook.kube.names import GROUP
+from webhook.kube.review import MalformedReviewError, Request, Response
+from webhook.policy.assembly import assemble
+from webhook.policy.policy_set import PolicySet
+from webhook.server import answers, documents, pods, workloads
+from webhook.server.backend import Backend, Call, OutdatedPolicyError, UnavailableError
+from webhook.server.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+_NO_POLICY = assemble(())
+
+
+class Reviewer:
+    def __init__(self, backend: Backend, recorder: Recorder) -> None:
+        self._backend, self._recorder = backend, recorder
+
+    def mutate(self, request: Request, deadline: float) -> Response:
+        if not _is_pod(request):  # A mutated ReplicaSet would make its Deployment loop.
+            return Response(request.uid, allowed=True)
+        return self._guarded(self._mutate, request, deadline)
+
+    def validate(self, request: Request, deadline: float) -> Response:
+        return self._guarded(self._validate, request, deadline)
+
+    def _mutate(self, call: Call) -> Response:
+        return answers.patched(call.request.uid, pods.mutate(call, self._backend))
+
+    def _validate(self, call: Call) -> Response:
+        judge = pods.validate if _is_pod(call.request) else workloads.validate
+        if call.request.kind.group == GROUP:
+            judge = documents.validate
+        return self._answer(call.request, judge(call, self._backend), call.policies)
+
+    def _guarded(
+        self, step: Callable[[Call], Response], request: Request, deadline: float
+    ) -> Response:
+        policies = None
+        try:
+            policies = self._backend.policies(deadline)
+            return step(Call(request, policies, deadline))
+        except MalformedReviewError:
+            raise
+        except OutdatedPolicyError:
+            return self._guarded(step, request, deadline)
+        except RecursionError:
+            raise MalformedReviewError("the review is nested too deeply") from None
+        except UnavailableError as error:
+            message = f"gpuwarden cannot decide on this now: {error}.\nTry again in a few seconds."
+            # With a policy at hand, this comes from the quota of a pod that is metered.
+            refuse = policies is not None or _may_take_gpus(request)
+            failure, status = Violation("unavailable", message), HTTPStatus.SERVICE_UNAVAILABLE
+        except Exception as error:
+            log.exception("cannot decide on review %r", request.uid)
+            message = (
+                f"gpuwarden failed with {type(error).__name__}: {error!s:.200}.\n"
+                "Show this to an administrator; gpuwarden's log has the details."
+            )
+            refuse = _may_take_gpus(request)
+            failure, status = Violation("internal", message), HTTPStatus.INTERNAL_SERVER_ERROR
+        enforcing = refuse and (policies is None or policies.settings.enforcing)
+        decision = Decision(violations=in_force([failure], enforcing))
+        return self._answer(request, decision, policies, status)
+
+    def _answer(
+        self,
+        request: Request,
+        decision: Decision,
+        policies: PolicySet | None,
+        refusal: HTTPStatus = HTTPStatus.FORBIDDEN,
+    ) -> Response:
+        record_id, annotations = self._recorder.record(request, decision, policies or _NO_POLICY)
+        return answers.verdict(request.uid, decision, record_id, annotations, refusal)
+
+
+def _is_pod(request: Request) -> bool:
+    return request.kind.kind in ("Pod", "") and not request.kind.group
+
+
+def _may_take_gpus(request: Request) -> bool:
+    """Judged without the policy, as the registration does: any extended resource or claim."""
+    if not _is_pod(request) or request.operation == "DELETE":
+        return False
+    spec = pods.read_pod(request.object).spec
+    sizes = [each.resources for each in (*spec.init_containers, *spec.containers) if each.resources]
+    names = (name for each in sizes for name in (*each.requests, *each.limits))
+    return bool(spec.resource_claims) or any("/" in name for name in names)

@@ -1,0 +1,49 @@
+"""Reviews of anything that makes pods."""
+
+import msgspec
+
+from webhook.admission.decision import Decision
+from webhook.admission.workloads import asks_for_nothing_new, judge_workload, rehearse_templates
+from webhook.kube.meta import Json, Metadata
+from webhook.kube.pod import Pod
+from webhook.kube.review import MalformedReviewError
+from webhook.kube.workloads import Workload
+from webhook.server.backend import Backend, Call
+
+
+def validate(call: Call, backend: Backend) -> Decision:
+    request = call.request
+    if request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
+        return Decision()
+    workload = _read(request.object)
+    old = _read(request.old_object) if request.operation == "UPDATE" else None
+    # What a controller makes was judged when its top owner was applied, as its pods will be.
+    made_by_controller = any(each.controller for each in workload.metadata.owner_references)
+    if made_by_controller or (old and asks_for_nothing_new(workload, old)):
+        return Decision()
+    try:
+        decision = _judge(call, backend, workload, old)
+    except msgspec.ValidationError as error:
+        advice = f"a pod template of {workload.title} cannot be read: {error}."
+        return Decision(advice=(f"{advice} Its pods will be judged when created.",))
+    if decision.allowed and not request.dry_run:
+        backend.workload_admitted(workload)
+    return decision
+
+
+def _judge(call: Call, backend: Backend, workload: Workload, old: Workload | None) -> Decision:
+    # The workload's own labels can name a queue or a class, as its templates' can.
+    pods = [Pod(Metadata(labels=workload.metadata.labels))] + [
+        msgspec.convert({"metadata": each.metadata, "spec": each.spec}, Pod)
+        for each in workload.templates
+    ]
+    facts = backend.facts(call, pods)
+    replaced = rehearse_templates(old, call.policies, facts) if old else []
+    return judge_workload(workload, rehearse_templates(workload, call.policies, facts), replaced)
+
+
+def _read(raw: msgspec.Raw) -> Workload:
+    try:
+        return Workload.of(msgspec.json.decode(raw, type=Json))
+    except msgspec.DecodeError as error:
+        raise MalformedReviewError(f"the review's object is not an object: {error}") from None

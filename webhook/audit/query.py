@@ -2,7 +2,7 @@
 
 import pickle
 import re
-from bisect import bisect_right, insort
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from tempfile import TemporaryFile
@@ -25,6 +25,10 @@ class Named(msgspec.Struct, frozen=True, gc=False):
     uid: str = ""
 
 
+class Identified(msgspec.Struct, frozen=True, gc=False):
+    uid: str = ""
+
+
 class Broken(msgspec.Struct, frozen=True, gc=False):
     rule: str
 
@@ -40,7 +44,7 @@ class Entry(msgspec.Struct, gc=False, rename="camel"):
     dry_run: bool = False
     user: str = ""
     namespace: str = ""
-    object: Named = Named()
+    object: Identified = Identified()
     workload: Named = Named()
     queue: str = ""
     gpus: float = 0
@@ -84,14 +88,17 @@ class Filter(msgspec.Struct, frozen=True):
             if each
         )
 
+    def by_namespace(self, entries: list[Entry]) -> list[Entry]:
+        if not self.namespaces:
+            return entries
+        return [each for each in entries if each.namespace in self.namespaces]
+
     def narrow(self, entries: list[Entry]) -> list[Entry]:
-        """By all but the user, who is not known until every record has been read."""
+        """By the fields in which a pod's record may differ from its workload's, but the user."""
         if self.since:
             entries = [each for each in entries if each.time >= self.since]
         if self.until:
             entries = [each for each in entries if each.time < self.until]
-        if self.namespaces:
-            entries = [each for each in entries if each.namespace in self.namespaces]
         if self.queues:
             entries = [each for each in entries if each.queue in self.queues]
         if self.decisions:
@@ -128,11 +135,12 @@ def select(reader: Reader, wanted: Filter, *, with_lines: bool = False) -> Itera
     with TemporaryFile() as waiting:
         batches = 0
         for batch in reader.read(Entry):
-            people.learn(batch.records)
             if with_lines:
                 for entry, line in zip(batch.records, batch.lines, strict=True):
                     entry.line = line
-            own, controllers = _split(wanted.narrow(batch.records), given)
+            entries = wanted.by_namespace(batch.records)
+            people.learn(entries)
+            own, controllers = _split(wanted.narrow(entries), given)
             yield wanted.by_user(own)
             if controllers:
                 pickle.dump(msgspec.msgpack.encode(controllers), waiting)
@@ -199,24 +207,26 @@ class _People:
     """Who applied each workload, and when."""
 
     def __init__(self) -> None:
-        self._applied: dict[str, list[tuple[str, str]]] = {}
-        self._names: dict[str, str] = {}
+        # Tuples of text, which the garbage collector soon stops looking at.
+        self._applied: dict[str, tuple[str, ...]] = {}
 
     def learn(self, entries: list[Entry]) -> None:
+        applied = self._applied
         for entry in entries:
             if (
                 entry.decision != "denied"
-                and entry.object.uid == entry.workload.uid != ""
+                and (uid := entry.workload.uid) == entry.object.uid
+                and uid
                 and entry.user
                 and not entry.dry_run
                 and not entry.user.startswith(_BUILT_IN_CONTROLLERS)
             ):
-                user = self._names.setdefault(entry.user, entry.user)
-                insort(self._applied.setdefault(entry.workload.uid, []), (entry.time, user))
+                turn = f"{entry.time} {entry.user}"
+                applied[uid] = tuple(sorted((*applied[uid], turn))) if uid in applied else (turn,)
 
     def behind(self, entry: Entry) -> str:
         """Whoever applied it last before the record; or first, if replicas' clocks differ."""
-        applied = self._applied.get(entry.workload.uid)
-        if applied is None:
+        turns = self._applied.get(entry.workload.uid)
+        if turns is None:
             return entry.person or entry.user
-        return applied[max(bisect_right(applied, (entry.time, "\U0010ffff")) - 1, 0)][1]
+        return turns[max(bisect(turns, f"{entry.time}~") - 1, 0)].partition(" ")[2]

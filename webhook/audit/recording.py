@@ -6,7 +6,7 @@ from webhook.admission.decision import Decision
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.audit.record import About, Finding, Record, Reference, Use, Verdict
-from webhook.audit.seen import secrets_named, seen_by_rules
+from webhook.audit.seen import expressions_of, secrets_named, seen_by_rules
 from webhook.kube.amounts import NOTHING, RESOURCES, UNBOUNDED, Resource
 from webhook.kube.meta import Metadata, Owner
 from webhook.kube.review import Request
@@ -75,13 +75,10 @@ def findings_of(decision: Decision, policies: PolicySet) -> tuple[Finding, ...]:
 def _safe_message(violation: Violation, policies: PolicySet) -> str:
     """A CEL message or error can quote anything in the pod. The user sees it; the log must not."""
     rule = policies.rule(violation.rule)
-    if rule is not None:
-        texts = [rule.match.expression, rule.exclude and rule.exclude.expression]
-        if isinstance(rule.action, Require):
-            texts += [rule.action.expression, rule.action.message]
-        if any(texts) and secrets_named(" ".join([violation.message, *filter(None, texts)])):
-            written = rule.action.message if isinstance(rule.action, Require) else ""
-            return written or "(withheld: the message may quote a secret)"
+    if rule and (expressions := expressions_of(rule)):
+        template = rule.action.message if isinstance(rule.action, Require) else ""
+        if secrets_named(f"{expressions} {template} {violation.message}"):
+            return template or "(withheld: the message may quote a secret)"
     return violation.message[:_LONGEST_MESSAGE]
 
 

@@ -15,6 +15,8 @@ from webhook.admission.subject import Subject
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Json, Owner, View
 from webhook.kube.names import QUEUE_LABEL
+from webhook.policy.documents import Require
+from webhook.policy.policy_set import Rule
 
 LARGEST_BYTES = 64 << 10
 
@@ -148,6 +150,12 @@ def seen_by_rules(subjects: Sequence[Subject]) -> msgspec.Raw | None:
     except (ValueError, TypeError, RecursionError):
         return None
     return msgspec.Raw(encoded) if len(encoded) <= LARGEST_BYTES else None
+
+
+def expressions_of(rule: Rule) -> str:
+    """All the CEL that decides a rule, as one text."""
+    parts = (rule.match, rule.exclude, rule.action if isinstance(rule.action, Require) else None)
+    return " ".join(part.expression for part in parts if part and part.expression)
 
 
 def secrets_named(text: str) -> set[str]:

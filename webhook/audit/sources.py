@@ -19,7 +19,7 @@ from webhook.audit.files import span_of
 from webhook.errors import InputError
 
 LONGEST_LINE = 16 << 20
-_BLOCK_BYTES = 256 << 10
+_BLOCK_BYTES = 96 << 10
 _GZIP_MAGIC = b"\x1f\x8b"
 _SUFFIXES = (".jsonl", ".ndjson", ".log")
 _STDIN = "-"

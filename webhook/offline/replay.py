@@ -17,13 +17,13 @@ from webhook.admission.workloads import judge_workload, rehearse_templates
 from webhook.audit.query import Entry
 from webhook.audit.record import Finding, Record
 from webhook.audit.recording import SCALE, findings_of, verdict_of
-from webhook.audit.seen import Seen, left_out_named
-from webhook.kube.amounts import NOTHING, RESOURCES, Amounts
+from webhook.audit.seen import Seen, expressions_of, left_out_named
+from webhook.kube.amounts import NOTHING, RESOURCES, UNBOUNDED, Amounts
 from webhook.kube.meta import Metadata
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.review import User
 from webhook.kube.workloads import Template, Workload
-from webhook.policy.documents import DeviceVariables, Require
+from webhook.policy.documents import DeviceVariables
 from webhook.policy.policy_set import PolicySet, Rule
 
 # The built-in checks that a policy can change. The others, such as a class that did not exist or
@@ -47,10 +47,11 @@ class Change(msgspec.Struct, kw_only=True):
 
 
 class Blind(msgspec.Struct):
-    """A rule that reads what records leave out. Its recorded outcome is taken to stand."""
+    """A rule that needs what records leave out, and what was taken in its place."""
 
     rule: str
     needs: list[str]
+    assumed: str = "its recorded outcome stands"
     records: int = 0
 
 
@@ -84,7 +85,7 @@ def replay(batches: Iterable[list[Entry]], proposed: PolicySet, classes: Priorit
         changed=sum(change.count for change in changes.values()),
         not_replayable=counts["not replayable"],
         changes=sorted(changes.values(), key=lambda change: change.time),
-        undecided=[blind for blind in judge.blind.values() if blind.records],
+        undecided=[blind for blind in (*judge.blind.values(), judge.quota) if blind.records],
     )
 
 
@@ -111,6 +112,7 @@ class _Judge:
     def __init__(self, proposed: PolicySet, classes: PriorityClasses) -> None:
         needs = {rule: _needs(rule) for rule in proposed.rules}
         self.blind = {rule: Blind(rule.id, sorted(each)) for rule, each in needs.items() if each}
+        self.quota = Blind("quota", ["the use of other queues or resources"], "none was in use")
         self._classes = classes
         self._policies = PolicySet(
             rules=[rule for rule in proposed.rules if rule not in self.blind],
@@ -125,6 +127,7 @@ class _Judge:
             decision = self._decide(record, seen, self._facts(record, seen))
         except (ValueError, IndexError):  # Nothing was kept, or not in this shape.
             return None
+        self.quota.records += _lacks_use(record, decision)
         kept = in_force(self._standing(record, decision), self._policies.settings.enforcing)
         return msgspec.structs.replace(decision, violations=decision.violations + kept)
 
@@ -133,10 +136,10 @@ class _Judge:
             pod = rehearse(seen.pods[0].document(), self._policies, facts)
             return judged_on_known_use(pod.decision)
         templates = tuple(
-            Template("", pod.get("metadata", {}), pod.get("spec", {}), each.replicas, {})
+            Template((), pod.get("metadata", {}), pod.get("spec", {}), each.replicas, {})
             for each, pod in ((each, each.document()) for each in seen.pods)
         )
-        own, labels = record.object, seen.owners[0].labels
+        own, labels = record.object, seen.owners[0].labels if seen.owners else {}
         metadata = Metadata(name=own.name, uid=own.uid, labels=labels)
         workload = Workload(own.api_version, own.kind, metadata, {}, templates)
         return judge_workload(workload, rehearse_templates(workload, self._policies, facts))
@@ -174,10 +177,7 @@ class _Judge:
 def _needs(rule: Rule) -> set[str]:
     if isinstance(rule.action, DeviceVariables):
         return {"env values"}
-    expressions = [rule.match.expression, rule.exclude and rule.exclude.expression]
-    if isinstance(rule.action, Require):
-        expressions.append(rule.action.expression)
-    return left_out_named(" ".join(filter(None, expressions)))
+    return left_out_named(expressions_of(rule))
 
 
 def _may_apply(rule: Rule, subject: Subject) -> bool:
@@ -186,6 +186,19 @@ def _may_apply(rule: Rule, subject: Subject) -> bool:
         if not any(each.name in rule.action.names for c in containers for each in c.env):
             return False
     return not first_mismatch(msgspec.structs.replace(rule.match, expression=None), subject)
+
+
+def _lacks_use(record: Record, decision: Decision) -> bool:
+    """Whether the pod now meets a quota that it did not when its record was made."""
+    if decision.reservation is None or (queue := decision.subjects[0].queue) is None:
+        return False
+    known = {(use.queue, use.resource) for use in record.usage}
+    return any(
+        (level.name, resource) not in known
+        for level in queue.path_to_root()
+        for resource in RESOURCES
+        if decision.reservation.request[resource] and level.quota[resource] < UNBOUNDED
+    )
 
 
 def _use(record: Record) -> dict[str, Amounts]:

@@ -45,8 +45,8 @@ def command(
         say(f"{result.changed:,} of {result.replayed:,} recorded decisions would change.")
     for blind in result.undecided:
         note(
-            f"warning: {blind.rule} reads {', '.join(blind.needs)}, which records leave out."
-            f" Its recorded outcome was kept where it may apply (records: {blind.records:,})."
+            f"warning: {blind.rule} needs {', '.join(blind.needs)}, which records leave out."
+            f" Assumed: {blind.assumed} (records: {blind.records:,})."
         )
     if result.not_replayable:
         note(

@@ -1,0 +1,3 @@
+from tests.audit.records import audit
+
+__all__ = ["audit"]

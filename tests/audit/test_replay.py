@@ -1,0 +1,81 @@
+import pytest
+import yaml
+
+from tests.audit.records import decided, denial, write_log
+from tests.cluster.builders import container, deployment, job, pod, policy, queue
+from webhook.policy.loading import load_folder, load_objects
+
+
+def at_most(gpus, **rule):
+    return policy("p", {"name": "size", "maximum": {"perPod": {"gpu": gpus}}, **rule})
+
+
+def require(expression):
+    return policy("q", {"name": "cel", "require": {"expression": expression}})
+
+
+TODAY = [queue("default", 4), at_most(2)]
+
+
+@pytest.fixture
+def replay(tmp_path, audit):
+    today = load_objects(TODAY)
+    records = [
+        decided(pod("big", 4), today),
+        decided(pod("chat", 2, priority="inference"), today, {"default": 3}),
+        decided(job("tune", 2), today),
+        decided(deployment("api", 1, replicas=4, priority="inference"), today),
+    ]
+    write_log(tmp_path / "audit", records)
+
+    def run(*proposed, output="json"):
+        (tmp_path / "proposed").mkdir(exist_ok=True)
+        (tmp_path / "proposed/all.yaml").write_text(yaml.safe_dump_all(proposed))
+        sources = tmp_path / "audit", "--policies", tmp_path / "proposed"
+        return audit("replay", *sources, "-o", output)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("proposed", "changes"),
+    [
+        (TODAY, {}),
+        ([queue("default", 4), at_most(4)], {"Pod/big": "allowed"}),
+        ([queue("default", 4), at_most(2, mode="Warn")], {"Pod/big": "warned"}),
+        ([queue("default", 4), at_most(1)], {"Job/tune": "denied"}),
+        ([queue("default", 5), at_most(2)], {"Pod/chat": "allowed"}),
+        ([queue("default", 3), at_most(2)], {"Deployment/api": "denied"}),
+        (
+            [*TODAY, require("!object.metadata.labels.exists(k, k == 'app')")],
+            {"Deployment/api": "denied"},
+        ),
+    ],
+)
+def test_replay_names_the_decisions_that_would_change(replay, proposed, changes):
+    result = replay(*proposed).json
+    assert {each["workload"]: each["now"] for each in result["changes"]} == changes
+    assert (result["replayed"], result["undecided"]) == (4, [])
+
+
+def test_rule_that_reads_what_records_leave_out_is_named_and_changes_nothing(replay):
+    result = replay(*TODAY, require("object.spec.containers.all(c, has(c.args))"), output="text")
+    assert "0 of 4 recorded decisions would change" in result.out
+    assert "q/cel needs args, which records leave out" in result.err
+
+
+def test_pod_that_would_move_to_another_queue_says_that_its_use_is_unknown(replay):
+    result = replay(queue("new", 4, namespaces=["team-a"]), at_most(2)).json
+    assert [(each["workload"], each["now"]) for each in result["changes"]] == [
+        ("Pod/chat", "allowed")
+    ]
+    assert [(each["rule"], each["records"]) for each in result["undecided"]] == [("quota", 1)]
+
+
+def test_denial_for_an_environment_value_stands(tmp_path, audit):
+    sneaky = container(env=[{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}])
+    record = decided(pod("sneaky", containers=[sneaky]), load_folder(None))
+    write_log(tmp_path, [record, denial("kept-no-pod")])
+    result = audit("replay", tmp_path, "-o", "json").json
+    assert (record.decision, result["changes"], result["notReplayable"]) == ("denied", [], 1)
+    assert result["undecided"][0]["needs"] == ["env values"]

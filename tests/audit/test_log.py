@@ -155,6 +155,8 @@ def test_tidying_leaves_live_and_foreign_files_and_deletes_only_the_expired(tmp_
         path.write_text("{}\n")
         age(path, hours)
     last_write = abandoned.stat().st_mtime
+    files.tidy(tmp_path, "another-writer", 0)
+    assert len(list(tmp_path.iterdir())) == 4
     files.tidy(tmp_path, "another-writer", 90)
     packed = tmp_path / f"{abandoned.name}.gz"
     assert set(tmp_path.iterdir()) == {live, packed, foreign}

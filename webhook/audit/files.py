@@ -101,7 +101,8 @@ def tidy(folder: Path, writer: str, retention_days: int) -> None:
             if span := span_of(path):
                 idle = time.time() - path.stat().st_mtime
                 abandoned = idle > 2 * ROTATE_SECONDS
-                if idle > retention_days * 86400 or (abandoned and path.suffix == ".tmp"):
+                expired = 0 < retention_days < idle / 86400  # 0 keeps them for ever.
+                if expired or (abandoned and path.suffix == ".tmp"):
                     path.unlink()
                 elif abandoned or (span.writer == writer and span.last):
                     kept.append(path)

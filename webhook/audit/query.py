@@ -215,8 +215,8 @@ class _People:
         for entry in entries:
             if (
                 entry.decision != "denied"
-                and (uid := entry.workload.uid) == entry.object.uid
-                and uid
+                and (uid := entry.workload.uid)
+                and (entry.about == "workload" or uid == entry.object.uid)
                 and entry.user
                 and not entry.dry_run
                 and not entry.user.startswith(_BUILT_IN_CONTROLLERS)

@@ -9,6 +9,7 @@ from webhook.audit.record import About, Finding, Record, Reference, Use, Verdict
 from webhook.audit.seen import expressions_of, secrets_named, seen_by_rules
 from webhook.kube.amounts import NOTHING, RESOURCES, UNBOUNDED, Resource
 from webhook.kube.meta import Metadata, Owner
+from webhook.kube.names import GROUP
 from webhook.kube.review import Request
 from webhook.policy.documents import Require
 from webhook.policy.policy_set import PolicySet
@@ -29,6 +30,12 @@ def verdict_of(decision: Decision) -> Verdict | None:
     return "warned" if any(each.warns for each in decision.violations) else "audited"
 
 
+def about_of(request: Request) -> About:
+    if request.kind.group == GROUP:
+        return "policy"
+    return "workload" if request.kind.group or request.kind.kind not in ("Pod", "") else "pod"
+
+
 def record_of(
     decision: Decision, verdict: Verdict, request: Request, metadata: Metadata, policies: PolicySet
 ) -> Record:
@@ -36,7 +43,7 @@ def record_of(
     kind, subjects = request.kind, decision.subjects
     version = f"{kind.group}/{kind.version}" if kind.group else kind.version
     reviewed = Reference(version, kind.kind, metadata.display_name or request.name, metadata.uid)
-    about: About = "workload" if kind.group or kind.kind != "Pod" else "pod"
+    about = about_of(request)
     # Of a workload's templates, the one that asks for the most speaks for it.
     subject = max(subjects, key=lambda each: each.request.gpu, default=None)
     owners = subject.facts.owners if subject else ()

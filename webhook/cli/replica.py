@@ -18,6 +18,7 @@ import msgspec
 from webhook import metrics
 from webhook.audit.chain import read_key
 from webhook.audit.log import AuditLog
+from webhook.audit.policy_changes import switch_record
 from webhook.cli.terminal import one_line
 from webhook.cluster.api import Api
 from webhook.cluster.events import Events
@@ -112,8 +113,11 @@ class _Processes(msgspec.Struct, frozen=True):
         if options.cert_secret:
             Renewal(api, options.namespace, options.cert_secret, options.cert_dir).start()
         exempt = {*EXEMPT_NAMESPACES, *options.exempt_namespaces, options.namespace}
-        leader = Leader(api, options.namespace, exempt, self._audit_log())
-        leader.run(self._policies(api, leader.wake).start(), stopping)
+        audit = self._audit_log()
+        leader = Leader(api, options.namespace, exempt, audit)
+        policies = self._policies(api, leader.wake)
+        policies.on_switch = lambda old, new: audit.write(switch_record(old, new))
+        leader.run(policies.start(), stopping)
 
     def _memory_backend(self) -> MemoryBackend:
         shipped = load_folder(None)

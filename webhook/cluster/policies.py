@@ -39,6 +39,8 @@ class PolicySource:
     def __init__(self, on_change: Callable[[], object]) -> None:
         self.current: PolicySet = assemble(())
         self.synced = threading.Event()  # Already set when `on_change` is first called.
+        # Told of the old set and the new, when one takes another's place.
+        self.on_switch: Callable[[PolicySet, PolicySet], object] = lambda old, new: None
         self._on_change = on_change
         self._stopped = threading.Event()
 
@@ -65,6 +67,8 @@ class PolicySource:
         if policies.digest != self.current.digest or not self.synced.is_set():
             counts = len(policies.rules), len(policies.queues)
             log.info("policy %s is in force: %d rules, %d queues", policies.digest, *counts)
+        if policies.digest != self.current.digest and self.synced.is_set():
+            self.on_switch(self.current, policies)
         self.current = policies
         self.synced.set()
         self._on_change()

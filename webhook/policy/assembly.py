@@ -51,13 +51,16 @@ def assemble(entries: Iterable[Entry]) -> PolicySet:
     )
     exceptions = sorted(_of_kind(entries, ExceptionSpec), key=lambda pair: pair[0].name)
     settings = next((spec for _, spec in _of_kind(entries, SettingsSpec)), SettingsSpec())
+    # A cluster has its own classes.
+    specs = {"/".join(each.key): each.spec for each in entries if each.kind != "PriorityClass"}
     return PolicySet(
         rules=(rule for entry, spec in policies for rule in _rules(entry, spec)),
         queues=QueueTree({entry.name: spec for entry, spec in _of_kind(entries, QueueSpec)}),
         settings=Settings.of(settings),
         exceptions=(_exception(entry, spec) for entry, spec in exceptions),
         classes=(spec for _, spec in _of_kind(entries, PriorityClass)),
-        digest=_digest(entries),
+        specs=specs,
+        digest=digest_of(specs),
     )
 
 
@@ -103,7 +106,6 @@ def _exception(entry: Entry, spec: ExceptionSpec) -> PolicyException:
     )
 
 
-def _digest(entries: list[Entry]) -> str:
-    """Of names and specs alone, so files and a cluster agree. A cluster has its own classes."""
-    specs = {"/".join(each.key): each.spec for each in entries if each.kind != "PriorityClass"}
+def digest_of(specs: Mapping[str, object]) -> str:
+    """Of names and specs alone, so files and a cluster agree."""
     return sha256(msgspec.json.encode(specs, order="deterministic")).hexdigest()[:16]

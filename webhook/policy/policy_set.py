@@ -1,6 +1,6 @@
 """Everything in force at one moment. A change of policy makes a new PolicySet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import msgspec
@@ -42,6 +42,7 @@ class PolicySet:
         settings: Settings,
         exceptions: Iterable[PolicyException] = (),
         classes: Iterable[PriorityClass] = (),
+        specs: Mapping[str, object] | None = None,
         digest: str = "",
     ) -> None:
         """`rules` come in the order they run. `classes` serve only where there is no cluster."""
@@ -50,6 +51,7 @@ class PolicySet:
         self.settings = settings
         self.exceptions = tuple(exceptions)
         self.classes = tuple(classes)
+        self.specs = specs or {}  # by Kind/name: what the digest is of
         self.digest = digest
         self.rule = {rule.id: rule for rule in self.rules}.get
         self.rules_for = lru_cache(maxsize=8192)(self._rules_for)

@@ -56,7 +56,7 @@ Excerpt = Annotated[
     typer.Option("--excerpt", help="Accept chains that start midway, as in `kubectl logs`."),
 ]
 RetentionDays = Annotated[
-    int, typer.Option(min=1, max=36500, help="The server's: older files may have expired.")
+    int, typer.Option(min=0, max=36500, help="The server's: older files may have expired.")
 ]
 
 

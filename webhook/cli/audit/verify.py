@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from webhook.audit.reader import Reader
     from webhook.audit.verify import Verification
 
+_FOR_EVER = 36500
+
 
 def command(
     sources: shared.Sources,
@@ -49,7 +51,7 @@ def verified(
     from webhook.audit.chain import read_key
     from webhook.audit.verify import verify
 
-    expired_before = datetime.now(UTC) - timedelta(days=retention_days)
+    expired_before = datetime.now(UTC) - timedelta(days=retention_days or _FOR_EVER)
     return verify(reader, read_key(key_file) if key_file else None, expired_before, excerpt=excerpt)
 
 

@@ -53,7 +53,6 @@ def control_plane(new_plane):
 def installation(control_plane):
     with Installation(control_plane) as installed:
         installed.add_replica()
-        installed.wait_for_shipped_policy()
         yield installed
 
 
@@ -81,7 +80,6 @@ def private_cluster(new_plane):
             installed = stack.enter_context(Installation(plane))
             for _ in range(replicas):
                 installed.add_replica(workers)
-                installed.wait_for_shipped_policy()
             return Cluster(installed)
 
         yield start

@@ -1,14 +1,18 @@
 """What a test does to a cluster, and sees in it."""
 
 import json
+import os
+import re
 from contextlib import suppress
 from itertools import count
 
 from tests.cluster.builders import document, node
 from tests.cluster.waiting import wait_for
 from webhook.cluster.api import ApiError
+from webhook.cluster.lease import lease_path
 from webhook.kube.names import API_VERSION, GATE, NAMESPACE
 from webhook.policy.documents import PLURALS
+from webhook.policy.stored import Stored, policy_of, standings
 from webhook.sandbox.kubelet import SLOW_TO_STOP
 
 LEDGER = f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-ledger"
@@ -25,6 +29,7 @@ _EMPTIED = [
     ("policy/v1", "PodDisruptionBudget"),
 ]
 _BACKGROUND = {"propagationPolicy": "Background"}
+_POLICY_LOADED = re.compile(rb" INFO (\d+) \S+ policy (\S+) is in force")
 _numbers = count(1)
 
 
@@ -156,20 +161,21 @@ class Cluster:
         self.wait_for(lambda: not any(self.pod(name, namespace) for name in names))
 
     def wait_for_policies(self):
-        """Until the leader has answered every document, which workers heard of when it did."""
+        """Until every process that follows the custom resources has logged that they apply."""
 
-        def answered(item):
-            conditions = item.get("status", {}).get("conditions", [])
-            seen = {condition.get("observedGeneration") for condition in conditions}
-            return item["metadata"]["generation"] in seen
+        def in_force_everywhere():
+            stored = [Stored.of(item) for path in _RESTORED[1:] for item in self.api.list(path)]
+            digests = {d for each in self.installation.replicas for d in _policy_digests(each)}
+            return digests <= {policy_of(standings(stored, {})).digest}
 
-        if self._follows_cluster():
-            self.wait_for(lambda: all(answered(x) for p in _RESTORED[1:] for x in self.api.list(p)))
+        self.wait_for(in_force_everywhere)
 
     def reset(self, fresh):
         """Back to how the snapshot was, ready for the next test."""
         for replica in [each for each in self.installation.replicas if each not in self._replicas]:
             self.installation.remove_replica(replica)
+        if not any(replica.running for replica in self._replicas):  # Spares a wait for its end.
+            self.api.patch(lease_path(NAMESPACE), {"spec": {"holderIdentity": None}})
         for replica in self._replicas:
             if not replica.running:
                 replica.start()
@@ -258,11 +264,6 @@ class Cluster:
                     self._replace(f"{path}/{name}", wanted[name])
         return present == wanted
 
-    def _follows_cluster(self):
-        replicas = [each for each in self.installation.replicas if each.running]
-        flags = [str(flag) for each in replicas for flag in each.command]
-        return replicas and not any(flag.startswith("--policies") for flag in flags)
-
     def _audit_files(self):
         return sorted(self.installation.audit_dir.rglob("*.jsonl"))
 
@@ -270,6 +271,16 @@ class Cluster:
         pods = self.plane.kubectl("get", "pods,queues.gpuwarden.dev", "-A", "-o", "wide").stdout
         logs = [f"{each.log}:\n{each.last_words()}" for each in self.installation.replicas]
         return "\n".join([pods[:4000], *logs])
+
+
+def _policy_digests(replica):
+    """The last that each of its live processes logged."""
+    if not replica.running or any(str(flag).startswith("--policies") for flag in replica.command):
+        return
+    for pid, digest in dict(_POLICY_LOADED.findall(replica.log.read_bytes())).items():
+        with suppress(ProcessLookupError):
+            if os.getpgid(int(pid)) == replica.pid:
+                yield digest.decode()
 
 
 def _by_name(api, path):

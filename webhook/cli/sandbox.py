@@ -48,8 +48,6 @@ def command(
     ):
         plane.install([node("cpu-1"), *(node(f"gpu-{n}", gpus) for n in range(1, nodes + 1))])
         replica = installation.add_replica(flags=["--policies", policies] if policies else [])
-        if not policies:
-            installation.wait_for_shipped_policy()
 
         note(f"Ready, with {nodes * gpus} pretend GPUs. In another terminal:\n")
         say(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")

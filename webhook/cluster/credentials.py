@@ -2,6 +2,8 @@
 
 import os
 import socket
+import ssl
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +31,20 @@ class Credentials:
     def __init__(self, kubeconfig: Path | None) -> None:
         from kubernetes.client.rest import RESTClientObject
 
-        self._configuration = _load(kubeconfig)
+        # The client writes a kubeconfig's inline keys to files. We keep them in memory instead,
+        # where neither a crash leaves them behind nor a sibling process's exit takes them away.
+        with tempfile.TemporaryDirectory() as scratch:
+            self._configuration = _load(kubeconfig, scratch)
+            context = _tls_context(self._configuration)
         self._configuration.connection_pool_maxsize = _IDLE_CONNECTIONS
         self._configuration.socket_options = _SOCKET_OPTIONS
         if not self._configuration.verify_ssl:  # The kubeconfig asked for it, as kubectl allows.
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self.host: str = self._configuration.host
         self.pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
+        self.pool.connection_pool_kw.update(
+            ssl_context=context, ca_certs=None, cert_file=None, key_file=None
+        )
 
     def headers(self) -> dict[str, str]:
         """The client renews a token here when it is about to expire."""
@@ -43,7 +52,23 @@ class Credentials:
         return {setting["key"]: setting["value"] for setting in settings if setting["value"]}
 
 
-def _load(kubeconfig: Path | None) -> Any:
+def _tls_context(configuration: Any) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+        if configuration.cert_file:
+            context.load_cert_chain(configuration.cert_file, configuration.key_file, password=b"")
+    except OSError as error:
+        raise InputError(
+            f"cannot read the certificates for {configuration.host}: {error.strerror}. "
+            "Check the kubeconfig with `kubectl version`."
+        ) from error
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many clusters' authorities would fail it.
+    context.check_hostname = configuration.verify_ssl
+    context.verify_mode = ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE
+    return context
+
+
+def _load(kubeconfig: Path | None, scratch: str) -> Any:
     import kubernetes
 
     client: Any = kubernetes.client
@@ -62,7 +87,10 @@ def _load(kubeconfig: Path | None) -> Any:
     try:
         if found:
             config.load_kube_config(
-                source, client_configuration=configuration, persist_config=False
+                source,
+                client_configuration=configuration,
+                persist_config=False,
+                temp_file_path=scratch,
             )
         else:
             config.load_incluster_config(configuration)

@@ -21,6 +21,7 @@ import msgspec
 
 from webhook.cluster.api import Api, ApiError, Json
 from webhook.cluster.watch import Mirror
+from webhook.errors import InputError
 from webhook.install import certificates
 from webhook.install.certificates import Identity
 from webhook.install.registration import NAME, REGISTRATIONS
@@ -49,15 +50,31 @@ def wanted_identity(stored: Identity, served: Identity, host: str, now: datetime
     return stored
 
 
+def obtain(kubeconfig: Path | None, namespace: str, secret: str, directory: Path) -> None:
+    """Fills the folder once, before the server listens."""
+    api = Api.connect(kubeconfig)
+    try:
+        Renewal(api, namespace, secret, directory).reconcile()
+    except (ApiError, OSError) as error:
+        # A container that restarts while the API server is away still has its files.
+        if not Identity.read(directory).valid_certificate(datetime.now(UTC)):
+            raise InputError(
+                f"cannot get a certificate from the Secret {namespace}/{secret}: {error}. "
+                "`gpuwarden doctor` checks our permissions."
+            ) from error
+    finally:
+        api.close()
+
+
 class Renewal:
-    """Keeps `directory` filled for the server, which follows the files."""
+    """Keeps `directory` filled for as long as the process lives. The server follows the files."""
 
     def __init__(self, api: Api, namespace: str, secret: str, directory: Path) -> None:
         self._api, self._secret, self._directory = api, secret, directory
         self._host = f"{NAME}.{namespace}.svc"
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
         self._next_certificate, self._serve_at = b"", 0.0
-        self._changed, self._stopped = threading.Event(), threading.Event()
+        self._changed = threading.Event()
         self._mirrors = [
             Mirror(
                 api,
@@ -76,12 +93,6 @@ class Renewal:
         threading.Thread(target=self._run, name="renewal", daemon=True).start()
         return self
 
-    def stop(self) -> None:
-        self._stopped.set()
-        self._changed.set()
-        for mirror in self._mirrors:
-            mirror.stop()
-
     def reconcile(self) -> float:
         """One pass over the steps. Returns the seconds until the next one is due."""
         while True:
@@ -93,7 +104,7 @@ class Renewal:
 
     def _run(self) -> None:
         problem = None
-        while not self._stopped.is_set():
+        while True:
             self._changed.clear()
             try:
                 pause, problem = self.reconcile(), None
@@ -102,7 +113,7 @@ class Renewal:
                     log.warning("cannot keep the certificate up to date: %s", error)
                 pause, problem = _RETRY_SECONDS, str(error)
             self._changed.wait(pause)
-            self._stopped.wait(0.1)  # Bounds the cost of a fight with another writer.
+            time.sleep(0.1)  # Bounds the cost of a fight with another writer.
 
     def _reconcile(self, now: datetime) -> float:
         # Read before the Secret, so that we never write an older bundle over a newer one.

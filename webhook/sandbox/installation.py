@@ -8,7 +8,7 @@ from typing import Self
 from webhook.install import manifests
 from webhook.install.certificates import issue
 from webhook.install.registration import NAME
-from webhook.kube.names import GROUP, NAMESPACE
+from webhook.kube.names import NAMESPACE
 from webhook.sandbox.balancer import Balancer
 from webhook.sandbox.control_plane import ControlPlane
 from webhook.sandbox.process import LOOPBACK, free_port
@@ -65,7 +65,3 @@ class Installation:
         if replica.running:
             replica.terminate()
         replica.kill()
-
-    def wait_for_shipped_policy(self) -> None:
-        queue = f"/apis/{GROUP}/v1/queues/default"
-        self.replicas[0].wait_until(lambda: self.plane.api.find(queue))

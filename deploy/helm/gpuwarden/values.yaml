@@ -45,7 +45,7 @@ certificates:
   clientCaConfigMap: ""
 
 audit:
-  retentionDays: 90
+  retentionDays: 90  # 0 keeps records for ever.
   keySecret: ""  # A Secret whose `key` signs the records.
   # Without it, a replica's files go with its pod. Records are always on stdout too.
   persistence:

@@ -48,6 +48,9 @@ spec:
             {{- if $audit.keySecret }}
             - --audit-key-file=/var/run/gpuwarden/audit-key/key
             {{- end }}
+            {{- range .Values.exemptNamespaces }}
+            - --exempt-namespace={{ . }}
+            {{- end }}
             {{- if eq .Values.initialMode "Warn" }}
             - --initial-mode=Warn
             {{- end }}

@@ -12,6 +12,15 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class ReportFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    JUNIT = "junit"
+
+
+ReportOutput = Annotated[
+    ReportFormat, typer.Option("--output", "-o", help="How to print the result; junit is for CI.")
+]
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Policies = Annotated[
     Path | None,

@@ -54,16 +54,6 @@ class KaiQueueSpec(Section, frozen=True):
             ),
         )
 
-    def left_behind(self) -> list[str]:
-        """What has no counterpart in our Queue."""
-        notes = []
-        if self.preempt_min_runtime or self.reclaim_min_runtime:
-            notes.append("minimum runtimes are cluster-wide here: see Settings' reclaim.minRuntime")
-        weights = {self.resources.cpu.over_quota_weight, self.resources.memory.over_quota_weight}
-        if weights - {0, 1}:
-            notes.append("CPU and memory weights are dropped: fair share is of GPUs")
-        return notes
-
 
 def _bound(resource: Resource, value: float) -> Quantity | None:
     if value < 0:

@@ -1,0 +1,29 @@
+# No notebook or training run holds GPUs for ever. The clock starts when the pod does, not while
+# it waits. A controller that replaces the ended pod sends it to the back of the queue.
+apiVersion: gpuwarden.dev/v1
+kind: Policy
+metadata:
+  name: deadlines
+spec:
+  rules:
+    - name: notebooks
+      match: {gpu: true, priorityClasses: [build, build-preemptible]}
+      defaults: {activeDeadlineSeconds: 43200} # 12 hours
+    - name: training
+      match: {gpu: true, priorityClasses: [train]}
+      defaults: {activeDeadlineSeconds: 259200} # 3 days
+    # A default yields to the pod's own value, so this bounds that.
+    - name: at-most-a-week
+      match: {gpu: true, priorityClasses: [build, build-preemptible, train]}
+      require:
+        expression: object.spec.activeDeadlineSeconds <= 604800
+        message: activeDeadlineSeconds is {{ object.spec.activeDeadlineSeconds }}; the most is 604800.
+---
+apiVersion: gpuwarden.dev/v1
+kind: Queue
+metadata:
+  name: lab
+spec:
+  namespaces: [lab]
+  resources:
+    gpu: {quota: 4}

@@ -1,0 +1,119 @@
+"""Runs a policy folder's test cases through the engine that the server uses."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from webhook import bundled
+from webhook.kube.review import User
+from webhook.offline.cases import Case, Step, read_cases
+from webhook.offline.expectations import is_about_pods, mismatches
+from webhook.offline.explain import trace
+from webhook.offline.pretend_cluster import Applied, Key, PretendCluster
+from webhook.policy.loading import load_folder
+from webhook.policy.reading import read
+from webhook.policy.source import Document, DocumentError, Problem, did_you_mean, quoted
+from webhook.policy.syntax import epoch_seconds
+
+
+class Failure(msgspec.Struct, frozen=True):
+    source: str
+    step: int  # counted from 1
+    subject: str
+    field: str
+    expected: object
+    actual: object
+    denials: list[str]
+
+
+class CaseResult(msgspec.Struct, frozen=True):
+    name: str
+    source: str
+    passed: bool
+    failures: list[Failure]
+
+
+class Report(msgspec.Struct, frozen=True, rename="camel"):
+    cases: list[CaseResult]
+    # Rules that changed, refused or objected to no pod in any case.
+    untouched_rules: list[str]
+
+
+def run_cases(folder: Path | None) -> Report:
+    policies, shipped = load_folder(folder), load_folder(None)
+    results: list[CaseResult] = []
+    problems: list[Problem] = []
+    touched: set[str] = set()
+    for case in read_cases(folder or bundled.POLICIES):
+        run = _Run(case, PretendCluster(policies, shipped.classes, time.time(), "default"))
+        try:
+            failures = [each for index in range(len(case.steps)) for each in run.take_step(index)]
+        except DocumentError as error:
+            problems += error.problems
+            continue
+        results.append(CaseResult(case.name, case.document.where(), not failures, failures))
+        touched |= run.touched
+    if problems:
+        raise DocumentError(problems)
+    return Report(results, [rule.id for rule in policies.rules if rule.id not in touched])
+
+
+class _Run:
+    def __init__(self, case: Case, cluster: PretendCluster) -> None:
+        self.touched: set[str] = set()
+        self._case, self._cluster = case, cluster
+        self._keys: dict[str, set[Key]] = {}
+
+    def take_step(self, index: int) -> Iterator[Failure]:
+        step, written = self._case.steps[index], self._case.document.part("spec", "steps", index)
+        self._cluster.user = User(step.user, step.groups)
+        if step.time:
+            self._cluster.now = epoch_seconds(step.time)
+        if step.finish:
+            self._finish(step.finish, written)
+            return
+        judged = self._apply(_manifests(step, written, index))
+        no_pods = not any(applied.pods for applied in judged) and is_about_pods(step.expect)
+        if no_pods or (not judged and "expect" in written.data):
+            raise written.error(("expect",), "this step has no pod template to expect that of")
+        for applied in judged:
+            if applied.exempt:
+                raise written.error((), f'gpuwarden never sees namespace "{applied.namespace}"')
+            for each in mismatches(step.expect, applied):
+                yield Failure(
+                    source=written.where("expect", *each.field.split(".")),
+                    step=index + 1,
+                    subject=applied.workload.title,
+                    field=each.field,
+                    expected=each.expected,
+                    actual=each.actual,
+                    denials=list(map(str, applied.decision.denials)),
+                )
+
+    def _apply(self, manifests: list[Document]) -> list[Applied]:
+        for manifest in manifests:
+            self._cluster.learn(manifest)
+        judged = [applied for each in manifests if (applied := self._cluster.apply(each))]
+        for applied in judged:
+            kind, name = applied.workload.kind, applied.workload.metadata.name
+            self._keys.setdefault(name, set()).add((kind, applied.namespace, name))
+            for pod in applied.pods:
+                self.touched.update(each.rule for each in trace(pod) if each.decided)
+        return judged
+
+    def _finish(self, name: str, written: Document) -> None:
+        if name not in self._keys:
+            cause = f"no earlier step is named {quoted(name)}{did_you_mean(name, self._keys)}"
+            raise written.error(("finish",), cause)
+        for key in self._keys[name]:
+            self._cluster.finish(key)
+
+
+def _manifests(step: Step, written: Document, index: int) -> list[Document]:
+    if step.pod:
+        return [Document(step.pod.manifest(f"step-{index + 1}"), written.where("pod"))]
+    if step.file:
+        return read(Path(written.file).parent / step.file)
+    return [written.part("apply")]

@@ -1,0 +1,73 @@
+"""Compares what a step expects with what happened."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from webhook.admission.subject import Subject
+from webhook.kube.quantity import format_thousandths, thousandths
+from webhook.offline.cases import Expectation
+from webhook.offline.explain import outcome_of
+from webhook.offline.pretend_cluster import Applied
+
+
+class Mismatch(msgspec.Struct, frozen=True):
+    field: str
+    expected: Any
+    actual: Any
+
+
+def mismatches(expect: Expectation, applied: Applied) -> Iterator[Mismatch]:
+    decision = applied.decision
+    for outcome in ("denied", "warned", "audited", "excused"):
+        expected = getattr(expect, outcome)
+        actual = {each.rule for each in decision.violations if outcome_of(each) == outcome}
+        if expected is not None and set(expected) != actual:
+            yield Mismatch(outcome, sorted(expected), sorted(actual))
+    messages = [" ".join(each.message.split()) for each in decision.violations]
+    for field, text, said in (
+        ("message", expect.message, messages),
+        ("warning", expect.warning, list(decision.warnings)),
+    ):
+        if text and not any(" ".join(text.split()) in each for each in said):
+            yield Mismatch(field, text, said)
+    for pod in applied.pods:
+        yield from _of_pod(expect, pod.subject)
+
+
+def is_about_pods(expect: Expectation) -> bool:
+    return any(
+        each is not None
+        for each in (expect.priority_class, expect.queue, expect.gpus, expect.patch)
+    )
+
+
+def _of_pod(expect: Expectation, subject: Subject) -> Iterator[Mismatch]:
+    queue = subject.queue.name if subject.queue else ""
+    if expect.priority_class not in (None, subject.priority_class):
+        yield Mismatch("priorityClass", expect.priority_class, subject.priority_class)
+    if expect.queue not in (None, queue):
+        yield Mismatch("queue", expect.queue, queue)
+    if expect.gpus is not None and thousandths(expect.gpus) != subject.request.gpu:
+        yield Mismatch("gpus", str(expect.gpus), format_thousandths(subject.request.gpu))
+    if expect.patch is not None:
+        yield from _missing(expect.patch, subject.object, "patch")
+
+
+def _missing(expected: Any, actual: Any, field: str) -> Iterator[Mismatch]:
+    if isinstance(expected, dict) and expected and isinstance(actual, dict | None):
+        for key, value in expected.items():
+            yield from _missing(value, (actual or {}).get(key), f"{field}.{key}")
+    elif not _contains(actual, expected):
+        yield Mismatch(field, expected, actual)
+
+
+def _contains(actual: Any, expected: Any) -> bool:
+    if expected in (None, [], {}):
+        return actual in (None, [], {})
+    if isinstance(expected, list):
+        items = actual if isinstance(actual, list) else []
+        return all(any(not any(_missing(want, item, "")) for item in items) for want in expected)
+    # Quantities are stored as text, so `cpu: 1` is "1".
+    return bool(expected == actual or (isinstance(actual, str) and str(expected) == actual))

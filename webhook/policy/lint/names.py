@@ -1,0 +1,105 @@
+"""Names that refer to nothing, and exceptions that have run out."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from webhook.kube.priority import SYSTEM_VALUES
+from webhook.policy.documents import ExceptionSpec, Match, PolicySpec, RuleSpec
+from webhook.policy.entries import Entry
+from webhook.policy.lint.finding import Finding
+from webhook.policy.patterns import any_matches
+from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
+from webhook.policy.source import FieldPath, did_you_mean
+from webhook.policy.syntax import epoch_seconds
+
+# What sort of name, the name or pattern, and where it is written.
+Reference = tuple[str, str, FieldPath]
+
+_OUR_OWN_CLASS = "gpuwarden-critical"
+_FIXES = {
+    "class": "; if the cluster has it, add its PriorityClass to this folder",
+    "queue": "",
+    "rule": "",
+}
+# CEL cannot check these, since `object` is a map. A newer Kubernetes may have more, so only a
+# name that is nearly one of them is reported.
+_POD_FIELDS = {
+    "object": "apiVersion kind metadata spec status",
+    "object.metadata": "annotations finalizers generateName generation labels name namespace "
+    "ownerReferences uid",
+    "object.spec": "activeDeadlineSeconds affinity automountServiceAccountToken containers "
+    "dnsConfig dnsPolicy enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork "
+    "hostPID hostUsers hostname hostnameOverride imagePullSecrets initContainers nodeName "
+    "nodeSelector os overhead preemptionPolicy priority priorityClassName readinessGates "
+    "resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates "
+    "securityContext serviceAccount serviceAccountName setHostnameAsFQDN shareProcessNamespace "
+    "subdomain terminationGracePeriodSeconds tolerations topologySpreadConstraints volumes",
+}
+_SELECTION = re.compile(r"\b(object(?:\.(?:metadata|spec)\b)?+)\.\??(\w++)(?!\()")
+
+
+def findings(
+    entries: Sequence[Entry], policies: PolicySet, shipped: PolicySet, now: float
+) -> Iterator[Finding]:
+    replaces_shipped = any(entry.key == ("Policy", SHIPPED_POLICY) for entry in entries)
+    sets = [policies] if replaces_shipped else [policies, shipped]
+    classes = (each.metadata.name for each in (*policies.classes, *shipped.classes))
+    known: dict[str, Collection[str]] = {
+        "class": {*classes, *SYSTEM_VALUES, _OUR_OWN_CLASS},
+        "queue": {queue.name for each in sets for queue in each.queues},
+        "rule": {rule.id for each in sets for rule in each.rules},
+    }
+    for entry in entries:
+        for sort, name, path in _references(entry):
+            if sort == "expression":
+                for message in _misspelt_fields(name):
+                    yield Finding.at(entry, path, "unknown-field", message)
+            elif name not in known[sort] and not any(any_matches((name,), n) for n in known[sort]):
+                hint = did_you_mean(name, sorted(known[sort])) or _FIXES[sort]
+                yield Finding.at(entry, path, f"unknown-{sort}", f'no {sort} is "{name}"{hint}')
+        if isinstance(entry.spec, ExceptionSpec) and epoch_seconds(entry.spec.expires) <= now:
+            message = (
+                f'exception "{entry.name}" expired at {entry.spec.expires}; delete or renew it'
+            )
+            yield Finding.at(entry, ("spec", "expires"), "expired-exception", message)
+
+
+def _references(entry: Entry) -> Iterator[Reference]:
+    if isinstance(entry.spec, ExceptionSpec):
+        yield from _each("rule", entry.spec.rules, ("spec", "rules"))
+        yield from _in_match(entry.spec.match, ("spec", "match"))
+    elif isinstance(entry.spec, PolicySpec):
+        for index, rule in enumerate(entry.spec.rules):
+            yield from _in_rule(rule, ("spec", "rules", index))
+
+
+def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:
+    yield from _in_match(rule.match, (*path, "match"))
+    yield from _in_match(rule.exclude or Match(), (*path, "exclude"))
+    if rule.require:
+        yield "expression", rule.require.expression, (*path, "require", "expression")
+    if priority := rule.priority:
+        if priority.default:
+            yield "class", priority.default, (*path, "priority", "default")
+        yield from _each("class", priority.allowed, (*path, "priority", "allowed"))
+        yield from _each("class", priority.forbidden, (*path, "priority", "forbidden"))
+
+
+def _in_match(match: Match, path: FieldPath) -> Iterator[Reference]:
+    yield from _each("queue", match.queues, (*path, "queues"))
+    yield from _each("class", match.priority_classes, (*path, "priorityClasses"))
+    if match.expression:
+        yield "expression", match.expression, (*path, "expression")
+
+
+def _each(sort: str, names: tuple[str, ...] | None, path: FieldPath) -> Iterator[Reference]:
+    return ((sort, name, (*path, index)) for index, name in enumerate(names or ()))
+
+
+def _misspelt_fields(expression: str) -> Iterator[str]:
+    for parent, field in _SELECTION.findall(expression):
+        fields = _POD_FIELDS[parent].split()
+        if (parent, field) == ("object.spec", "template"):
+            yield "`object` is always the pod, even for a workload; remove `.template.spec`"
+        elif field not in fields and (hint := did_you_mean(field, fields)):
+            yield f"a pod has no field {parent}.{field}{hint}"

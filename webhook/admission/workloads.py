@@ -74,7 +74,10 @@ def judge_workload(
 
 def _pod_of(template: Template, workload: Workload) -> Json:
     name = {"generateName": f"{workload.metadata.display_name.rstrip('-')}-"}
-    return {"metadata": name | template.metadata, "spec": template.spec}
+    given = {
+        key: template.metadata[key] for key in ("labels", "annotations") if key in template.metadata
+    }
+    return {"metadata": name | given, "spec": template.spec}
 
 
 def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:

@@ -29,9 +29,11 @@ _ASSEMBLED = {
     "trainer.kubeflow.org/TrainJob",
 }
 
+Path = tuple[str | int, ...]
+
 
 class Template(msgspec.Struct, frozen=True):
-    pointer: str  # of the pod spec
+    path: Path  # of the pod spec
     metadata: Json
     spec: Json
     replicas: int  # how many of its pods exist at once
@@ -49,7 +51,7 @@ class Workload(msgspec.Struct, frozen=True):
     def of(cls, document: Json) -> "Workload":
         document = without_nulls(document)
         head = msgspec.convert(document, Object)
-        templates = tuple(_templates(document.get("spec"), "/spec", [document], 1))
+        templates = tuple(_templates(document.get("spec"), ("spec",), [document], 1))
         return cls(head.api_version, head.kind, head.metadata, document, templates)
 
     @property
@@ -91,33 +93,28 @@ def presumed_owners(reference: OwnerReference) -> tuple[Owner, ...]:
     return Owner("apps", "Deployment", owner.name.rpartition("-")[0] or owner.name), owner
 
 
-def _templates(node: Any, pointer: str, above: list[Json], replicas: int) -> Iterator[Template]:
+def _templates(node: Any, path: Path, above: list[Json], replicas: int) -> Iterator[Template]:
     if isinstance(node, list):
         for index, item in enumerate(node):
-            yield from _templates(item, f"{pointer}/{index}", above, replicas)
+            yield from _templates(item, (*path, index), above, replicas)
+    elif isinstance(node, dict) and _is_pod_spec(node, path[-1]):
+        metadata = above[-1].get("metadata") if path[-1] == "spec" else None
+        holder = above[-2] if len(above) > 1 else {}
+        replicas *= _workers(holder) if path[-2:] == ("workerTemplate", "spec") else 1
+        yield Template(path, metadata if isinstance(metadata, dict) else {}, node, replicas, holder)
     elif isinstance(node, dict):
-        if _is_pod_spec(node, pointer):
-            metadata = above[-1].get("metadata") if pointer.endswith("/spec") else None
-            holder = above[-2] if len(above) > 1 else {}
-            count = replicas * _group_size(holder, pointer)
-            yield Template(
-                pointer, metadata if isinstance(metadata, dict) else {}, node, count, holder
-            )
-            return
         for key, item in node.items():
-            yield from _templates(
-                item, f"{pointer}/{key}", [*above, node], replicas * _copies(node)
-            )
+            yield from _templates(item, (*path, key), [*above, node], replicas * _copies(node))
 
 
-def _is_pod_spec(node: Json, pointer: str) -> bool:
+def _is_pod_spec(node: Json, key: str | int) -> bool:
     containers = node.get("containers")
     if not isinstance(containers, list) or not all(isinstance(c, dict) for c in containers):
         return False
-    if pointer.endswith(("/spec", "/podSpec")):
+    if key in ("spec", "podSpec"):
         return True
     # Some kinds inline a pod spec under a name of their own. Argo's container set is not one.
-    return any("image" in each for each in containers) and not pointer.endswith("/containerSet")
+    return any("image" in each for each in containers) and key != "containerSet"
 
 
 def _copies(node: Json) -> int:
@@ -129,10 +126,8 @@ def _copies(node: Json) -> int:
     return _count(node, "replicas", 1)
 
 
-def _group_size(holder: Json, pointer: str) -> int:
+def _workers(holder: Json) -> int:
     """A LeaderWorkerSet's `size` counts the leader, which may have a template of its own."""
-    if not pointer.endswith("/workerTemplate/spec"):
-        return 1
     return max(0, _count(holder, "size", 1) - ("leaderTemplate" in holder))
 
 

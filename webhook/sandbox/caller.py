@@ -69,7 +69,11 @@ class Caller:
             "userInfo": {"username": user},
             "object": document,
         }
-        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+        review = {
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "request": request,
+        }
         self._connection.request("POST", f"{route}?timeout=10s", msgspec.json.encode(review))
         return msgspec.json.decode(self._connection.getresponse().read(), type=_Answer).response
 

@@ -1,11 +1,16 @@
 import json
+import tempfile
+import threading
+from pathlib import Path
 
 import msgspec
 import pytest
 
 from tests.cluster.builders import document, stand_in_crd
+from tests.cluster.waiting import wait_for
 from webhook.cluster.api import Api, ApiError
 from webhook.errors import InputError
+from webhook.install.certificates import issue
 from webhook.sandbox.process import free_port
 
 MAPS = "/api/v1/namespaces/default/configmaps"
@@ -87,6 +92,48 @@ def test_a_replaced_token_file_is_read_again(control_plane, tmp_path):
         api.username()
     token.write_text(json.loads(control_plane.kubeconfig.read_text())["users"][0]["user"]["token"])
     assert api.username() == "admin"
+
+
+def test_an_overloaded_server_is_asked_again_within_the_timeout(control_plane):
+    admin, flow = control_plane.api, "flowcontrol.apiserver.k8s.io/v1"
+    api = Api.connect(control_plane.kubeconfig_of("default", "default"))
+    no_seats = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
+    level = {"type": "Limited", "limited": no_seats | {"limitResponse": {"type": "Reject"}}}
+    user = {"kind": "User", "user": {"name": "system:serviceaccount:default:default"}}
+    rule = {"subjects": [user], "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}]}
+    schema = {"priorityLevelConfiguration": {"name": "full"}, "rules": [rule]}
+    control_plane.install(
+        [
+            document(flow, "PriorityLevelConfiguration", "full", spec=level),
+            document(flow, "FlowSchema", "full", spec=schema),
+        ]
+    )
+
+    def throttled():
+        try:
+            api.get("/version", retry_throttled=False)
+        except ApiError as error:
+            return error.status == 429
+
+    wait_for(throttled, 10)
+    relief = threading.Timer(0.3, admin.delete, [f"/apis/{flow}/flowschemas/full"])
+    relief.start()
+    assert api.get("/version", timeout=30)["major"] == "1"
+    relief.join()
+
+
+def test_keys_inside_a_kubeconfig_are_used_and_left_in_no_file(
+    control_plane, tmp_path, monkeypatch
+):
+    config = json.loads(control_plane.kubeconfig.read_text())
+    cluster, client = config["clusters"][0]["cluster"], issue(["someone"])
+    cluster["certificate-authority-data"] = Path(cluster.pop("certificate-authority")).read_bytes()
+    inline = {"client-certificate-data": client.certificate, "client-key-data": client.key}
+    config["users"][0]["user"] |= inline
+    (tmp_path / "config").write_bytes(msgspec.json.encode(config))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert [Api.connect(tmp_path / "config").username() for _ in range(2)] == ["admin"] * 2
+    assert [path.name for path in tmp_path.iterdir()] == ["config"]
 
 
 def test_no_answer_is_status_zero_and_names_the_server(control_plane, tmp_path):

@@ -1,6 +1,7 @@
 """The install as plain documents. The Helm chart is their source: see deploy/generate.py."""
 
 import base64
+import codecs
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
@@ -30,6 +31,8 @@ def in_cluster(image: str | None = None, *, warn: bool = False) -> list[Json]:
 def for_server_at(url: str, authorities: bytes) -> list[Json]:
     """What a cluster needs in order to call a server that runs outside it."""
     _check_url(url)
+    if authorities.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
+        authorities = authorities.decode("utf-16", errors="replace").encode()
     # Written anew, so that a key in the same file is never published.
     if not (bundle := as_pem(certificates_in(authorities))):
         raise InputError(

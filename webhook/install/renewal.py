@@ -127,7 +127,8 @@ class Renewal:
             if registration:
                 self._publish(path, registration, wanted.authorities)
 
-        if wanted.certificate != served.certificate and served.valid_certificate(now):
+        still_trusted = msgspec.structs.replace(served, authorities=wanted.authorities)
+        if wanted.certificate != served.certificate and still_trusted.valid_certificate(now):
             if wanted.certificate != self._next_certificate:
                 self._next_certificate = wanted.certificate
                 self._serve_at = time.monotonic() + SETTLE_SECONDS

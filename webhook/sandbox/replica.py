@@ -21,7 +21,8 @@ class Replica(Process):
         self.port = free_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
         command = [*GPUWARDEN, "serve", *flags, f"--bind={LOOPBACK}:{self.port}"]
-        super().__init__(command, log, environment)
+        # A killed server cannot clear away its temporary files, so they go beside its log.
+        super().__init__(command, log, {"TMPDIR": str(log.parent), **(environment or {})})
 
     def wait_ready(self) -> None:
         self.wait_until(self.ready)

@@ -1,0 +1,98 @@
+import base64
+import subprocess
+
+import pytest
+import yaml
+
+from deploy.generate import CHART, generated_files
+from webhook import __version__, bundled
+from webhook.errors import InputError
+from webhook.install import manifests
+from webhook.install.certificates import issue
+from webhook.kube.names import EXEMPT_NAMESPACES, NAMESPACE
+
+IDENTITY = issue(["example.com"])
+
+
+def webhooks(documents):
+    return [webhook for each in documents for webhook in each.get("webhooks", ())]
+
+
+def by_name(documents):
+    return {(each["kind"], each["metadata"]["name"]): each for each in documents}
+
+
+def test_the_generated_files_are_up_to_date(tool):
+    tool("helm")
+    stale = [path.name for path, text in generated_files() if path.read_text() != text]
+    assert stale == [], "run `make generate`"
+
+
+def test_kustomize_builds_what_the_command_prints(tool):
+    built = subprocess.check_output([tool("kubectl"), "kustomize", bundled.INSTALL.parent])
+    printed = manifests.as_yaml(manifests.in_cluster())
+    assert by_name(yaml.safe_load_all(built)) == by_name(yaml.safe_load_all(printed))
+
+
+def test_the_chart_has_our_version_and_exempts_what_the_server_does():
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert (chart["version"], chart["appVersion"]) == (__version__, __version__)
+    for webhook in webhooks(manifests.in_cluster()):
+        (rule,) = webhook["namespaceSelector"]["matchExpressions"]
+        assert set(rule["values"]) == {NAMESPACE, *EXEMPT_NAMESPACES}
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("replica=3", "replica"),
+        ("initialMode=warn", "initialMode"),
+        ("exemptNamespaces={team-*}", "exemptNamespaces"),
+        ("certificates.source=secret", "caBundle"),
+    ],
+)
+def test_the_chart_refuses_a_wrong_value(tool, setting, named):
+    command = [tool("helm"), "template", CHART, "--set", setting]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode
+    assert named in done.stderr
+
+
+def test_image_and_warn_reach_the_deployment():
+    documents = by_name(manifests.in_cluster("example.com/gpuwarden:2", warn=True))
+    (container,) = documents["Deployment", "gpuwarden"]["spec"]["template"]["spec"]["containers"]
+    assert container["image"] == "example.com/gpuwarden:2"
+    assert "--initial-mode=Warn" in container["args"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        IDENTITY.authorities,
+        IDENTITY.authorities + IDENTITY.key,
+        IDENTITY.authorities.decode().replace("\n", "\r\n").encode("utf-8-sig"),
+        IDENTITY.authorities.decode().encode("utf-16"),
+    ],
+    ids=["clean", "with-its-key", "windows", "powershell"],
+)
+def test_a_server_outside_is_registered_by_url_with_the_certificates_alone(saved):
+    documents = manifests.for_server_at("https://example.com:8443/", saved)
+    configs = [webhook["clientConfig"] for webhook in webhooks(documents)]
+    routes = {config["url"].removeprefix("https://example.com:8443") for config in configs}
+    assert routes == {"/mutate", "/validate"}
+    assert {base64.b64decode(config["caBundle"]) for config in configs} == {IDENTITY.authorities}
+    assert not {"Deployment", "ClusterRole"} & {each["kind"] for each in documents}
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["http://a", "a:8443", "https://", "https://u:p@a", "https://a?b", "https://a:x", "https://["],
+)
+def test_a_url_that_the_api_server_would_refuse_is_bad_input(url):
+    with pytest.raises(InputError, match="https"):
+        manifests.for_server_at(url, IDENTITY.authorities)
+
+
+def test_a_file_with_no_certificate_is_bad_input():
+    with pytest.raises(InputError, match="no PEM certificate"):
+        manifests.for_server_at("https://example.com", IDENTITY.key)

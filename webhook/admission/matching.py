@@ -58,10 +58,10 @@ def first_mismatch(match: Match, subject: Subject, *, on_failure: bool = False) 
 
 
 def _first_plain_mismatch(match: Match, subject: Subject) -> str:
-    facts, queue = subject.facts, subject.queue
+    facts = subject.facts
     if match.gpu is not None and match.gpu != (subject.request.gpu > 0):
         return "gpu"
-    if match.queued is not None and match.queued != (queue is not None):
+    if match.queued is not None and match.queued != subject.queued:
         return "queued"
     if match.namespaces is not None and not any_matches(match.namespaces, facts.namespace):
         return "namespaces"

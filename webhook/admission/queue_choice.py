@@ -28,6 +28,7 @@ def choose_queue(subject: Subject) -> None:
     tree, facts, labels = subject.policies.queues, subject.facts, subject.pod.metadata.labels
     name = labelled_queue(facts.owners, labels)
     queue = tree.get(name) if name else unlabelled_queue(tree, facts.namespace, subject.request.gpu)
+    subject.queued = bool(name or queue or subject.request.gpu)
     if problem := _problem(subject, name, queue):
         subject.problems.append(Violation("queue", f"{problem}\n{_fix(subject)}"))
         return

@@ -37,6 +37,7 @@ class Subject:
         self.claims: dict[str, int] = {}  # thousandths of a GPU, by the claim's name in the pod
         self.unmeasurable = False  # a quantity is malformed, so no rule can be run
         self.queue: Queue | None = None
+        self.queued = False  # also when it needs a queue and is refused one
         self.priority_class = ""
         self.priority = 0
         # What the built-in checks found on the way.

@@ -64,6 +64,7 @@ _decode_question = msgspec.json.Decoder(_Question).decode
 
 def read_request(body: bytes) -> Request:
     try:
+        body.decode()  # What is left raw is not checked for that later.
         return _decode_question(body).request
     except (msgspec.DecodeError, UnicodeError) as error:
         raise MalformedReviewError(f"not an admission.k8s.io/v1 review: {error}") from None

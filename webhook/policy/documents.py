@@ -78,7 +78,7 @@ class Selector(Section, frozen=True):
 
 class Match(Section, frozen=True):
     gpu: Annotated[bool | None, doc("Whether the pod asks for GPUs.")] = None
-    queued: Annotated[bool | None, doc("Whether the pod has a queue.")] = None
+    queued: Annotated[bool | None, doc("Whether the pod has a queue, or needs one.")] = None
     namespaces: Annotated[Names | None, doc("Any of these. `*` stands for anything.")] = None
     namespace_selector: Annotated[Selector | None, doc("The namespace's labels.")] = None
     labels: Annotated[dict[str, str] | None, doc("The pod has all of these labels.")] = None

@@ -45,7 +45,7 @@ def validate(call: Call, backend: Backend) -> Decision:
 def read_pod(raw: msgspec.Raw) -> Pod:
     try:
         return _decode_pod(raw)
-    except msgspec.ValidationError:
+    except msgspec.DecodeError:
         pass
     # Reviews that people write by hand have nulls where the API server's have nothing.
     try:

@@ -1,0 +1,51 @@
+"""Runs manifests through the engine, under the shipped policy and any further documents."""
+
+from functools import cache
+
+from webhook import bundled
+from webhook.admission.facts import Facts, Usage
+from webhook.admission.rehearsal import rehearse
+from webhook.admission.workloads import judge_workload, rehearse_templates
+from webhook.kube.amounts import Amounts
+from webhook.kube.meta import Owner
+from webhook.kube.priority import PriorityClasses
+from webhook.kube.workloads import Workload
+from webhook.policy.loading import load_objects
+from webhook.policy.reading import read
+
+
+@cache
+def _shipped():
+    return [each.data for each in read(*bundled.POLICIES.glob("*.yaml"))]
+
+
+def policies(*documents):
+    by_key = {(each["kind"], each["metadata"]["name"]): each for each in (*_shipped(), *documents)}
+    return load_objects(by_key.values())
+
+
+def facts(in_force, used=0, **given):
+    """`used` is GPUs of the default queue."""
+    use = {"default": Amounts(gpu=used * 1000)}
+    known = {"namespace": "lab", "now": 0, "usage": Usage(use, use)}
+    return Facts(**known | given, classes=PriorityClasses.of(in_force.classes))
+
+
+def owner(group_kind, **labels):
+    return Owner(*group_kind.split("/"), "owner", labels=labels)
+
+
+def admit(pod, *documents, **given):
+    in_force = policies(*documents)
+    return rehearse(pod, in_force, facts(in_force, **given))
+
+
+def apply(manifest, *documents, old=None, **given):
+    in_force = policies(*documents)
+    known, workload = facts(in_force, **given), Workload.of(manifest)
+    replaced = rehearse_templates(Workload.of(old), in_force, known) if old else []
+    return judge_workload(workload, rehearse_templates(workload, in_force, known), replaced)
+
+
+def rules(decision):
+    return [violation.rule for violation in decision.denials]

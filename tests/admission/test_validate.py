@@ -1,0 +1,84 @@
+import msgspec
+import pytest
+
+from tests.admission.engine import admit, facts, policies, rules
+from tests.cluster.builders import container, document, pod, policy, queue
+from webhook.admission.quota import judged_on_known_use
+from webhook.admission.subject import Subject
+from webhook.admission.validate import validate_pod
+from webhook.kube.names import API_VERSION, GATE
+from webhook.kube.pod import Pod
+
+
+def test_a_quota_denial_gives_the_arithmetic_and_the_fix():
+    decision = judged_on_known_use(admit(pod("chat", 2, priority="inference"), used=3).decision)
+    assert list(map(str, decision.denials)) == [
+        'quota: pod "chat" asks for 2 GPUs as inference (non-preemptible), but queue "default" '
+        "has 3 of its 4 guaranteed GPUs in non-preemptible use.\n"
+        "Ask for 1 GPU, or label it priorityClassName=train to borrow idle GPUs."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("maximum", "denied"),
+    [
+        ({"perPod": {"cpu": 6}}, 0),
+        ({"perPod": {"cpu": "5999m"}}, 1),
+        ({"perContainer": {"cpu": 3}}, 0),
+        ({"perContainer": {"cpu": 2}}, 2),
+        ({"perContainer": {"memory": "1Gi", "gpu": 0}}, 2),
+        ({"perPod": {"memory": "2Gi"}}, 0),
+    ],
+)
+def test_maximums_hold_per_pod_and_per_container(maximum, denied):
+    bursting = container("b") | {
+        "resources": {"requests": {"cpu": 3, "memory": "1Mi"}, "limits": {"memory": "2Gi"}}
+    }
+    manifest = pod("a", containers=[container("a", 1, cpu=3), bursting])
+    decision = admit(manifest, policy("p", {"name": "r", "maximum": maximum})).decision
+    assert rules(decision) == ["p/r"] * denied
+
+
+def test_only_a_pod_that_alone_passes_a_limit_is_denied():
+    limited = queue("default", 1, 1)
+    assert rules(admit(pod("a", 2), limited).decision) == ["limit"]
+    waiting = admit(pod("a", 1), limited, used=1).decision
+    assert waiting.allowed
+    assert "will wait" in waiting.warnings[0]
+
+
+@pytest.mark.parametrize(("now", "allowed"), [(59, True), (60, False)])
+def test_an_exception_excuses_until_it_expires_and_its_use_is_kept(now, allowed):
+    spec = {"rules": ["shipped/max-gpus"], "reason": "launch", "expires": "1970-01-01T00:01:00Z"}
+    exception = document(API_VERSION, "PolicyException", "big", spec=spec)
+    decision = admit(pod("a", 3), exception, now=now).decision
+    assert decision.allowed == allowed
+    assert [each.exception for each in decision.violations] == ["big" if allowed else ""]
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        ({"queue": "default", "schedulingGates": [{"name": GATE}]}, []),
+        ({"queue": "default"}, ["gate"]),
+        ({"schedulingGates": [{"name": GATE}]}, ["gate"]),
+        ({"queue": "default", "nodeName": "n"}, ["node-name"]),
+    ],
+)
+def test_validation_does_not_trust_that_mutation_ran(shape, expected):
+    manifest, in_force = pod("a", 1, **shape), policies()
+    subject = Subject(msgspec.convert(manifest, Pod), manifest, in_force, facts(in_force))
+    assert rules(validate_pod(subject)) == expected
+
+
+def test_the_number_on_the_pod_decides_whether_quota_is_reserved_whatever_its_label_says():
+    manifest, in_force = pod("a", 1, priority="train"), policies()
+    manifest["spec"] |= {"priorityClassName": "inference", "priority": 125}
+    subject = Subject(msgspec.convert(manifest, Pod), manifest, in_force, facts(in_force))
+    assert validate_pod(subject).reservation.request.gpu == 1000
+
+
+def test_a_warning_has_no_line_break():
+    rule = {"name": "r", "mode": "Warn", "maximum": {"perPod": {"gpu": 0}}}
+    (warning,) = admit(pod("a", 1), policy("p", rule)).decision.warnings
+    assert warning.endswith("a pod. Ask for none, or ask for an exception.")

@@ -1,0 +1,76 @@
+import pytest
+
+from tests.admission.engine import apply, rules
+from tests.cluster.builders import deployment, job, queue
+from webhook.admission.workloads import asks_for_nothing_new
+from webhook.kube.workloads import Workload
+
+RECREATE = {"strategy": {"type": "Recreate"}}
+
+
+def test_replicas_that_can_never_run_together_are_denied_but_a_job_can_take_turns():
+    (denial,) = apply(deployment("chat", 2, replicas=3)).denials
+    assert "6 GPUs in 3 replicas" in denial.message
+    assert "Set replicas to 2" in denial.message
+    turns = apply(job("tune", 2, parallelism=3, priority="build"))
+    assert turns.allowed
+    assert "Pods that do not fit are denied until quota is free" in turns.warnings[0]
+    assert rules(apply(job("tune", 2, priority="build"), queue("default", 1))) == ["quota"]
+
+
+def test_an_update_is_not_short_of_what_it_already_holds():
+    old, new = (deployment("chat", 1, replicas=count, spec=RECREATE) for count in (3, 4))
+    assert not apply(new, old=old, used=3).warnings
+    assert "has 1 of its 4" in apply(new, old=old, used=4).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("replicas", "rolling", "quota", "sticks"),
+    [
+        (1, {}, 1, True),
+        (1, {}, 2, False),
+        (3, {}, 3, True),
+        (4, {}, 4, False),
+        (4, {"maxUnavailable": 0}, 4, True),
+        (4, {"maxUnavailable": "10%"}, 4, True),
+        (1, {"maxUnavailable": 1}, 1, False),
+        (1, {"maxSurge": 0}, 1, False),
+    ],
+)
+def test_a_rollout_sticks_only_if_it_must_surge_into_no_room(replicas, rolling, quota, sticks):
+    manifest = deployment(
+        "chat", 1, replicas=replicas, spec={"strategy": {"rollingUpdate": rolling}}
+    )
+    warnings = apply(manifest, queue("default", quota)).warnings
+    assert ["will stick" in each for each in warnings] == [True] * sticks
+
+
+IGNORE = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "priority", "warned"),
+    [
+        ({"backoffLimit": 0}, None, True),
+        ({"backoffLimit": 0}, "build", False),
+        ({"backoffLimit": 0, "podFailurePolicy": IGNORE}, None, False),
+        ({}, None, False),
+    ],
+)
+def test_a_job_that_one_eviction_would_fail_is_warned(spec, priority, warned):
+    warnings = apply(job("tune", 1, spec=spec, priority=priority)).warnings
+    assert ["first eviction" in each for each in warnings] == [True] * warned
+
+
+@pytest.mark.parametrize(
+    ("change", "passes"),
+    [
+        ({"replicas": 1}, True),
+        ({"owner_labels": {"a": "b"}}, True),
+        ({"replicas": 3}, False),
+        ({"cpu": 1}, False),
+    ],
+)
+def test_an_update_that_keeps_the_template_and_adds_no_replicas_always_passes(change, passes):
+    old, new = (deployment("chat", 8, **{"replicas": 2} | each) for each in ({}, change))
+    assert asks_for_nothing_new(Workload.of(new), Workload.of(old)) == passes

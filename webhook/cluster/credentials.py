@@ -104,3 +104,16 @@ def _load(kubeconfig: Path | None, scratch: str) -> Any:
             else f"cannot use the pod's service account: {cause}. Mount its token."
         ) from None
     return configuration
+
+
+def context_namespace(kubeconfig: Path | None) -> str:
+    """The namespace that kubectl would use."""
+    import kubernetes
+
+    config: Any = kubernetes.config
+    source = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
+    try:
+        _, current = config.list_kube_config_contexts(source)
+    except config.ConfigException:  # There is no kubeconfig in a pod.
+        return "default"
+    return str(current["context"].get("namespace") or "default")

@@ -12,6 +12,7 @@ from webhook.cluster.events import Events
 from webhook.cluster.lease import Lease, lease_path
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.policies import ClusterPolicies, PolicySource
+from webhook.controller.gatekeeper import GateKeeper
 from webhook.controller.pods import Pods
 from webhook.controller.settler import Settler, SupersededError
 from webhook.controller.status import StatusWriter
@@ -26,7 +27,7 @@ _POLL = 0.25
 
 
 def duties_of(term: Term) -> list[Duty]:
-    duties: list[Duty] = []
+    duties: list[Duty] = [GateKeeper(term)]
     if isinstance(term.policies, ClusterPolicies):
         duties.append(StatusWriter(term, term.policies))
     return duties

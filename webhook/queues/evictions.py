@@ -20,7 +20,7 @@ _MOST_SEARCHES = 2000
 _MOST_CANDIDATES = 128
 
 
-class Evictor:
+class VictimFinder:
     """Finds victims and changes nothing, until it is told that they go."""
 
     def __init__(

@@ -19,6 +19,7 @@ class Reason(StrEnum):
     NO_ROOM = "NoRoom"
     SHIELD = "WouldPreemptProtectedPod"
     MAKING_ROOM = "MakingRoom"
+    REFUSED = "ReleaseRefused"
 
 
 class Hold(msgspec.Struct, frozen=True, gc=False):

@@ -17,8 +17,8 @@ from math import inf
 
 from webhook.kube.amounts import NOTHING
 from webhook.queues import wording
-from webhook.queues.evictions import Evictor
-from webhook.queues.figures import Figures, queue_figures
+from webhook.queues.evictions import VictimFinder
+from webhook.queues.figures import figures_of
 from webhook.queues.ledger import Shortfall
 from webhook.queues.plan import Cause, Eviction, Hold, Plan, Release
 from webhook.queues.preemption import endangered
@@ -73,9 +73,8 @@ class _Planner:
             for pod in self._pods
             if not (pod.gated or pod.protected) and terminating.get(pod.uid, inf) > latest
         )
-        self._evictor = Evictor(snapshot, now, evictable, self._standing, hosts)
-        queues = queue_figures(snapshot, self._pods, self._standing)
-        self.figures = Figures(gpus=supply.present, free_gpus=supply.free, queues=queues)
+        self._finder = VictimFinder(snapshot, now, evictable, self._standing, hosts)
+        self.figures = figures_of(snapshot, self._pods, self._standing, supply)
 
     def run(self) -> Plan:
         promised, in_quota = self._snapshot.memory.promises, self._standing.in_quota
@@ -126,7 +125,7 @@ class _Planner:
 
     def _consider(self, pod: PodRecord) -> None:
         standing = self._standing
-        if not pod.gated and self._evictor.has_removed(pod):
+        if not pod.gated and self._finder.has_removed(pod):
             return
         limit = standing.at_limit(pod, standing.staying) if pod.gated else None
         if pod.uid in standing.over_quota:
@@ -135,7 +134,7 @@ class _Planner:
             self._at_limit(pod, limit)
         elif behind := self._behind_others(pod):
             self._holds[pod.uid] = wording.at_limit(behind, behind_others=True)
-        elif way := self._ways.find(pod, standing, self._evictor):
+        elif way := self._ways.find(pod, standing, self._finder):
             self._take(pod, way)
         else:
             self._without_room(pod)
@@ -147,15 +146,15 @@ class _Planner:
         return None
 
     def _at_limit(self, pod: PodRecord, limit: Shortfall) -> None:
-        standing, evictor = self._standing, self._evictor
-        if not pod.gated_by_others and (displaced := evictor.under_limits(pod)):
-            way = self._ways.find(pod, standing, evictor, at_limit=True)
+        standing, finder = self._standing, self._finder
+        if not pod.gated_by_others and (displaced := finder.under_limits(pod)):
+            way = self._ways.find(pod, standing, finder, at_limit=True)
             if not way and pod.uid in standing.in_quota and not any(p.node for p in displaced):
                 way = Way()  # It takes the place in line of pods that have no node either.
-            if way and (others := evictor.under_limits(pod, besides=way.victims)) is not None:
+            if way and (others := finder.under_limits(pod, besides=way.victims)) is not None:
                 self._take(pod, way, others)
                 return
-        self._holds[pod.uid] = wording.at_limit(limit, evictor.obstacle(pod, at_limit=True))
+        self._holds[pod.uid] = wording.at_limit(limit, finder.obstacle(pod, at_limit=True))
         if not standing.at_limit(pod, self._non_preemptible) and self._heads_its_line(pod):
             above = limit.level.parent
             levels = takewhile(lambda level: level is not above, standing.paths[pod.queue])
@@ -169,7 +168,7 @@ class _Planner:
             victims = [wording.evicted(each, cause, pod, standing) for each, cause in causes]
             self._evictions.append(Eviction(pod, victims))
             for victim in victims:
-                self._evictor.remove(victim.pod)
+                self._finder.remove(victim.pod)
         over_limit = pod.gated and standing.at_limit(pod, standing.released)
         ready = way.ready and not causes and not over_limit
         standing.admit(pod, placed=True)
@@ -191,7 +190,7 @@ class _Planner:
         released = in_quota and pod.gated and not hold
         if not hold and not self._hosts.empty.first(pod.shape):
             hold = wording.fits_no_node(pod)
-        self._holds[pod.uid] = hold or wording.no_room(pod, standing, self._evictor.obstacle(pod))
+        self._holds[pod.uid] = hold or wording.no_room(pod, standing, self._finder.obstacle(pod))
         if released:
             standing.admit(pod, placed=False)
             self._released.append((pod, None))

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from webhook.queues.evictions import Evictor
+from webhook.queues.evictions import VictimFinder
 from webhook.queues.plan import Cause
 from webhook.queues.preemption import endangered, harmless_preemption
 from webhook.queues.room import Free, Host, Hosts, add
@@ -64,19 +64,19 @@ class Ways:
         return None
 
     def find(
-        self, pod: PodRecord, standing: Standing, evictor: Evictor, *, at_limit: bool = False
+        self, pod: PodRecord, standing: Standing, finder: VictimFinder, *, at_limit: bool = False
     ) -> Way | None:
         if (way := self.free(pod)) or pod.gated_by_others:
             return way
         # At a limit someone goes in any case, and may as well leave the room too.
-        if at_limit and (clearing := evictor.displace(pod)):
+        if at_limit and (clearing := finder.displace(pod)):
             return Way(clearing[0], victims=clearing[1])
         before_the_scheduler = pod.uid in standing.in_quota or not pod.gated
         if before_the_scheduler and (preemption := harmless_preemption(pod, self._hosts)):
             return Way(preemption[0], preempted=preemption[1])
-        if clearing := evictor.reclaim(pod):
+        if clearing := finder.reclaim(pod):
             return Way(clearing[0], victims=clearing[1], cause=Cause.RECLAIMED)
-        if not at_limit and (clearing := evictor.displace(pod)):
+        if not at_limit and (clearing := finder.displace(pod)):
             return Way(clearing[0], victims=clearing[1])
         return None
 

@@ -16,6 +16,7 @@ from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.occupancy import LiveOccupancy
 from webhook.cluster.owners import Owners
 from webhook.cluster.policies import PolicySource
+from webhook.cluster.shelves import status_shelf
 from webhook.cluster.watch import Mirror
 from webhook.kube.meta import Object
 from webhook.kube.names import API_VERSION
@@ -23,6 +24,7 @@ from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass, PriorityClasses
 from webhook.kube.workloads import Workload
 from webhook.policy.policy_set import PolicySet
+from webhook.queues.figures import Figures
 from webhook.queues.ledger import Ledger, Reservation, Shortfall, Use
 from webhook.server.backend import Call, OutdatedPolicyError, UnavailableError
 from webhook.server.committer import Committer
@@ -45,6 +47,8 @@ class ClusterBackend:
         self._namespaces = Mirror(api, "/api/v1/namespaces", Object, metadata_only=True)
         self._username = ""
         self._use: tuple[Ledger | None, PolicySet | None, Use] = None, None, {}
+        self._released: Use = {}
+        self._status_watch = status_shelf(api, namespace).watch(self._figures_changed)
         self._ready = threading.Event()
         self._waiting_for = "the API server"
         threading.Thread(target=self._start, args=[prepare], name="start", daemon=True).start()
@@ -83,7 +87,7 @@ class ClusterBackend:
             owners=owners,
             owners_problem=problem,
             claims=read_claims(self._api, namespace, references, deadline) if references else {},
-            usage=Usage(self._non_preemptible_use(call.policies)),
+            usage=Usage(self._non_preemptible_use(call.policies), self._released),
         )
 
     def reserve(self, call: Call, uid: str, reservation: Reservation) -> Shortfall | None:
@@ -103,7 +107,7 @@ class ClusterBackend:
 
     def _start(self, prepare: Callable[[], object]) -> None:
         watches = self._class_mirror.watch, self._namespaces.watch, self._store.watch
-        for watch in watches:
+        for watch in (*watches, self._status_watch):  # Figures only advise, so we do not wait.
             watch.start()
         while not self._username:
             try:
@@ -120,6 +124,9 @@ class ClusterBackend:
         for watch in watches:
             watch.synced.wait()
         self._ready.set()
+
+    def _figures_changed(self, figures: Figures | None) -> None:
+        self._released = {queue.name: queue.used for queue in figures.queues} if figures else {}
 
     def _classes_changed(self) -> None:
         self._classes = PriorityClasses.of(self._class_mirror.items.values())

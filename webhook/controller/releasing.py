@@ -1,0 +1,117 @@
+"""Removes our gate from pods."""
+
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http import HTTPStatus
+
+import msgspec
+
+from webhook.cluster.api import ApiError
+from webhook.cluster.claims import read_claims
+from webhook.controller.term import Term
+from webhook.kube.amounts import describe
+from webhook.kube.claims import claim_source
+from webhook.kube.meta import Json
+from webhook.kube.names import GATE
+from webhook.kube.pod import Pod
+from webhook.kube.requests import pod_requests
+from webhook.queues.plan import Hold, Reason, Release
+from webhook.queues.snapshot import PodRecord
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 8
+_MOST_PER_PLAN = 200  # The rest wait for a plan that is fresh.
+_RETRY_SECONDS = 5
+_WITHOUT_GATE = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
+
+
+def pod_path(pod: PodRecord) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+
+
+def patch_pod(term: Term, pod: PodRecord, change: Json) -> None:
+    """The uid keeps the change off a new pod of the same name."""
+    path = pod_path(pod) + ("/status" if "status" in change else "")
+    body = {"metadata": {"uid": pod.uid}, **change}
+    term.api.patch(path, body, msgspec.Raw, kind="strategic", metadata_only=True)
+
+
+class Releaser:
+    def __init__(self, term: Term) -> None:
+        self._term = term
+        self._unseen: dict[str, Release] = {}  # sent, and the watch still shows the gate
+        self._unsure: set[str] = set()  # of those, the ones that got no clear answer
+        self._refused: dict[str, tuple[float, Hold]] = {}
+
+    def amend(self, pods: dict[str, PodRecord]) -> dict[str, Hold]:
+        """Shows our releases in the records, and returns the pods that cannot be released now.
+
+        A release that may have happened counts as one, so that no limit is passed.
+        """
+        gated = {uid for uid in (*self._unseen, *self._refused) if uid in pods and pods[uid].gated}
+        now = time.monotonic()
+        self._unseen = {uid: each for uid, each in self._unseen.items() if uid in gated}
+        self._unsure &= gated
+        self._refused = {u: r for u, r in self._refused.items() if u in gated and r[0] > now}
+        for uid, release in self._unseen.items():
+            pods[uid] = msgspec.structs.replace(pods[uid], gated=False, nominated=release.node)
+        return {uid: hold for uid, (_, hold) in self._refused.items()}
+
+    def release(self, releases: Sequence[Release]) -> None:
+        batch = [*(self._unseen[uid] for uid in self._unsure), *releases[:_MOST_PER_PLAN]]
+        if batch:
+            with ThreadPoolExecutor(_AT_ONCE, "release") as pool:
+                list(pool.map(self._release, batch))
+
+    def _release(self, release: Release) -> None:
+        pod = release.pod
+        if pod.claims_devices and pod.uid not in self._unsure and (why := self._outgrown(pod)):
+            self._refuse(pod, why)
+            return
+        if release.node and self._term.leading():
+            with suppress(ApiError):  # It is only a hint.
+                patch_pod(self._term, pod, {"status": {"nominatedNodeName": release.node}})
+        if not self._term.leading():
+            return
+        self._unseen[pod.uid] = release
+        try:
+            patch_pod(self._term, pod, _WITHOUT_GATE)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                log.warning("cannot release pod %s: %s", pod.full_name, error)
+            if not HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR:
+                self._unsure.add(pod.uid)
+                return
+            if pod.uid in self._unsure:  # The earlier try may still have worked.
+                return
+            del self._unseen[pod.uid]
+            self._refuse(pod, f"The API server refused to remove its gate: {error}")
+        self._unsure.discard(pod.uid)
+
+    def _refuse(self, pod: PodRecord, why: str) -> None:
+        self._refused[pod.uid] = time.monotonic() + _RETRY_SECONDS, Hold(Reason.REFUSED, why)
+
+    def _outgrown(self, record: PodRecord) -> str:
+        """A claim or its template can be swapped for a larger one while the pod waits."""
+        api, accelerators = self._term.api, self._term.policies.current.settings.accelerators
+        try:
+            pod = api.get(pod_path(record), Pod)
+            claims = read_claims(api, record.namespace, pod.spec.resource_claims)
+        except ApiError as error:
+            return f"Its resource claims cannot be read: {error}"
+        gpus = accelerators.gpus(pod_requests(pod.spec))
+        for kind, name in map(claim_source, pod.spec.resource_claims):
+            claim = claims.get((kind, name))
+            if claim is None or (asked := claim.gpus(accelerators.device_classes)) is None:
+                return f'{kind} "{name}" is missing, or now asks for every GPU of a node.'
+            gpus += asked
+        if gpus <= record.request.gpu:
+            return ""
+        return (
+            f"It was admitted with {describe('gpu', record.request.gpu)}, but its resource claims "
+            f"have grown to {describe('gpu', gpus)}. Create the pod again."
+        )

@@ -1,0 +1,111 @@
+"""The queue tree as the leader last saw it."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+
+from webhook.cluster.api import Api
+from webhook.cluster.lease import lease_path
+from webhook.cluster.shelves import status_shelf
+from webhook.errors import InputError
+from webhook.kube.amounts import ONE_GPU, UNBOUNDED, Resource, format_amount
+from webhook.queues.figures import Figures, QueueFigures
+
+HEADERS = ("queue", "quota", "limit", "used", "non-preemptible", "borrowed", "waiting")
+HEADERS_OF_GPUS = ("past usage", "fair share")
+_SILENCE_SECONDS = 60  # far more than a lease lasts, since our clock is not the leader's
+
+
+class Use(msgspec.Struct, frozen=True, rename="camel"):
+    """In GPUs, cores or bytes. None is no bound."""
+
+    quota: float | None
+    limit: float | None
+    used: float
+    non_preemptible: float
+    borrowed: float
+    waiting: float
+
+
+class QueueReport(msgspec.Struct, frozen=True, rename="camel"):
+    name: str
+    parent: str
+    gpu: Use
+    cpu: Use
+    memory: Use
+    waiting_pods: int
+    past_usage: float
+    fair_share: float
+
+
+def read_figures(api: Api, namespace: str) -> Figures:
+    if figures := status_shelf(api, namespace).read():
+        return figures
+    raise InputError(
+        f'gpuwarden has published no figures in namespace "{namespace}". '
+        "Run `gpuwarden doctor` to see whether it is installed and has a leader."
+    )
+
+
+def has_leader(api: Api, namespace: str) -> bool:
+    spec = (api.find(lease_path(namespace)) or {}).get("spec", {})
+    if not (spec.get("holderIdentity") and spec.get("renewTime")):
+        return False
+    return time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp() < _SILENCE_SECONDS
+
+
+def path_to(figures: Figures, name: str) -> list[QueueFigures]:
+    """The queue and those above it, top first."""
+    named = {queue.name: queue for queue in figures.queues}
+    path: list[QueueFigures] = []
+    while queue := named.pop(name, None):
+        path.insert(0, queue)
+        name = queue.parent
+    return path
+
+
+def report_of(queue: QueueFigures) -> QueueReport:
+    def use(resource: Resource) -> Use:
+        scale = 1 if resource == "memory" else 1000
+        quota, limit, *rest = _amounts(queue, resource)
+        bounds = [None if bound >= UNBOUNDED else bound / scale for bound in (quota, limit)]
+        used, non_preemptible, borrowed, waiting = (amount / scale for amount in rest)
+        return Use(bounds[0], bounds[1], used, non_preemptible, borrowed, waiting)
+
+    return QueueReport(
+        name=queue.name,
+        parent=queue.parent,
+        gpu=use("gpu"),
+        cpu=use("cpu"),
+        memory=use("memory"),
+        waiting_pods=queue.waiting_pods,
+        past_usage=queue.past_usage,
+        fair_share=queue.share / ONE_GPU,
+    )
+
+
+def rows(queues: list[QueueFigures], resource: Resource) -> Iterator[list[str]]:
+    """Children are indented under their parent, which must come first."""
+    depths = {"": -1}
+    for queue in queues:
+        depth = depths[queue.name] = depths.get(queue.parent, -1) + 1
+        cells = [_cell(resource, amount) for amount in _amounts(queue, resource)]
+        if resource == "gpu":
+            if pods := queue.waiting_pods:
+                cells[-1] += f" ({pods} pod{'' if pods == 1 else 's'})"
+            cells += [f"{queue.past_usage:.0%}", _cell("gpu", queue.share)]
+        yield ["  " * depth + queue.name, *cells]
+
+
+def _amounts(queue: QueueFigures, resource: Resource) -> tuple[int, ...]:
+    quota, used = queue.quota[resource], queue.used[resource]
+    non_preemptible, waiting = queue.non_preemptible[resource], queue.waiting[resource]
+    return quota, queue.limit[resource], used, non_preemptible, max(0, used - quota), waiting
+
+
+def _cell(resource: Resource, amount: int) -> str:
+    if amount >= UNBOUNDED:
+        return "-"
+    return format_amount(resource, amount) if amount else "0"

@@ -22,14 +22,14 @@ def harmless_preemption(pod: PodRecord, hosts: Hosts) -> tuple[Host, list[PodRec
 
     room = hosts.room(("yielding", pod.priority), lambda host: host.without(yielding(host)))
     choices = [
-        (host, _victims(pod, host, yielding(host)))
+        (host, preemption_victims(pod, host, yielding(host)))
         for host in islice(room.fitting(pod.shape), _COMPARED)
     ]
     if not choices:
         return None
-    host, victims = min(choices, key=lambda choice: _highest(choice[1]))
+    host, victims = min(choices, key=lambda choice: highest(choice[1]))
     # A pod older than the install may have no priority at all, and so be the first to go.
-    return None if endangered(pod, hosts, _highest(victims) + 1) else (host, victims)
+    return None if endangered(pod, hosts, highest(victims) + 1) else (host, victims)
 
 
 def endangered(pod: PodRecord, hosts: Hosts, below: int | None = None) -> PodRecord | None:
@@ -48,7 +48,7 @@ def endangered(pod: PodRecord, hosts: Hosts, below: int | None = None) -> PodRec
         return free
 
     for host in hosts.room(("exposed", priority), exposed).fitting(pod.shape):
-        for victim in _victims(pod, host, _below(priority, host)):
+        for victim in preemption_victims(pod, host, _below(priority, host)):
             if victim.protected:
                 return victim
     return None
@@ -58,11 +58,11 @@ def _below(priority: int, host: Host) -> list[PodRecord]:
     return [each for each in host.residents if each.priority < priority]
 
 
-def _highest(victims: list[PodRecord]) -> int:
+def highest(victims: list[PodRecord]) -> int:
     return max((each.priority for each in victims), default=-(2**31))
 
 
-def _victims(pod: PodRecord, host: Host, lower: list[PodRecord]) -> list[PodRecord]:
+def preemption_victims(pod: PodRecord, host: Host, lower: list[PodRecord]) -> list[PodRecord]:
     """As the scheduler does it: all go, then the highest and oldest come back while they fit."""
     free = host.without(lower)
     victims = []

@@ -1,0 +1,194 @@
+"""One run of a scenario, from event to event."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count
+from math import inf
+from random import Random
+
+import msgspec
+
+from webhook.errors import InputError
+from webhook.kube.amounts import Amounts
+from webhook.kube.quantity import thousandths
+from webhook.offline.simulation.results import Meter, Result, span
+from webhook.offline.simulation.scenario import MOST_AT_ONCE, Scenario, Setup, choices
+from webhook.offline.simulation.submission import Template
+from webhook.offline.simulation.world import World
+from webhook.policy.settings import seconds
+from webhook.queues.figures import Figures
+from webhook.queues.history import History
+from webhook.queues.ledger import charge, first_shortfall
+from webhook.queues.snapshot import NodeRecord, PodRecord
+
+
+class _Job(msgspec.Struct):
+    stream: int
+    template: PodRecord
+    left: float  # seconds of work
+    waiting_since: float | None
+    fresh: bool = True  # it has never started
+
+
+def simulate(
+    setup: Setup,
+    templates: Sequence[Sequence[Template]],
+    k_value: float,
+    on_progress: Callable[[float], object] = lambda _: None,
+) -> Result:
+    """`on_progress` hears how much of the run is done, from 0 to 1."""
+    return _Run(setup, templates, k_value).to_the_end(on_progress)
+
+
+class _Run:
+    def __init__(self, setup: Setup, templates: Sequence[Sequence[Template]], k: float) -> None:
+        scenario, tree = setup.scenario, setup.policies.queues
+        self._streams, self._templates = scenario.jobs, templates
+        self._duration, self._step = seconds(scenario.duration), seconds(scenario.step)
+        settings = msgspec.structs.replace(setup.policies.settings, k_value=k)
+        self._world = World(tree, settings, _nodes(scenario), seconds(scenario.grace_period))
+        in_play = {each.pod.queue for sizes in templates for each in sizes}
+        self._meter = Meter(self._duration, [each.name for each in tree if each.name in in_play])
+        # Each stream draws by itself, so that runs with different settings get the same jobs.
+        self._dice = [Random(f"{scenario.seed}/{index}") for index in range(len(templates))]
+        self._jobs: dict[str, _Job] = {}  # by the uid of the pod
+        self._denied: list[_Job] = []  # for want of quota; their controllers keep trying
+        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
+        self._serial = count()
+        self._now = 0.0
+        for index, stream in enumerate(scenario.jobs):
+            self._at(seconds(stream.start), partial(self._arrive, index))
+
+    def to_the_end(self, on_progress: Callable[[float], object]) -> Result:
+        world, history = self._world, History(version=1, at=0)
+        while True:
+            figures = self._settle()
+            waiting = any(not pod.node for pod in world.pods.values())
+            tick = self._now + self._step if waiting else inf
+            until = min(self._agenda[0][0] if self._agenda else inf, tick, self._duration)
+            self._meter.spend(self._now, until, figures)
+            half_life = world.settings.half_life
+            history = history.advanced(until, figures.running(), figures.gpus, half_life)
+            self._now, world.past_usage = until, history.fractions()
+            on_progress(until / self._duration)
+            if until == self._duration:
+                break
+        unfinished = [*self._jobs.values(), *self._denied]
+        for job in unfinished:
+            self._end_wait(job)
+        by_queue = Counter(job.template.queue for job in unfinished)
+        return self._meter.result(world.settings.k_value, figures, by_queue)
+
+    def _settle(self) -> Figures:
+        """Does everything that happens at this instant."""
+        while True:
+            while self._agenda and self._agenda[0][0] <= self._now:
+                heapq.heappop(self._agenda)[-1]()
+            self._retry_denied()
+            turn = self._world.turn(self._now)
+            for pod in turn.started:
+                self._started(pod)
+            for how, pods in (("evicted", turn.evicted), ("preempted", turn.preempted)):
+                for pod in pods:
+                    self._interrupted(pod, how)
+            if not turn.changed:
+                return turn.plan.figures
+
+    def _at(self, time: float, action: Callable[[], object]) -> None:
+        heapq.heappush(self._agenda, (time, next(self._serial), action))
+
+    def _arrive(self, index: int) -> None:
+        stream = self._streams[index]
+        for _ in range(stream.backlog or stream.count):
+            self._new_job(index)
+        if stream.every:
+            self._at(self._now + seconds(stream.every), partial(self._arrive, index))
+
+    def _new_job(self, index: int) -> None:
+        stream, dice = self._streams[index], self._dice[index]
+        if stream.until and self._now >= seconds(stream.until):
+            return
+        if len(self._jobs) + len(self._denied) >= MOST_AT_ONCE:
+            raise InputError(
+                f"after {span(self._now)}, {MOST_AT_ONCE:,} jobs are unfinished: they arrive "
+                "faster than the nodes can run them. Use `backlog` for endless demand."
+            )
+        template = dice.choice(self._templates[index])
+        work = min(seconds(dice.choice(choices(stream.runtime))), template.deadline)
+        self._submit(_Job(index, template.pod, work, self._now))
+
+    def _submit(self, job: _Job) -> None:
+        if self._has_quota(job):
+            self._create_pod(job)
+        else:
+            self._meter.counts[job.template.queue]["denied"] += 1
+            self._denied.append(job)
+
+    def _retry_denied(self) -> None:
+        denied, self._denied = self._denied, []
+        full: set[PodRecord] = set()
+        for job in denied:
+            if job.template not in full and self._has_quota(job):
+                self._create_pod(job)
+            else:
+                full.add(job.template)
+                self._denied.append(job)
+
+    def _has_quota(self, job: _Job) -> bool:
+        world, pod = self._world, job.template
+        if pod.preemptible or not world.settings.enforcing:
+            return True
+        used: dict[str, Amounts] = {}
+        for other in world.pods.values():
+            if not other.preemptible and (queue := world.queues.get(other.queue)):
+                charge(used, queue, other.request)
+        queue = world.queues.get(pod.queue)
+        return queue is not None and not first_shortfall(queue, pod.request, used)
+
+    def _create_pod(self, job: _Job) -> None:
+        uid = str(next(self._serial))
+        self._jobs[uid] = job
+        self._world.pods[uid] = msgspec.structs.replace(job.template, uid=uid, created=self._now)
+
+    def _started(self, pod: PodRecord) -> None:
+        job = self._jobs[pod.uid]
+        self._end_wait(job)
+        self._at(self._now + job.left, partial(self._finish, pod.uid))
+        if job.fresh and self._streams[job.stream].backlog:
+            self._new_job(job.stream)
+        job.fresh = False
+
+    def _end_wait(self, job: _Job) -> None:
+        if job.waiting_since is not None:
+            self._meter.waits[job.template.queue].append(self._now - job.waiting_since)
+            job.waiting_since = None
+
+    def _finish(self, uid: str) -> None:
+        if job := self._jobs.pop(uid, None):  # Otherwise this pod was interrupted.
+            self._meter.counts[job.template.queue]["finished"] += 1
+            del self._world.pods[uid]
+
+    def _interrupted(self, pod: PodRecord, how: str) -> None:
+        """Its controller makes a new pod at once, which goes to the back of the line."""
+        job = self._jobs.pop(pod.uid)
+        self._meter.counts[pod.queue][how] += 1
+        if (dying := self._world.pods.get(pod.uid)) and dying.gone_by is not None:
+            self._at(dying.gone_by, partial(self._world.pods.pop, pod.uid))
+            job.waiting_since, ran = self._now, self._now - dying.started
+            if self._streams[job.stream].checkpoints:
+                job.left -= ran
+            else:
+                self._meter.lost[pod.queue] += ran * pod.request.gpu
+        self._submit(job)
+
+
+def _nodes(scenario: Scenario) -> Iterator[NodeRecord]:
+    names = (f"node-{number}" for number in count(1))
+    for group in scenario.nodes:
+        sizes = {group.resource: group.gpus, "cpu": group.cpu, "memory": group.memory, "pods": 110}
+        allocatable = {name: thousandths(size) for name, size in sizes.items()}
+        barriers = tuple(each for each in group.taints if each.effect != "PreferNoSchedule")
+        for _ in range(group.count):
+            yield NodeRecord(next(names), allocatable, group.labels, barriers)

@@ -122,8 +122,9 @@ def test_what_breaks_todays_rules_can_still_shrink_finish_and_go(cluster):
     cluster.apply(deployment("chat", 1, replicas=2), pod("ends", 1), pod("goes", 1))
     cluster.wait_for(lambda: len(cluster.running()) == 4)
     cluster.apply(policy("ban", {"name": "none", "maximum": {"perPod": {"gpu": 0}}}))
-    assert "ban/none" in cluster.denial(deployment("chat", 1, replicas=3))
-    cluster.apply(deployment("chat", 1, replicas=1))
+    more, fewer = (deployment("chat", 1, replicas=count) for count in (3, 1))
+    assert "ban/none" in cluster.kubectl("apply", documents=[more], check=False).stderr
+    cluster.kubectl("apply", documents=[fewer])
     cluster.kubectl("label", "pod", "ends", "note=fine")
     cluster.finish("ends")
     cluster.delete("goes")

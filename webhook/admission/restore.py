@@ -4,11 +4,12 @@ kubectl replaces whole lists of tolerations and terms, and the API server then r
 because those fields are immutable. Anything else that was dropped is left to fail as usual.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from webhook.admission.actions import placement
 from webhook.admission.class_choice import labelled_class
 from webhook.kube import patch
+from webhook.kube.affinity import PREFERRED, NodeAffinity
 from webhook.kube.meta import Owner
 from webhook.kube.patch import Operation
 from webhook.kube.pod import Pod
@@ -20,30 +21,29 @@ def restore(
     new: Pod, old: Pod, rules: Iterable[Rule], owners: tuple[Owner, ...]
 ) -> list[Operation]:
     actions = [rule.action for rule in rules if isinstance(rule.action, Placement)]
-    was, affinity = old.spec, old.spec.node_affinity
-
     ours = placement.tolerations_of(actions)
-    dropped = [
-        each for each in was.tolerations if each in ours and each not in new.spec.tolerations
-    ]
-    operations = patch.append("/spec/tolerations", new.spec.tolerations, dropped)
-
-    # In the old order, since the API server compares the lists as they are.
-    ours_required, ours_preferred = (
-        placement.requirements_of(actions),
-        placement.preferences_of(actions),
-    )
-    filled = [term for term in affinity.terms if term.match_expressions]
-    required = [
-        each
-        for term in sorted(filled, key=lambda term: len(term.match_expressions))
-        for each in term.match_expressions
-        if each in ours_required and all(each in other.match_expressions for other in filled)
-    ]
-    preferred = [each for each in affinity.preferred if each in ours_preferred]
-    operations += placement.add_affinity(new.spec, required, preferred)
-
-    overridden = labelled_class(owners, new.metadata.labels) == was.priority_class_name
-    if was.priority_class_name not in ("", new.spec.priority_class_name) and overridden:
-        operations.append(patch.add("/spec/priorityClassName", was.priority_class_name))
+    operations = _put_back("/spec/tolerations", new.spec.tolerations, old.spec.tolerations, ours)
+    if new.spec.affinity and new.spec.affinity.node_affinity:
+        operations += _affinity(new.spec.node_affinity, old.spec.node_affinity, actions)
+    was = old.spec.priority_class_name
+    overridden = was and was == labelled_class(owners, new.metadata.labels)
+    if overridden and was != new.spec.priority_class_name:
+        operations.append(patch.add("/spec/priorityClassName", was))
     return operations
+
+
+def _affinity(new: NodeAffinity, old: NodeAffinity, actions: list[Placement]) -> list[Operation]:
+    path, ours = f"{placement.NODE_AFFINITY}/{PREFERRED}", placement.preferences_of(actions)
+    operations = _put_back(path, new.preferred, old.preferred, ours)
+    required = placement.requirements_of(actions)
+    for index, (now, was) in enumerate(zip(new.terms, old.terms, strict=False)):
+        path = placement.expressions_path(index)
+        operations += _put_back(path, now.match_expressions, was.match_expressions, required)
+    return operations
+
+
+def _put_back(
+    path: str, now: Sequence[object], before: Sequence[object], ours: Collection[object]
+) -> list[Operation]:
+    """In the old order, since the API server compares the lists as they are."""
+    return patch.append(path, now, [each for each in before if each in ours and each not in now])

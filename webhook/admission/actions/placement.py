@@ -24,7 +24,7 @@ NODE_AFFINITY = "/spec/affinity/nodeAffinity"
 
 def mutate(actions: Sequence[Placement], subject: Subject) -> list[Operation]:
     spec = subject.pod.spec
-    return add_tolerations(spec, tolerations_of(actions)) + add_affinity(
+    return _tolerate(spec, tolerations_of(actions)) + _attract(
         spec, requirements_of(actions), preferences_of(actions)
     )
 
@@ -51,7 +51,7 @@ def preferences_of(actions: Iterable[Placement]) -> list[Preference]:
     ]
 
 
-def add_tolerations(spec: PodSpec, wanted: Iterable[Toleration]) -> list[Operation]:
+def _tolerate(spec: PodSpec, wanted: Iterable[Toleration]) -> list[Operation]:
     missing: list[Toleration] = []
     for toleration in wanted:
         if not any(present.covers(toleration) for present in (*spec.tolerations, *missing)):
@@ -59,7 +59,7 @@ def add_tolerations(spec: PodSpec, wanted: Iterable[Toleration]) -> list[Operati
     return patch.append("/spec/tolerations", spec.tolerations, missing)
 
 
-def add_affinity(
+def _attract(
     spec: PodSpec, required: Iterable[Requirement], preferred: Iterable[Preference]
 ) -> list[Operation]:
     present = spec.node_affinity
@@ -78,15 +78,18 @@ def add_affinity(
     return operations + _narrow_terms(present.terms, requirements)
 
 
+def expressions_path(term: int) -> str:
+    return f"{NODE_AFFINITY}/{REQUIRED}/nodeSelectorTerms/{term}/matchExpressions"
+
+
 def _narrow_terms(terms: Sequence[Term], requirements: Sequence[Requirement]) -> list[Operation]:
     """Terms are ORed, so a requirement binds only if it is in every one."""
     operations = []
     for index, term in enumerate(terms):
         # An empty term selects no node. Filling it would widen the pod's choice.
         if term.match_expressions or term.match_fields:
-            path = f"{NODE_AFFINITY}/{REQUIRED}/nodeSelectorTerms/{index}/matchExpressions"
             missing = [each for each in requirements if each not in term.match_expressions]
-            operations += patch.append(path, term.match_expressions, missing)
+            operations += patch.append(expressions_path(index), term.match_expressions, missing)
     return operations
 
 

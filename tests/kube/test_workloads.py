@@ -38,6 +38,8 @@ def test_templates_and_their_replicas_are_found_by_shape(spec, replicas):
         ("example.com/v1", "Model", {"server": {"resources": {"limits": {"a.io/gpu": 1}}}}, True),
         ("example.com/v1", "Model", {"template": T}, False),
         ("example.com/v1", "Route", {"host": "example.com"}, False),
+        ("gpuwarden.dev/v1", "Policy", {"rules": [{"defaults": {"limits": {}}}]}, False),
+        ("apiextensions.k8s.io/v1", "CustomResourceDefinition", {"p": {"image": {}}}, False),
         ("v1", "PersistentVolumeClaim", {"resources": {"requests": {"storage": "1Gi"}}}, False),
     ],
 )

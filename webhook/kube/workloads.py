@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from webhook.kube.meta import Json, Metadata, Object, Owner, OwnerReference, group_of, without_nulls
+from webhook.kube.names import GROUP
 
 # What the controller of a kind puts between it and its pods, for rules that match on owners.
 _BETWEEN = {
@@ -81,7 +82,8 @@ class Workload(msgspec.Struct, frozen=True):
         """Whether it makes pods that its document does not spell out."""
         if self.as_owner.group_kind in _ASSEMBLED:
             return True
-        custom = "." in group_of(self.api_version)
+        group = group_of(self.api_version)
+        custom = "." in group and group != GROUP and not group.endswith(".k8s.io")
         return custom and not self.templates and _describes_container(self.document.get("spec"))
 
 

@@ -115,6 +115,11 @@ def test_torn_last_line_is_reported_and_skipped(log, audit):
     assert f"{log}:3: skipped: the last line is torn" in result.err
 
 
+def test_log_of_a_server_that_has_denied_nothing_is_an_empty_list(audit, tmp_path):
+    (tmp_path / "log").write_text("2026-03-01 09:00:00,000 INFO 1 webhook.cli.replica: listening\n")
+    assert audit("list", tmp_path / "log", "-o", "json").json == []
+
+
 def test_record_quoted_in_a_log_message_is_not_a_record(log, audit, tmp_path):
     first, second, _ = log.read_bytes().splitlines(keepends=True)
     (tmp_path / "stdout").write_bytes(first + b"[ERROR] cannot read owner " + second)

@@ -17,6 +17,7 @@ T = TypeVar("T")
 # else is taken off: a log message that quotes a user's text must not pass for a record.
 _PREFIX = re.compile(rb"\s*(?:\[[^\] ]+\] )?(?:\d{4}-\d\d-\d\dT\S+ )?(?:stdout F )?")
 _OPENING = re.compile(rb'\{"version": ?(\d{1,9}), ?"id":')
+_SERVER_MESSAGE = re.compile(rb" [A-Z]+ \d+ webhook\.")
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 KnownVersion = Annotated[int, msgspec.Meta(ge=1, le=VERSION)]
@@ -43,7 +44,7 @@ class Reader:
     def __init__(self, sources: Sequence[Source], advance: Advance = lambda _: None) -> None:
         self.sources = sources
         self.damage: dict[str, Damage] = {}
-        self.found = False
+        self.recognised = False  # A record was read, or the log of a server that has made none.
         self.foreign: list[str] = []  # Sources with text that is not records.
         self._advance = advance
 
@@ -64,7 +65,11 @@ class Reader:
                 other_text = other_text or any(line.strip(b"[] \r") for line in block.lines)
             if block.unreadable:
                 self._note(source, block.first_line, f"the rest is unreadable: {block.unreadable}")
-            self.found = self.found or bool(batch.records)
+            self.recognised = (
+                self.recognised
+                or bool(batch.records)
+                or any(map(_SERVER_MESSAGE.search, block.lines))
+            )
             yield batch
         if other_text and not ours:
             self.foreign.append(source.name)

@@ -107,7 +107,7 @@ def reading(arguments: Sequence[str], *, passes: int = 1, warn: bool = True) -> 
         else:
             reader = Reader(sources)
         yield reader
-    if reader.foreign and not reader.found:
+    if reader.foreign and not reader.recognised:
         raise InputError(
             f"{reader.foreign[0]} holds no audit records. Each is one line of JSON,"
             " as `gpuwarden serve` writes them."

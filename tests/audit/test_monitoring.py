@@ -1,0 +1,109 @@
+"""The metrics, and the alert rules and dashboard that read them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from webhook.metrics import MOST_SERIES
+
+MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
+_PRELUDE = """
+import os, pathlib, sys
+from webhook import metrics
+from webhook.server.metrics import exposition, forget_process
+metrics.share_between_processes(pathlib.Path(sys.argv[1]))
+def queue(name): return metrics.QueueFigures(name, 4, 8, 1, 1, 4, 0, 0)
+def in_child(work):
+    if not (pid := os.fork()):
+        work(), os._exit(0)
+    os.waitpid(pid, 0), forget_process(pid)
+"""
+
+
+@pytest.fixture
+def scrape(tmp_path):
+    """Runs the script in a replica of its own, since sharing changes the whole process."""
+
+    def run(script):
+        program = f"{_PRELUDE}{script}\nsys.stdout.buffer.write(exposition())"
+        text = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
+        samples = [s for each in text_string_to_metric_families(text) for s in each.samples]
+        return {(each.name, *sorted(each.labels.values())): each.value for each in samples}
+
+    return run
+
+
+@pytest.fixture
+def promtool():
+    if not shutil.which("promtool"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("promtool is not on PATH")
+
+    def run(*arguments):
+        done = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run
+
+
+def dashboard_queries():
+    panels = json.loads((MONITORING / "dashboard.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    return [re.sub(r"\$__\w+", "5m", query) for query in queries]
+
+
+def test_counts_of_dead_workers_stay_and_their_gauges_go(scrape):
+    seen = scrape("""
+for _ in range(3):
+    in_child(lambda: metrics.observe_request("/validate", "denied", 0.002))
+in_child(lambda: metrics.count_policy_load(failed=True))
+in_child(lambda: metrics.publish_queues([queue("a")]))
+metrics.count_policy_load(failed=False)""")
+    assert seen["gpuwarden_requests_total", "/validate", "denied"] == 3
+    assert seen["gpuwarden_policy_load_failures_total",] == 1
+    assert seen["gpuwarden_policy_load_failing",] == 0
+    assert ("gpuwarden_queue_used_gpus", "a") not in seen
+
+
+def test_deleted_queue_leaves_the_metrics(scrape):
+    seen = scrape("""
+metrics.publish_queues([queue("a"), queue("b")])
+metrics.publish_queues([queue("b")])""")
+    assert [key[1] for key in seen if key[0] == "gpuwarden_queue_quota_gpus"] == ["b"]
+
+
+def test_series_are_bounded_and_nothing_goes_uncounted(scrape):
+    seen = scrape("for n in range(3000): metrics.count_violation(f'p/{n}', 'Enforce')")
+    counts = [value for key, value in seen.items() if key[0] == "gpuwarden_violations_total"]
+    assert (len(counts), sum(counts)) == (MOST_SERIES + 1, 3000)
+
+
+def test_alerts_and_dashboard_read_only_metrics_that_exist(scrape):
+    seen = scrape("""
+metrics.observe_request("/validate", "denied", 0), metrics.count_violation("quota", "Enforce")
+metrics.count_eviction("a", "reclaimed"), metrics.count_dropped_event("backlog")
+metrics.count_policy_load(failed=False), metrics.set_certificate_expiry(1)
+metrics.publish_queues([queue("a")])""")
+    text = "".join(path.read_text() for path in MONITORING.iterdir())
+    assert set(re.findall(r"gpuwarden_\w+", text)) - {key[0] for key in seen} == set()
+
+
+def test_each_alert_fires_on_its_trouble_and_not_before(promtool):
+    promtool("check", "rules", MONITORING / "alerts.yaml")
+    promtool("test", "rules", MONITORING / "alerts-test.yaml")
+    (group,) = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"]
+    tested = re.findall(r'alertname="(\w+)"', (MONITORING / "alerts-test.yaml").read_text())
+    assert {rule["alert"] for rule in group["rules"]} == set(tested)
+
+
+def test_dashboard_queries_are_valid(promtool, tmp_path):
+    rules = [{"record": f"q{n}", "expr": query} for n, query in enumerate(dashboard_queries())]
+    (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "g", "rules": rules}]}))
+    promtool("check", "rules", tmp_path / "rules.yaml")

@@ -1,0 +1,118 @@
+"""What a scan reads from a cluster: its policy, its pods and its workloads."""
+
+from collections.abc import Iterator
+from http import HTTPStatus
+
+import msgspec
+
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.policies import collection
+from webhook.errors import InputError
+from webhook.install import manifests
+from webhook.install.registration import NAME, VALIDATING
+from webhook.kube.meta import Json, Object
+from webhook.kube.names import GROUP
+from webhook.kube.priority import PriorityClass
+from webhook.kube.workloads import Workload
+from webhook.policy.documents import PLURALS
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.stored import Stored, policy_of, standings
+
+_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+_PAGE = {"limit": 100}
+
+
+def policy_in_force(api: Api) -> PolicySet:
+    try:
+        stored = [Stored.of(each) for kind in PLURALS for each in api.list(collection(kind))]
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        stored = []
+    if not stored:
+        raise InputError(f"{api.host} holds no gpuwarden policy. Name a folder with --policies.")
+    return policy_of(standings(stored, {}))
+
+
+class Inventory:
+    """Covers what the webhook is registered for, or would be once installed."""
+
+    def __init__(self, api: Api, namespace: str | None) -> None:
+        self.unread: list[str] = []
+        self._api, self._namespace = api, namespace
+        self._webhooks: list[Json] = self._registration()["webhooks"]
+        self._exempt = {
+            name
+            for webhook in self._webhooks
+            for each in webhook.get("namespaceSelector", {}).get("matchExpressions", ())
+            if each["operator"] == "NotIn"
+            for name in each["values"]
+        }
+        path = api.resource_path("v1", "Namespace", name=namespace)
+        found = [api.get(path, Object)] if namespace else api.list(path, Object)
+        self.namespace_labels = {each.metadata.name: each.metadata.labels for each in found}
+        self.classes = list(api.list("/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass))
+
+    def covers(self, namespace: str) -> bool:
+        return namespace not in self._exempt
+
+    def pods(self) -> Iterator[msgspec.Raw]:
+        for page in self._api.pages(self._path("v1", "Pod"), params=_UNFINISHED):
+            yield from page.items or ()
+
+    def workloads(self) -> Iterator[Workload]:
+        """Those that people applied, and that may still make pods."""
+        for version, kind in self._workload_kinds():
+            try:
+                for item in self._api.list(self._path(version, kind), params=_PAGE):
+                    if not _made_by_controller(item) and not _finished(item):
+                        yield Workload.of({"apiVersion": version, "kind": kind} | item)
+            except ApiError as error:
+                if error.status != HTTPStatus.FORBIDDEN:
+                    raise
+                self.unread.append(f"{kind} in {version}")
+
+    def _path(self, version: str, kind: str) -> str:
+        return self._api.resource_path(version, kind, self._namespace)
+
+    def _registration(self) -> Json:
+        try:
+            return self._api.get(f"{VALIDATING}/{NAME}")
+        except ApiError as error:
+            if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+                raise
+        shipped = manifests.in_cluster()
+        return next(each for each in shipped if each["kind"] == "ValidatingWebhookConfiguration")
+
+    def _workload_kinds(self) -> Iterator[tuple[str, str]]:
+        """Each once, in the first version that serves it: a group's kinds need not share one."""
+        wanted = {
+            (group, resource)
+            for webhook in self._webhooks
+            for rule in webhook["rules"]
+            for group in rule["apiGroups"]
+            for resource in rule["resources"]
+            if group != GROUP and resource != "pods" and "/" not in resource
+        }
+        groups = {group for group, _ in wanted}
+        served = [("", "v1", "/api/v1")] + [
+            (group["name"], each["groupVersion"], f"/apis/{each['groupVersion']}")
+            for group in self._api.get("/apis")["groups"]
+            for each in group["versions"]
+            if group["name"] in groups
+        ]
+        for group, version, root in served:
+            for resource in self._api.get(root)["resources"]:
+                if (group, resource["name"]) in wanted:
+                    wanted.remove((group, resource["name"]))
+                    yield version, resource["kind"]
+
+
+def _made_by_controller(item: Json) -> bool:
+    return any(each.get("controller") for each in item["metadata"].get("ownerReferences", ()))
+
+
+def _finished(item: Json) -> bool:
+    conditions = (item.get("status") or {}).get("conditions") or ()
+    ends = ("Complete", "Succeeded", "Failed")
+    return any(each.get("type") in ends and each.get("status") == "True" for each in conditions)

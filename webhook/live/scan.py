@@ -1,0 +1,136 @@
+"""Which of a cluster's pods and workloads break a policy, however they got in."""
+
+import time
+from collections.abc import Iterator
+from functools import cache
+
+import msgspec
+
+from webhook.admission.decision import Decision
+from webhook.admission.facts import Facts
+from webhook.admission.quota import with_shortfall
+from webhook.admission.subject import Subject
+from webhook.admission.validate import validate_pod
+from webhook.admission.workloads import judge_workload, rehearse_templates
+from webhook.audit.record import Finding, Reference
+from webhook.audit.recording import findings_of, verdict_of
+from webhook.cluster.api import Api
+from webhook.cluster.claims import read_claims
+from webhook.cluster.owners import Owners
+from webhook.kube.amounts import Amounts
+from webhook.kube.meta import Metadata, Owner, OwnerReference
+from webhook.kube.pod import Pod
+from webhook.kube.priority import PriorityClasses
+from webhook.kube.workloads import Workload
+from webhook.live.inventory import Inventory
+from webhook.policy.policy_set import PolicySet
+from webhook.queues.ledger import charge, first_shortfall
+
+
+class Offender(msgspec.Struct, frozen=True):
+    namespace: str
+    object: Reference
+    workload: Reference
+    decision: str  # What admission would make of it today.
+    violations: tuple[Finding, ...]
+
+
+class Scan(msgspec.Struct, frozen=True, rename="camel"):
+    policy_hash: str
+    scanned: dict[str, int]  # Objects, by namespace.
+    offenders: list[Offender]
+    unread: list[str]
+
+
+def scan(api: Api, policies: PolicySet, namespace: str | None = None) -> Scan:
+    inventory = Inventory(api, namespace)
+    scanner = _Scanner(api, policies, inventory)
+    found = [each for each in (*scanner.workloads(), *scanner.pods()) if each]
+    found.sort(key=lambda each: (each.namespace, each.workload.name, each.object.kind == "Pod"))
+    return Scan(policies.digest, scanner.scanned, found, inventory.unread)
+
+
+class _Scanner:
+    def __init__(self, api: Api, policies: PolicySet, inventory: Inventory) -> None:
+        self.scanned: dict[str, int] = {}
+        self._api, self._policies, self._inventory = api, policies, inventory
+        # A folder's classes stand in for those that an install would bring.
+        classes = {each.metadata.name: each for each in (*inventory.classes, *policies.classes)}
+        self._classes = PriorityClasses.of(classes.values())
+        self._owners = Owners(api)
+        self._chain = cache(self._read_chain)
+
+    def workloads(self) -> Iterator[Offender | None]:
+        for workload in self._inventory.workloads():
+            if self._counts(workload.metadata):
+                yield self._workload(workload)
+
+    def pods(self) -> Iterator[Offender | None]:
+        """Quota goes to the oldest pods, as it would have at admission."""
+        reserving: list[Decision] = []
+        for raw in self._inventory.pods():
+            pod = msgspec.json.decode(raw, type=Pod)
+            if self._counts(pod.metadata):
+                facts = self._facts(pod.metadata, [pod])
+                decision = validate_pod(Subject(pod, raw.copy(), self._policies, facts))
+                if decision.reservation:
+                    reserving.append(decision)
+                else:
+                    yield self._pod(decision)
+        used: dict[str, Amounts] = {}
+        reserving.sort(key=lambda each: each.subjects[0].pod.metadata.creation_timestamp or "")
+        for decision in reserving:
+            (subject,) = decision.subjects
+            assert subject.queue
+            shortfall = first_shortfall(subject.queue, subject.request, used)
+            charge(used, subject.queue, subject.request)
+            yield self._pod(with_shortfall(decision, shortfall))
+
+    def _counts(self, metadata: Metadata) -> bool:
+        if covered := self._inventory.covers(metadata.namespace):
+            self.scanned[metadata.namespace] = self.scanned.get(metadata.namespace, 0) + 1
+        return covered
+
+    def _workload(self, workload: Workload) -> Offender | None:
+        own = workload.metadata
+        itself = Reference(workload.api_version, workload.kind, own.name, own.uid)
+        try:
+            pods = [msgspec.convert({"spec": each.spec}, Pod) for each in workload.templates]
+            rehearsed = rehearse_templates(workload, self._policies, self._facts(own, pods))
+        except msgspec.ValidationError:
+            self._inventory.unread.append(f"the pod template of {workload.title}")
+            return None
+        return self._offender(own.namespace, itself, itself, judge_workload(workload, rehearsed))
+
+    def _pod(self, decision: Decision) -> Offender | None:
+        (subject,) = decision.subjects
+        own = subject.pod.metadata
+        top = itself = Reference("v1", "Pod", own.name, own.uid)
+        for owner in subject.facts.owners[:1]:
+            top = Reference(owner.api_version, owner.kind, owner.name, owner.uid)
+        return self._offender(own.namespace, itself, top, decision)
+
+    def _offender(
+        self, namespace: str, itself: Reference, top: Reference, decision: Decision
+    ) -> Offender | None:
+        if verdict := verdict_of(decision):
+            return Offender(namespace, itself, top, verdict, findings_of(decision, self._policies))
+        return None
+
+    def _facts(self, metadata: Metadata, pods: list[Pod]) -> Facts:
+        claims = [each for pod in pods for each in pod.spec.resource_claims]
+        return Facts(
+            namespace=metadata.namespace,
+            namespace_labels=self._inventory.namespace_labels.get(metadata.namespace, {}),
+            classes=self._classes,
+            now=time.time(),
+            owners=self._chain(metadata.namespace, metadata.owner) if metadata.owner else (),
+            claims=read_claims(self._api, metadata.namespace, claims),
+            gates=False,  # A running pod has passed the gate, and has its nodeName.
+        )
+
+    def _read_chain(self, namespace: str, owner: OwnerReference) -> tuple[Owner, ...]:
+        chain, problem = self._owners.chain(namespace, Metadata(owner_references=(owner,)))
+        if problem:
+            self._inventory.unread.append(f'{chain[0].kind} "{chain[0].name}" in {namespace}')
+        return chain

@@ -102,9 +102,11 @@ def test_record_has_the_use_of_every_level_and_the_policys_hash():
     assert record.policy_hash == policies.digest != ""
 
 
-def test_violation_names_its_rules_line():
-    (found,) = decided(pod("a", 4), load_folder(None)).violations
-    assert found.source.rpartition(":")[2].isdecimal()
+def test_violation_names_the_line_of_its_rule_or_queue():
+    size, quota = decided(pod("a", 8, priority="build"), load_folder(None)).violations
+    assert (size.rule, quota.rule) == ("shipped/max-gpus", "quota")
+    assert size.source != quota.source
+    assert all(each.source.rpartition(":")[2].isdecimal() for each in (size, quota))
 
 
 def test_huge_pod_is_recorded_without_its_body():

@@ -59,6 +59,7 @@ def over_quota(subject: Subject, shortfall: Shortfall) -> Violation:
         "quota",
         f"{subject.title} asks for {asked} as {subject.priority_class} (non-preemptible), but "
         f"{quota_in_use(subject, shortfall)}.\n{smaller}, or {borrowing(subject, resource)}.",
+        source=shortfall.level.source,
     )
 
 
@@ -94,6 +95,7 @@ def above_limit(subject: Subject) -> Iterator[Violation]:
                 "limit",
                 f"{subject.title} asks for {describe(resource, subject.request[resource])}, but "
                 f"{level_name(subject, level)} is limited to {most}.\n{fix} another queue.",
+                source=level.source,
             )
             return
 

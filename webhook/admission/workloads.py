@@ -97,6 +97,7 @@ def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
             f"{level_name(subject, shortfall.level)} is guaranteed "
             f"{describe(resource, quota[resource])}.\n"
             f"Set replicas to {most}, or {borrowing(subject, resource)}.",
+            source=shortfall.level.source,
         )
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from webhook.admission.decision import Decision
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
@@ -104,8 +106,7 @@ def _usage(subject: Subject, decision: Decision) -> Iterator[Use]:
     for level in subject.queue.path_to_root() if subject.queue else ():
         used = subject.facts.usage.non_preemptible.get(level.name, NOTHING)
         used = short.used if short and short.level.name == level.name else used
-        for resource in RESOURCES:
-            quota = level.quota[resource]
+        for resource, quota in zip(RESOURCES, msgspec.structs.astuple(level.quota), strict=True):
             if quota < UNBOUNDED or resource == "gpu":
                 bound = _in_units(resource, quota) if quota < UNBOUNDED else None
                 yield Use(level.name, resource, _in_units(resource, used[resource]), bound)

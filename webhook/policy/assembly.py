@@ -55,7 +55,10 @@ def assemble(entries: Iterable[Entry]) -> PolicySet:
     specs = {"/".join(each.key): each.spec for each in entries if each.kind != "PriorityClass"}
     return PolicySet(
         rules=(rule for entry, spec in policies for rule in _rules(entry, spec)),
-        queues=QueueTree({entry.name: spec for entry, spec in _of_kind(entries, QueueSpec)}),
+        queues=QueueTree(
+            {entry.name: spec for entry, spec in _of_kind(entries, QueueSpec)},
+            {entry.name: entry.document.where() for entry, _ in _of_kind(entries, QueueSpec)},
+        ),
         settings=Settings.of(settings),
         exceptions=(_exception(entry, spec) for entry, spec in exceptions),
         classes=(spec for _, spec in _of_kind(entries, PriorityClass)),

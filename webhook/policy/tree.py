@@ -23,6 +23,7 @@ class Queue(msgspec.Struct, frozen=True, eq=False):
     weight: float
     quota: Amounts
     limit: Amounts
+    source: str = ""  # file:line, or the custom resource
 
     def path_to_root(self) -> Iterator["Queue"]:
         level: Queue | None = self
@@ -55,9 +56,11 @@ class Access(msgspec.Struct, frozen=True):
 
 
 class QueueTree:
-    def __init__(self, specs: Mapping[str, QueueSpec]) -> None:
+    def __init__(
+        self, specs: Mapping[str, QueueSpec], sources: Mapping[str, str] | None = None
+    ) -> None:
         """`specs` is oldest first, every parent is among them, and they form no cycle."""
-        self._specs = specs
+        self._specs, self._sources = specs, sources or {}
         self._child_names: dict[str, list[str]] = defaultdict(list)
         for name, spec in specs.items():
             self._child_names[spec.parent_queue].append(name)
@@ -105,6 +108,7 @@ class QueueTree:
                     _bound("memory", bounds.memory.quota),
                 ),
                 limit=Amounts(*(_bound(each, getattr(bounds, each).limit) for each in RESOURCES)),
+                source=self._sources.get(name, ""),
             )
             yield queue
             yield from self._linked(queue)

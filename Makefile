@@ -22,8 +22,9 @@ soak: $(READY)  ## The long fault tests
 sandbox: $(READY)  ## A local control plane with gpuwarden installed
 	@$(BIN)/gpuwarden sandbox
 
-generate: $(READY)  ## The CRDs and the plain install, from the types and the chart
+generate: $(READY)  ## The CRDs, the plain install and the reference, from the types and the chart
 	$(BIN)/python -m deploy.generate
+	$(BIN)/python -m docs.generate
 
 lock:  ## Pin the dependencies again; needs uv
 	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml --extra dev -o requirements-dev.lock

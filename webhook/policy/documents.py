@@ -77,6 +77,8 @@ class Selector(Section, frozen=True):
 
 
 class Match(Section, frozen=True):
+    """Picks pods, for `match` and `exclude`. Every field that is set must hold."""
+
     gpu: Annotated[bool | None, doc("Whether the pod asks for GPUs.")] = None
     queued: Annotated[bool | None, doc("Whether the pod has a queue, or needs one.")] = None
     namespaces: Annotated[Names | None, doc("Any of these. `*` stands for anything.")] = None

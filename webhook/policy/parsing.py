@@ -27,8 +27,10 @@ _TAGS = {
     *_TEXT_TAGS,
     *(_CORE + tag for tag in ("int", "float", "bool", "null", "map", "seq")),
 }
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SPACE = re.compile(r"\s*")
-_ESCAPE = re.compile(r"\\ud[89ab]\w\w\\ud[c-f]\w\w|\\.", re.IGNORECASE)
+# Escapes, and the characters that JSON takes as they are but YAML does not.
+_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\.|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", re.I)
 _HINTS = {
     r"^ *\t": "indent with spaces, not tabs",
     r"\{\{": "if this is a template, render it first",
@@ -71,8 +73,11 @@ def _skip_space(text: str, start: int) -> int:
 
 
 def _yaml_escape(escape: re.Match[str]) -> str:
-    """YAML has no surrogate pairs."""
-    return escape[0] if len(escape[0]) == 2 else str(json.loads(f'"{escape[0]}"'))
+    """YAML has no surrogate pairs, but can escape any character by its number."""
+    if len(escape[0]) == 2:
+        return escape[0]
+    character = json.loads(f'"{escape[0]}"')
+    return f"\\U{ord(character):08x}"
 
 
 class _Builder:
@@ -121,6 +126,8 @@ class _Builder:
         return parsed
 
     def _scalar(self, event: Any, line: int) -> Any:
+        if not event.value.isascii() and _SURROGATE.search(event.value):
+            raise self._fatal(line, "an escape stands for half of a character")
         if event.tag in _TEXT_TAGS or (event.style and event.tag is None):
             return event.value
         try:
@@ -195,6 +202,8 @@ class _Builder:
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, text: str) -> DocumentError:
         index = error.problem_mark.line if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has a limit too.
+            return self._too_deep(index + self._first_line)
         cause = f"not valid YAML: {error.problem}"
         if error.context and error.context_mark and error.context_mark.line != index:
             cause += f" {error.context} from line {error.context_mark.line + self._first_line}"

@@ -83,7 +83,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches  # Only a mistake pays for this import.
 
     by_lower = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=0.65)
+    close = get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=0.6)
     return f'; did you mean "{by_lower[close[0]]}"?' if close else ""
 
 

@@ -17,7 +17,7 @@ class _Dumper(yaml.SafeDumper):
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
     """PyYAML would leave `y` and `1e3` bare, which kubectl reads as a boolean and a number."""
     try:
-        bare = resolve(text) == text
+        bare = resolve(text) == text and text.isprintable()
     except ValueError:
         bare = False
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, None if bare else '"')

@@ -1,0 +1,78 @@
+"""init, lint, test, schema, convert and `check --explain`, run as a person runs them."""
+
+import json
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.cluster.builders import job, pod
+from tests.policy.documents import gpu_queue, kai_queue
+
+
+@pytest.fixture
+def run(tmp_path):
+    def command(*arguments, stdin="", exits=0):
+        line = [sys.executable, "-m", "webhook", *arguments]
+        done = subprocess.run(line, input=stdin, capture_output=True, text=True, cwd=tmp_path)
+        assert done.returncode == exits, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return command
+
+
+def test_a_new_folder_passes_until_it_is_edited_wrongly(run, tmp_path):
+    run("init", "mine")
+    assert run("lint", "mine").stdout == ""
+    assert json.loads(run("test", "mine", "-o", "json").stdout)["untouchedRules"] == []
+    assert (tmp_path / "mine/gpuwarden.schema").read_text() == run("schema").stdout
+    assert "not empty" in run("init", "mine", exits=2).stderr
+
+    (tmp_path / "mine/queues.yaml").write_text(gpu_queue("default", "quota: 9, limit: 8"))
+    (finding,) = json.loads(run("lint", "mine", "-o", "json", exits=1).stdout)
+    assert (finding["file"], finding["check"]) == ("mine/queues.yaml", "quota-above-limit")
+    assert 'expected: ["quota"]\n       actual:   []' in run("test", "mine", exits=1).stdout
+    assert (
+        ElementTree.fromstring(run("test", "mine", "-o", "junit", exits=1).stdout).get("failures")
+        == "1"
+    )
+
+    (tmp_path / "mine/queues.yaml").write_text(gpu_queue("default", "qouta: 9"))
+    assert "mine/queues.yaml:1: " in run("lint", "mine", exits=2).stderr
+
+
+def test_converted_queues_can_be_piped_to_lint(run):
+    bounds = "resources: {gpu: &b {quota: 2000, limit: -1}, cpu: *b, memory: *b}"
+    ours = run("convert", "-", stdin=kai_queue("team", bounds)).stdout
+    assert "cpu:\n      quota: 2\n    memory:\n      quota: 2G\n" in ours
+    run("lint", "-", stdin=ours)
+    assert "no scheduling.run.ai/v2 Queue" in run("convert", "-", stdin=ours, exits=2).stderr
+
+
+def test_explain_shows_the_diff_and_what_each_rule_did(run):
+    manifest = json.dumps(job("tune", 3))
+    assert (
+        "+  priorityClassName: train"
+        in run("check", "-", "--explain", stdin=manifest, exits=1).stdout
+    )
+    (result,) = json.loads(
+        run("check", "-", "--explain", "-o", "json", stdin=manifest, exits=1).stdout
+    )
+    rules = {each["rule"]: each for each in result["pods"][0]["explanation"]["rules"]}
+    assert rules["shipped/notebooks"]["detail"] == "match.ownerKinds does not hold"
+    assert rules["shipped/everything-else"]["detail"] == "sets the class train"
+    assert rules["shipped/max-gpus"]["outcome"] == "denied"
+    assert "policy.yaml:" in rules["shipped/max-gpus"]["source"]
+
+
+def test_junit_stays_well_formed_whatever_the_names(run):
+    manifests = json.dumps([pod("fine", 1), pod("<b>&\x1b", 3)])
+    suites = ElementTree.fromstring(
+        run("check", "-", "-o", "junit", stdin=manifests, exits=1).stdout
+    )
+    fine, denied = suites.iter("testcase")
+    assert fine.find("failure") is None
+    assert denied.get("name") == "Pod default/<b>&\ufffd"
+    assert denied.find("failure").text.startswith("shipped/max-gpus")

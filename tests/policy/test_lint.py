@@ -1,0 +1,115 @@
+import pytest
+
+from tests.policy.documents import exception, gpu_queue, kai_queue, policy, queue
+from webhook.policy.lint import lint
+from webhook.policy.loading import checked_entries, load_folder
+from webhook.policy.reading import read_text
+
+SHIPPED = load_folder(None)
+NOW = 1_800_000_000  # January 2027
+TRAIN, BUILD = "priority: {default: train}", "priority: {default: build}"
+TEAM_A = "match: {namespaces: [team-a]}"
+UNDER_TOP = "parentQueue: top"
+
+
+def most(gpus, fields=""):
+    return f"maximum: {{perPod: {{gpu: {gpus}}}}}, {fields}"
+
+
+def children(*quotas):
+    return "".join(gpu_queue(f"c{n}", f"quota: {q}", UNDER_TOP) for n, q in enumerate(quotas))
+
+
+def claims(*patterns):
+    return "".join(queue(f"q{n}", f'namespaces: ["{each}"]') for n, each in enumerate(patterns))
+
+
+def require(expression):
+    return policy(f'require: {{expression: "{expression}"}}')
+
+
+def findings(text):
+    return lint(checked_entries(read_text(text, "f")), SHIPPED, NOW)
+
+
+@pytest.mark.parametrize(
+    ("check", "wrong", "right"),
+    [
+        (
+            "children-above-parent",
+            gpu_queue("top", "quota: 4") + children(2, 3),
+            gpu_queue("top", "quota: 5") + children(2, 3),
+        ),
+        (
+            "quota-above-limit",
+            gpu_queue("a", "quota: 5, limit: 4"),
+            gpu_queue("a", "quota: -1, limit: 4"),
+        ),
+        (
+            "quota-above-limit",
+            gpu_queue("top", "limit: 4") + children(5),
+            gpu_queue("top", "limit: 4") + children(4),
+        ),
+        ("limit-without-quota", gpu_queue("a", "limit: 4"), gpu_queue("a", "limit: 4, quota: 0")),
+        (
+            "unset-limit",
+            kai_queue("a", "resources: {gpu: &all {quota: -1, limit: -1}, cpu: *all}"),
+            kai_queue(
+                "a", "resources: {gpu: &all {quota: -1, limit: -1}, cpu: *all, memory: *all}"
+            ),
+        ),
+        ("namespace-claimed-twice", claims("lab", "lab"), claims("lab", "la*")),
+        ("namespace-claimed-twice", claims("ml-*", "*-dev"), claims("ml-*", "web-*")),
+        (
+            "namespace-outside-parent",
+            queue("top", "namespaces: [a]") + queue("c", f"{UNDER_TOP}, namespaces: [b]"),
+            queue("top", "namespaces: [a, b]") + queue("c", f"{UNDER_TOP}, namespaces: [b]"),
+        ),
+        ("shadowed-rule", policy(TRAIN, f"{BUILD}, {TEAM_A}"), policy(f"{BUILD}, {TEAM_A}", TRAIN)),
+        ("shadowed-rule", policy(TRAIN, BUILD), policy(f"{TRAIN}, mode: Warn", BUILD)),
+        (
+            "shadowed-rule",
+            policy(TRAIN) + policy(BUILD, name="q"),
+            policy(TRAIN) + policy(BUILD, name="shipped"),
+        ),
+        (
+            "shadowed-rule",
+            policy("defaults: {limits: {cpu: 1}}", "defaults: {limits: {cpu: 2}}"),
+            policy("defaults: {limits: {cpu: 1}}", "defaults: {limits: {cpu: 2, memory: 1Gi}}"),
+        ),
+        (
+            "shadowed-rule",
+            policy(most(8, TEAM_A), most(2, "match: {gpu: true}")),
+            policy(most(8, TEAM_A), most(2, "exclude: {namespaces: [team-a]}")),
+        ),
+        ("shadowed-rule", policy(most(2), most(8)), policy(most(2), most(8)) + exception()),
+        ("unknown-class", policy("priority: {default: trian}"), policy(TRAIN)),
+        (
+            "unknown-class",
+            policy('priority: {forbidden: ["sytem-*"]}'),
+            policy('priority: {forbidden: ["system-*"]}'),
+        ),
+        (
+            "unknown-queue",
+            policy(most(1, "match: {queues: [lab]}")),
+            policy(most(1, "match: {queues: [lab]}")) + queue("lab"),
+        ),
+        ("unknown-rule", exception("shipped/max-gpu"), exception("shipped/max-gpus")),
+        ("unknown-field", require("!has(object.spec.hostNetwrok)"), require("object.spec.novelty")),
+        ("unknown-field", require("has(object.spec.template)"), require("object.spec.size() > 0")),
+        (
+            "expired-exception",
+            policy(TRAIN) + exception(expires="2027-01-01"),
+            policy(TRAIN) + exception(expires="2027-02-01"),
+        ),
+    ],
+    ids=lambda value: "" if "---" in value else value,
+)
+def test_lint_tells_a_mistake_from_its_near_miss(check, wrong, right):
+    assert [finding.check for finding in findings(wrong)] == [check]
+    assert findings(right) == []
+
+
+def test_a_finding_names_its_line_and_a_likely_fix():
+    (finding,) = findings(queue("a") + policy("priority: {default: trian}"))
+    assert str(finding) == 'f:2: no class is "trian"; did you mean "train"? [unknown-class]'

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Sequence
 
+import msgspec
+
 from webhook import metrics
 from webhook.cluster.api import ApiError
 from webhook.controller.bookkeeping import USAGE_SECONDS, Bookkeeper
@@ -87,7 +89,7 @@ class GateKeeper:
         self._releaser.release(decided.releases)
         undone = {eviction.pod.uid for eviction in self._evict(decided.evictions)}
         promises = {uid: node for uid, node in decided.memory.promises.items() if uid not in undone}
-        self._memory = Memory(promises, decided.memory.offers)
+        self._memory = msgspec.structs.replace(decided.memory, promises=promises)
 
         unsettled = dict.fromkeys(undone | {release.pod.uid for release in decided.releases})
         holds: dict[str, Hold | None] = {**decided.holds, **refused, **unsettled}

@@ -1,23 +1,26 @@
 """The leader's picture of every live pod."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
 
 import msgspec
 
-from webhook.admission.queue_choice import labelled_queue, unlabelled_queue
+from webhook.admission.queue_choice import labelled_queue, usable_queue
 from webhook.cluster.api import Api
-from webhook.cluster.claims import read_claims
+from webhook.cluster.claims import claimed_now
 from webhook.cluster.owners import Owners
 from webhook.cluster.watch import Watch
 from webhook.kube.amounts import NOTHING, Amounts
-from webhook.kube.claims import claim_source
 from webhook.kube.names import CLAIMED_ANNOTATION, QUEUE_LABEL
 from webhook.kube.pod import Pod
+from webhook.kube.quantity import QuantityError
 from webhook.kube.requests import pod_requests
 from webhook.policy.policy_set import PolicySet
 from webhook.queues.snapshot import PodRecord, pod_record
+
+log = logging.getLogger(__name__)
 
 # Longer than a reservation can outlive its pod.
 _REMEMBER_SECONDS = 120
@@ -35,8 +38,9 @@ class Pods:
         self.lock = threading.Lock()  # hold it to read the two dicts
         self._api, self._owners, self._policies = api, Owners(api), policies
         self._exempt, self._installed_at = exempt, installed_at
-        # Pods that admission never stamped, and the queue that their labels ask for, if any.
-        self._unstamped: dict[str, str] = {}
+        # Pods that may have got in without a review, and the queue that their labels ask for.
+        self._unvouched: dict[str, str] = {}
+        self._allocated: dict[str, int] = {}  # GPUs in the resource claims of bound pods
         self._departed: dict[str, float] = {}
         self.watch = Watch(
             api,
@@ -61,15 +65,15 @@ class Pods:
             return False
         if policies is not self._policies:
             self._policies = policies
-            for uid in list(self._unstamped):
-                record = self.records.get(uid)
-                if (
-                    record
-                    and (queue := self._would_be_in(uid, record.namespace, record.request))
-                    != record.queue
-                ):
-                    self._put(uid, msgspec.structs.replace(record, queue=queue))
+            self._requeue()
         return True
+
+    def _requeue(self) -> None:
+        for uid in list(self._unvouched):
+            if record := self.records.get(uid):
+                queue = self._would_be_in(uid, record.namespace, record.request)
+                if queue != record.queue:
+                    self._put(uid, msgspec.structs.replace(record, queue=queue))
 
     def _listed(self, pods: Iterable[Pod]) -> None:
         records = {pod.metadata.uid: self._record(pod) for pod in pods}
@@ -78,6 +82,7 @@ class Pods:
                 self._replace(uid, None)
             for uid, record in records.items():
                 self._replace(uid, record)
+        self._requeue()  # The policy may have changed between two pages.
         self._announce()
 
     def _changed(self, pod: Pod) -> None:
@@ -100,7 +105,8 @@ class Pods:
             self.records[uid] = record
             return
         self.records.pop(uid, None)
-        self._unstamped.pop(uid, None)
+        self._unvouched.pop(uid, None)
+        self._allocated.pop(uid, None)
         if old and old.queue and not old.preemptible:
             self._note_departure(uid)
 
@@ -116,39 +122,59 @@ class Pods:
 
     def _record(self, pod: Pod) -> PodRecord:
         settings, metadata = self._policies.settings, pod.metadata
-        request = settings.accelerators.amounts(pod_requests(pod.spec), self._claimed(pod))
-        queue = stamp = metadata.labels.get(QUEUE_LABEL, "")
-        if metadata.namespace in self._exempt:
-            queue = ""
-        elif not stamp:
-            if metadata.uid not in self._unstamped:
-                owners = self._owners.chain(metadata.namespace, metadata)[0] if request.gpu else ()
-                self._unstamped[metadata.uid] = labelled_queue(owners, metadata.labels)
-            queue = self._would_be_in(metadata.uid, metadata.namespace, request)
-        unreviewed = not stamp or (metadata.creation_timestamp or "") < self._installed_at
+        try:
+            requests = pod_requests(pod.spec)
+        except QuantityError as error:  # The API server stores 1e999, and no node has that much.
+            log.warning("not counting pod %s/%s: %s", metadata.namespace, metadata.name, error)
+            return self._record(_without_requests(pod))
+        request = settings.accelerators.amounts(requests, self._claimed(pod))
+        old = (metadata.creation_timestamp or "") < self._installed_at
+        marked = QUEUE_LABEL in metadata.labels or CLAIMED_ANNOTATION in metadata.annotations
         return pod_record(
             pod,
-            queue,
+            "" if metadata.namespace in self._exempt else self._queue(pod, request, old),
             request,
             preemptible=(pod.spec.priority or 0) < settings.non_preemptible_from,
-            predates_install=request.gpu > 0 and unreviewed and not pod.spec.gated,
+            predates_install=request.gpu > 0 and (old or not marked) and not pod.spec.gated,
         )
 
+    def _queue(self, pod: Pod, request: Amounts, old: bool) -> str:
+        """Other pods get in while we are down, so only a new GPU pod's label is beyond doubt."""
+        metadata = pod.metadata
+        stamp = metadata.labels.get(QUEUE_LABEL, "")
+        if stamp and (pod.spec.gated or (request.gpu and not old)):
+            self._unvouched.pop(metadata.uid, None)
+            return stamp
+        if stamp or not request.gpu:
+            self._unvouched[metadata.uid] = labelled_queue((), metadata.labels)
+        elif metadata.uid not in self._unvouched:
+            owners, _ = self._owners.chain(metadata.namespace, metadata)
+            self._unvouched[metadata.uid] = labelled_queue(owners, metadata.labels)
+        return self._would_be_in(metadata.uid, metadata.namespace, request)
+
     def _would_be_in(self, uid: str, namespace: str, request: Amounts) -> str:
-        tree = self._policies.queues
-        queue = tree.get(self._unstamped.get(uid, ""))
-        if not (queue and queue.is_leaf and tree.access(namespace).allows(queue)):
-            queue = unlabelled_queue(tree, namespace, request.gpu)
+        asked = self._unvouched.get(uid, "")
+        queue = usable_queue(self._policies.queues, namespace, asked, request.gpu)
         return queue.name if queue else ""
 
     def _claimed(self, pod: Pod) -> int:
-        references = pod.spec.resource_claims
-        if not references:
+        """Claims can be swapped until the pod is bound, so then they are read once more."""
+        if not pod.spec.resource_claims:
             return 0
-        stamp = pod.metadata.annotations.get(CLAIMED_ANNOTATION, "")
-        if stamp.isascii() and stamp.isdecimal() and len(stamp) < 20:
+        uid, stamp = pod.metadata.uid, pod.metadata.annotations.get(CLAIMED_ANNOTATION, "")
+        stamped = stamp.isascii() and stamp.isdecimal() and len(stamp) < 20
+        if stamped and not pod.spec.node_name:
             return int(stamp)
-        claims = read_claims(self._api, pod.metadata.namespace, references)
-        weights = self._policies.settings.accelerators.device_classes
-        found = (claims.get(claim_source(reference)) for reference in references)
-        return sum(claim.gpus(weights) or 0 for claim in found if claim)
+        gpus = self._allocated.get(uid)
+        if gpus is None:
+            weights = self._policies.settings.accelerators.device_classes
+            gpus = claimed_now(self._api, pod, weights)
+            if gpus is not None and pod.spec.node_name:
+                self._allocated[uid] = gpus
+        return max(gpus or 0, int(stamp) if stamped else 0)
+
+
+def _without_requests(pod: Pod) -> Pod:
+    replace = msgspec.structs.replace
+    spec = replace(pod.spec, containers=(), init_containers=(), resources=None, overhead={})
+    return replace(pod, spec=spec)

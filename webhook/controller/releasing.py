@@ -10,7 +10,7 @@ from http import HTTPStatus
 import msgspec
 
 from webhook.cluster.api import ApiError
-from webhook.cluster.claims import read_claims
+from webhook.cluster.claims import claimed_now
 from webhook.controller.term import Term
 from webhook.kube.amounts import describe
 from webhook.kube.claims import claim_source
@@ -100,15 +100,12 @@ class Releaser:
         api, accelerators = self._term.api, self._term.policies.current.settings.accelerators
         try:
             pod = api.get(pod_path(record), Pod)
-            claims = read_claims(api, record.namespace, pod.spec.resource_claims)
         except ApiError as error:
             return f"Its resource claims cannot be read: {error}"
-        gpus = accelerators.gpus(pod_requests(pod.spec))
-        for kind, name in map(claim_source, pod.spec.resource_claims):
-            claim = claims.get((kind, name))
-            if claim is None or (asked := claim.gpus(accelerators.device_classes)) is None:
-                return f'{kind} "{name}" is missing, or now asks for every GPU of a node.'
-            gpus += asked
+        if (claimed := claimed_now(api, pod, accelerators.device_classes)) is None:
+            names = " or ".join(f'{kind} "{name}"' for kind, name in map(claim_source, pod.claims))
+            return f"{names} is missing, or now asks for every GPU of a node."
+        gpus = accelerators.gpus(pod_requests(pod.spec)) + claimed
         if gpus <= record.request.gpu:
             return ""
         return (

@@ -55,8 +55,10 @@ class Settler:
 
     def settle(self, pods: Pods) -> None:
         stored = self._store.known
-        self._look_for_missing_pods(stored.ledger, pods)
+        self._look_for_missing_pods(self._store.last_readable, pods)
         while self._leading():
+            if stored.ledger is None and stored != self._store.known:
+                return  # Our watch has yet to bring the last reservations in it.
             ledger = stored.ledger or self._rebuilt()
             if ledger.epoch != self._epoch:
                 if stored == (stored := self._store.read()):

@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 from webhook.kube.amounts import RESOURCES, UNBOUNDED, Resource
 from webhook.policy.tree import Queue
 from webhook.queues.room import Host, Hosts, fits
-from webhook.queues.snapshot import PodRecord, Snapshot
+from webhook.queues.snapshot import PodRecord, Shape, Snapshot
 from webhook.queues.standing import Standing
 from webhook.queues.victims import Victims, cost, fewest
 
@@ -16,6 +16,7 @@ Clearing = tuple[Host, Victims]
 # Like the scheduler, we choose among a sample on a large cluster. A plan that has searched its
 # fill leaves the pods whose turn comes later to the next plan, which bounds its time.
 _COMPARED = 16
+_MOST_HOSTS = 250  # in one search
 _MOST_SEARCHES = 2000
 _MOST_CANDIDATES = 128
 
@@ -38,6 +39,7 @@ class VictimFinder:
         self._searches = _MOST_SEARCHES
         self._evictable: set[str] = set()
         self._removed: set[str] = set()
+        self._tried: set[tuple[str, str, int, Shape, bool]] = set()
         self._of_queue: dict[str, list[PodRecord]] = defaultdict(list)
         self._borrowers_under: dict[str, list[PodRecord]] = defaultdict(list)
         self._refused: list[tuple[PodRecord, str]] = []
@@ -59,6 +61,7 @@ class VictimFinder:
 
     def remove(self, victim: PodRecord) -> None:
         self._removed.add(victim.uid)
+        self._tried.clear()
         self._evictable.discard(victim.uid)
         self._standing.evict(victim)
         self._hosts.vacate(victim)
@@ -76,8 +79,10 @@ class VictimFinder:
 
     def displace(self, pod: PodRecord) -> Clearing | None:
         """Rule 5 with no room."""
+        if not self._worth_trying("displace", pod):
+            return None
         by_node: dict[str, list[PodRecord]] = defaultdict(list)
-        for each in self._displaceable(pod) if self._searches > 0 else ():
+        for each in self._displaceable(pod):
             by_node[each.node].append(each)
         hosts = (host for name in by_node if (host := self._hosts.named.get(name)))
         usable = (host for host in hosts if host.allows(pod.shape.constraints))
@@ -87,8 +92,7 @@ class VictimFinder:
         """Rule 6."""
         standing = self._standing
         in_quota = pod.uid in standing.in_quota
-        entitled = in_quota or standing.within_share(pod, standing.paths[pod.queue][:1])
-        if not (self._reclaims and entitled and pod.request.gpu and self._searches > 0):
+        if not (self._reclaims and self._is_entitled(pod) and self._worth_trying("reclaim", pod)):
             return None
 
         def others(host: Host) -> list[PodRecord]:
@@ -109,10 +113,7 @@ class VictimFinder:
     def obstacle(self, pod: PodRecord, *, at_limit: bool = False) -> str:
         """What may be keeping the pod from the room that rules 5 and 6 would give it."""
         standing = self._standing
-        in_quota = pod.uid in standing.in_quota
-        entitled = bool(pod.request.gpu) and (
-            in_quota or standing.within_share(pod, standing.paths[pod.queue][:1])
-        )
+        in_quota, entitled = pod.uid in standing.in_quota, self._is_entitled(pod)
 
         def yields(other: PodRecord) -> bool:
             if other.queue == pod.queue:
@@ -136,6 +137,19 @@ class VictimFinder:
         if any(other.queue != pod.queue and yields(other) for other in young):
             return "Borrowers are not evicted until they have run for reclaim.minRuntime."
         return ""
+
+    def _is_entitled(self, pod: PodRecord) -> bool:
+        standing = self._standing
+        if pod.uid in standing.in_quota:
+            return pod.request.gpu > 0
+        return standing.within_share(pod, standing.paths[pod.queue][:1])
+
+    def _worth_trying(self, rule: str, pod: PodRecord) -> bool:
+        """Not if a like pod has tried, and no one has been evicted since."""
+        attempt = rule, pod.queue, pod.priority, pod.shape, pod.uid in self._standing.in_quota
+        fresh = attempt not in self._tried
+        self._tried.add(attempt)
+        return fresh and self._searches > 0
 
     def _over_limits(self, pod: PodRecord) -> dict[tuple[Queue, Resource], int]:
         staying, request = self._standing.staying, pod.request
@@ -227,7 +241,7 @@ class VictimFinder:
     ) -> Clearing | None:
         needs = pod.shape.needs
         found: list[Clearing] = []
-        for host in hosts:
+        for host in islice(hosts, _MOST_HOSTS):
             if len(found) == _COMPARED or self._searches <= 0:
                 break
             self._searches -= 1

@@ -64,9 +64,8 @@ def _portions(
     spare: int, queues: Sequence[Queue], past_usage: Mapping[str, float], k_value: float
 ) -> dict[Queue, float]:
     """In proportion to max(0, W + k(W - U))."""
-    heaviest = max(queue.weight for queue in queues)  # Scaled, so that no sum overflows.
-    weights = sum(queue.weight / heaviest for queue in queues)
-    due = {queue: queue.weight / heaviest / weights for queue in queues}
+    weights = sum(queue.weight for queue in queues)
+    due = {queue: queue.weight / weights for queue in queues}
     corrected = {
         queue: max(0.0, part + k_value * (part - past_usage.get(queue.name, 0)))
         for queue, part in due.items()

@@ -19,6 +19,7 @@ from webhook.kube.amounts import NOTHING
 from webhook.queues import wording
 from webhook.queues.evictions import VictimFinder
 from webhook.queues.figures import figures_of
+from webhook.queues.keeping import Keeper
 from webhook.queues.ledger import Shortfall
 from webhook.queues.plan import Cause, Eviction, Hold, Plan, Release
 from webhook.queues.preemption import endangered
@@ -53,7 +54,6 @@ class _Planner:
         self._promises: dict[str, str] = {}
         self._promised_hosts: list[Host] = []
         self._claims: dict[Host, list[PodRecord]] = defaultdict(list)
-        self._blocked_queues: set[str] = set()
 
         earliest, latest = now - _PATIENCE, now + snapshot.settings.max_grace_period + _PATIENCE
         terminating = {pod.uid: pod.gone_by for pod in snapshot.pods if pod.gone_by is not None}
@@ -62,6 +62,7 @@ class _Planner:
         supply = supply_of(snapshot)
         self._hosts = hosts = Hosts(snapshot.nodes, snapshot.pods, self._leaving)
         self._ways = Ways(snapshot, now, hosts, supply.to_come)
+        self._keeper = Keeper(snapshot.memory.keeping, now, hosts, supply.present)
         self._standing = Standing(
             snapshot, self._pods, self._leaving, self._ways.can_run, supply.shared
         )
@@ -90,11 +91,14 @@ class _Planner:
             self._consider(pod)
         for pod in in_turn((pod for pod in waiting if pod.uid not in in_quota), self._standing):
             self._consider(pod)
+        # A copied manifest can bring our gate to a pod that has no queue to wait in.
+        unqueued = (pod for pod in self._snapshot.pods if pod.gated and not pod.queue)
+        strays = [Release(pod) for pod in unqueued if pod.gone_by is None]
         return Plan(
-            releases=steered(self._released, self._claims, self._holds, self._hosts),
+            releases=[*steered(self._released, self._claims, self._holds, self._hosts), *strays],
             evictions=self._evictions,
             holds=self._holds,
-            memory=Memory(self._promises, self._ways.offers),
+            memory=Memory(self._promises, self._ways.offers, self._keeper.keeping),
             figures=self.figures,
         )
 
@@ -155,7 +159,8 @@ class _Planner:
                 self._take(pod, way, others)
                 return
         self._holds[pod.uid] = wording.at_limit(limit, finder.obstacle(pod, at_limit=True))
-        if not standing.at_limit(pod, self._non_preemptible) and self._heads_its_line(pod):
+        could_fit = self._ways.can_run(pod) and not standing.at_limit(pod, self._non_preemptible)
+        if could_fit and self._keeper.heads_its_line(pod):
             above = limit.level.parent
             levels = takewhile(lambda level: level is not above, standing.paths[pod.queue])
             standing.ahead.add(levels, pod.request)
@@ -194,12 +199,10 @@ class _Planner:
         if released:
             standing.admit(pod, placed=False)
             self._released.append((pod, None))
-        if (in_quota or pod.queue not in self._blocked_queues) and (host := self._ways.keep(pod)):
-            self._blocked_queues.add(pod.queue)
+        if host := self._keeper.keep(pod, in_quota=in_quota):
             self._claims[host].append(pod)
-            standing.ahead.add(
-                standing.paths[pod.queue] if pod.gated and not released else (), pod.request
-            )
+            if pod.gated and not released:
+                standing.ahead.add(standing.paths[pod.queue], pod.request)
 
     def _keeps_gated(self, pod: PodRecord) -> Hold | None:
         """The exceptions to rule 3."""
@@ -213,9 +216,3 @@ class _Planner:
         ):
             return wording.no_room(pod, self._standing, "Pods are being evicted for one of those.")
         return None
-
-    def _heads_its_line(self, pod: PodRecord) -> bool:
-        if pod.queue in self._blocked_queues or not self._ways.can_run(pod):
-            return False
-        self._blocked_queues.add(pod.queue)
-        return True

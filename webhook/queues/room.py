@@ -1,7 +1,7 @@
 """Room on nodes, as it stands part of the way through one plan."""
 
 from bisect import bisect_left, insort
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from webhook.kube.node import Constraints
@@ -43,8 +43,7 @@ class Host:
     def without(self, pods: Iterable[PodRecord]) -> Free:
         """What would be free soon if these pods left too."""
         free = dict(self.soon)
-        for pod in pods:
-            add(free, pod.shape.needs)
+        add(free, [need for pod in pods for need in pod.shape.needs])
         return free
 
 
@@ -69,8 +68,12 @@ class Room:
 
     def first(self, shape: Shape) -> Host | None:
         """A host that the shape fits tightly, which leaves whole nodes for large pods."""
-        host = self._last.get(shape)
-        if not (host and self.holds(shape, host)) and (host := next(self.fitting(shape), None)):
+        if shape in self._too_big and not self.stale:
+            return None
+        host = self._last.pop(shape, None)
+        if not (host and self.holds(shape, host)):
+            host = next(self.fitting(shape), None)
+        if host:
             self._last[shape] = host
         return host
 
@@ -159,11 +162,9 @@ class Hosts:
         host.residents.append(pod)
         self._take(host, pod.shape.needs)
 
-    def preempt(self, pod: PodRecord, host: Host, victims: Iterable[PodRecord]) -> None:
+    def preempt(self, pod: PodRecord, host: Host, victims: Sequence[PodRecord]) -> None:
         """Where the scheduler is expected to do so. It may not, so no one counts on a surplus."""
-        for victim in victims:
-            host.residents.remove(victim)
-        host.residents.append(pod)
+        host.residents = [*(each for each in host.residents if each not in victims), pod]
         self._take(host, _at_hand(pod, host))
 
     def keep(self, pod: PodRecord, host: Host) -> None:

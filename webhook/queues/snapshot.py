@@ -90,11 +90,21 @@ class Offer(msgspec.Struct, frozen=True):
     on_a_node: bool  # or else in capacity that an autoscaler has yet to add
 
 
+class Keeping(msgspec.Struct, frozen=True):
+    """The borrowers that room is kept for, and what that costs as a fraction of the cluster."""
+
+    pods: frozenset[str] = frozenset()
+    idle: float = 0
+    spent: float = 0  # the recent mean of `idle`
+    at: float = 0
+
+
 class Memory(msgspec.Struct, frozen=True):
     """What one plan hands to the next, by pod uid. Losing it costs time, never a limit."""
 
     promises: Mapping[str, str] = {}  # pods that others were evicted for, and on which node
     offers: Mapping[str, Offer] = {}
+    keeping: Keeping = Keeping()
 
 
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True):
@@ -155,7 +165,10 @@ def needs_of(requests: Mapping[str, int]) -> Needs:
 
 
 def _seconds(timestamp: str | None) -> float | None:
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
+    try:
+        return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
+    except ValueError:  # The API server stores the year 0.
+        return None
 
 
 def _shared(value: H) -> H:

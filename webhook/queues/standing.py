@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from math import inf
 
-from webhook.kube.amounts import NOTHING, RESOURCES, Amounts, Resource
+from webhook.kube.amounts import NO_BOUND, NOTHING, RESOURCES, Amounts, Resource
 from webhook.policy.tree import Queue
 from webhook.queues.fair_share import fair_shares
 from webhook.queues.ledger import Shortfall, first_shortfall
@@ -38,6 +38,10 @@ class Standing:
         """`pods` are those that count against a queue, and `gpus` are there to be shared."""
         tree, settings = snapshot.queues, snapshot.settings
         self.paths: dict[str, Path] = {queue.name: tuple(queue.path_to_root()) for queue in tree}
+        self._limited = {
+            name: [level for level in path if level.limit != NO_BOUND]
+            for name, path in self.paths.items()
+        }
         self._past_usage = snapshot.past_usage if settings.k_value else {}
         staying = [pod for pod in pods if pod.uid not in leaving]
         self.released = self.tally(pod for pod in pods if not pod.gated)
@@ -66,7 +70,7 @@ class Standing:
 
     def at_limit(self, pod: PodRecord, used: Tally, more: Tally | None = None) -> Shortfall | None:
         """The lowest level whose limit cannot hold the pod."""
-        for level in self.paths[pod.queue]:
+        for level in self._limited[pod.queue]:
             in_use = used[level.name] + more[level.name] if more else used[level.name]
             if resource := pod.request.first_above(level.limit, in_use):
                 return Shortfall(level, resource, in_use, pod.request)
@@ -124,7 +128,7 @@ class Standing:
             elif shortfall:
                 if pod.gated and can_run(pod):
                     full.add((pod.queue, shortfall.resource))
-            elif not (pod.gated and _asks_for_any(pod, full)):
+            elif not (pod.gated and full and _asks_for_any(pod, full)):
                 self.in_quota.add(pod.uid)
                 used.add(path, request)
 

@@ -5,7 +5,7 @@ import msgspec
 from webhook.queues.evictions import VictimFinder
 from webhook.queues.plan import Cause
 from webhook.queues.preemption import endangered, harmless_preemption
-from webhook.queues.room import Free, Host, Hosts, add
+from webhook.queues.room import Host, Hosts
 from webhook.queues.snapshot import Offer, PodRecord, Snapshot
 from webhook.queues.standing import Standing
 from webhook.queues.victims import Victims
@@ -91,20 +91,3 @@ class Ways:
             offer = Offer(self._now, not way.on_a_new_node)
             earlier = self._memory.offers.get(pod.uid, offer)
             self.offers[pod.uid] = earlier if earlier.on_a_node == offer.on_a_node else offer
-
-    def keep(self, pod: PodRecord) -> Host | None:
-        """Rule 4: keeps for the pod whatever comes free on the node that is nearest to fitting."""
-        if pod.gated_by_others:
-            return None
-        room = self._hosts.room("drained", _drained)
-        host = next(self._hosts.nearest(pod.shape, room), None)
-        if host:
-            self._hosts.keep(pod, host)
-        return host
-
-
-def _drained(host: Host) -> Free:
-    """Services and notebooks may never end, so only what preemptible pods hold is waited for."""
-    free = host.without(pod for pod in host.residents if pod.queue and pod.preemptible)
-    add(free, host.owed.items(), -1)
-    return free

@@ -1,11 +1,18 @@
 """What people are told about a pod that waits or is evicted."""
 
-from webhook.kube.amounts import RESOURCES, UNBOUNDED, Resource, describe, format_amount
+from functools import lru_cache
+
+from webhook.kube import amounts
+from webhook.kube.amounts import UNBOUNDED, Resource
 from webhook.policy.tree import Queue
 from webhook.queues.ledger import Shortfall
 from webhook.queues.plan import Cause, Hold, Reason, Victim
 from webhook.queues.snapshot import PodRecord
 from webhook.queues.standing import Standing
+
+# A plan words thousands of holds out of a few dozen numbers.
+describe = lru_cache(maxsize=1024)(amounts.describe)
+format_amount = lru_cache(maxsize=1024)(amounts.format_amount)
 
 
 def no_queue(pod: PodRecord, queue: Queue | None) -> Hold:
@@ -42,7 +49,7 @@ def above_limit(shortfall: Shortfall) -> Hold:
     return Hold(
         Reason.LIMIT,
         f"It asks for {describe(resource, shortfall.request[resource])}, and the whole limit of "
-        f'queue "{level.name}" is now {describe(resource, level.limit[resource])}. Raise the limit, '
+        f'queue "{level.name}" is now {describe(resource, level.limit[resource])}. Raise the '
         "limit, or ask for less.",
     )
 
@@ -111,7 +118,7 @@ def _position(standing: Standing, pod: PodRecord) -> str:
 
 
 def _main_resource(pod: PodRecord) -> Resource:
-    return next((resource for resource in RESOURCES if pod.request[resource]), "gpu")
+    return "gpu" if pod.request.gpu else "cpu" if pod.request.cpu else "memory"
 
 
 def _asked(pod: PodRecord) -> str:

@@ -1,0 +1,114 @@
+"""What people are told at the gate, and what the controller keeps when it is replaced."""
+
+import json
+
+from tests.cluster.builders import document, job, pod, queue, settings
+from tests.cluster.gate import gpuwarden, wait_held
+from webhook.cluster.shelves import usage_shelf
+from webhook.kube.names import NAMESPACE
+
+AT_ONCE = {"minRuntime": "0s"}
+STATUS = f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-status"
+
+
+def queue_figures(cluster, name):
+    shown = json.loads(gpuwarden(cluster, "queues", "-o", "json").stdout)
+    return next((each for each in shown if each["name"] == name), None)
+
+
+def test_a_held_pod_has_a_warning_a_condition_an_event_and_a_place_in_the_tree(cluster):
+    cluster.add_node("only", gpus=8)
+    cluster.apply(queue("company", limit=2), queue("lab", quota=1, parent="company"))
+    assert not cluster.kubectl("apply", documents=[pod("first", 1, queue="lab")]).stderr
+    cluster.wait_for(lambda: (lab := queue_figures(cluster, "lab")) and lab["gpu"]["used"] == 1)
+    borrowing = cluster.kubectl("apply", documents=[pod("second", 1, queue="lab")]).stderr
+    assert 'will borrow: queue "lab" uses 1 GPU and is guaranteed 1 GPU' in borrowing
+    cluster.wait_for(lambda: queue_figures(cluster, "lab")["gpu"]["used"] == 2)
+    waiting = cluster.kubectl("apply", documents=[pod("third", 1, queue="lab")]).stderr
+    assert "will wait" in waiting
+
+    message = wait_held(cluster, "third", "LimitReached", '"company" has 2 of its limit of 2 GPUs')
+    cluster.wait_for(lambda: any(event["message"] == message for event in cluster.events()))
+    cluster.wait_for(lambda: queue_figures(cluster, "company")["waitingPods"] == 1)
+    table = gpuwarden(cluster, "queues").stdout.splitlines()
+    (row,) = [line for line in table if line.startswith("  lab ")]
+    assert row.split()[:9] == ["lab", "1", "-", "2", "0", "1", "1", "(1", "pod)"]
+
+
+def test_a_preemptible_job_that_would_fail_at_its_first_eviction_is_warned_of(cluster):
+    fragile = {"backoffLimit": 0}
+    rule = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    mended = fragile | {"podFailurePolicy": {"rules": [rule]}}
+    assert "first eviction" in cluster.kubectl("apply", documents=[job("a", 1, spec=fragile)]).stderr
+    assert not cluster.kubectl("apply", documents=[job("b", 1, spec=mended)]).stderr
+
+
+def test_a_disruption_budget_spares_its_pod_and_another_borrower_goes(cluster):
+    cluster.apply(settings(reclaim=AT_ONCE), queue("owner", quota=1), queue("guest"))
+    cluster.add_node("only", gpus=2)
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "kept"}}}
+    cluster.apply(document("policy/v1", "PodDisruptionBudget", "keep-me", spec=spec))
+    # By its priority, the budget's pod would be the first to go.
+    cluster.apply(pod("kept", 1, queue="guest", labels={"app": "kept"}))
+    cluster.apply(pod("spare", 1, queue="guest", priority="build-preemptible"))
+    cluster.wait_running("kept", "spare")
+
+    cluster.apply(pod("owners", 1, queue="owner"))
+    cluster.wait_running("owners")
+    assert (cluster.evicted(), cluster.running()) == (["spare"], ["kept", "owners"])
+
+
+def test_nothing_is_reclaimed_until_reclaim_is_enabled(cluster):
+    off = settings(reclaim=AT_ONCE | {"enabled": False})
+    cluster.apply(off, queue("owner", quota=1), queue("guest"))
+    cluster.add_node("only", gpus=1)
+    cluster.apply(pod("borrower", 1, queue="guest"))
+    cluster.wait_running("borrower")
+    cluster.apply(pod("owners", 1, queue="owner"))
+    wait_held(cluster, "owners", "NoRoom", "reclaim.enabled is false")
+
+    cluster.apply(settings(reclaim=AT_ONCE))
+    cluster.wait_running("owners")
+    assert cluster.evicted() == ["borrower"]
+
+
+def test_warn_mode_releases_the_pods_that_wait(cluster):
+    cluster.add_node("only", gpus=2)
+    cluster.apply(queue("lab", limit=1), pod("a", 1, queue="lab"), pod("b", 1, queue="lab"))
+    wait_held(cluster, "b", "LimitReached")
+    cluster.apply(settings(mode="Warn"))
+    cluster.wait_running("a", "b")
+
+
+def test_a_pod_whose_queue_vanished_says_so_keeps_others_gates_and_can_be_deleted(cluster):
+    cluster.apply(queue("lab"), pod("a", 1, queue="lab"))
+    cluster.apply(pod("b", 1, queue="lab", schedulingGates=[{"name": "example.com/other"}]))
+    (replica,) = cluster.installation.replicas
+    replica.terminate()  # Only while we are down can a queue with pods be deleted.
+    cluster.delete("lab", kind="Queue", api_version="gpuwarden.dev/v1")
+    replica.start()
+    wait_held(cluster, "a", "QueueUnusable", 'Queue "lab" does not exist')
+    cluster.delete("a")
+    cluster.wait_gone("a")
+
+    cluster.apply(queue("lab", quota=1))
+    cluster.wait_for(lambda: not cluster.gated())
+    assert cluster.pod("b")["spec"]["schedulingGates"] == [{"name": "example.com/other"}]
+
+
+def test_past_usage_outlives_the_leader_that_measured_it(cluster):
+    shelf = usage_shelf(cluster.api, NAMESPACE)
+    cluster.add_node("only", gpus=2)
+    cluster.apply(settings(fairShare={"halfLife": "10s"}), queue("heavy"))
+    cluster.apply(pod("a", 2, queue="heavy"))
+    cluster.wait_for(lambda: (history := shelf.read()) and history.fractions().get("heavy", 0) > 0.2)
+    cluster.apply(settings(fairShare={"halfLife": "1h"}))
+    cluster.delete("a")
+    cluster.wait_gone("a")
+
+    (first,) = cluster.installation.replicas
+    first.terminate()
+    cluster.api.delete(STATUS)
+    cluster.add_replica()
+    cluster.wait_for(lambda: cluster.api.find(STATUS))
+    assert queue_figures(cluster, "heavy")["pastUsage"] > 0.1

@@ -1,0 +1,37 @@
+"""What users have stored opens whole. A sample here is never edited: a new version gets a new one.
+
+The ledger, the documents and the audit log have theirs checked beside their other tests.
+"""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+import yaml
+
+from webhook.cluster.shelves import ConfigMap, status_shelf, usage_shelf
+from webhook.offline.simulation.scenario import load_setup
+
+HERE = Path(__file__).parent
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], each) for key, each in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+@pytest.mark.parametrize(("name", "shelf"), [("usage", usage_shelf), ("status", status_shelf)])
+def test_the_leaders_config_maps(name, shelf):
+    text = (HERE / f"{name}-v1.json").read_text()
+    opened = shelf(None, "any").opened(ConfigMap({f"{name}.json": text}))
+    assert holds(msgspec.to_builtins(opened), json.loads(text))
+
+
+def test_a_scenario():
+    path = HERE / "scenario-v1.yaml"
+    opened = msgspec.to_builtins(load_setup(path, None).scenario)
+    assert holds(opened, yaml.safe_load(path.read_text())["spec"])

@@ -1,5 +1,6 @@
 """Records for other programs: JSON and CSV, one at a time."""
 
+import codecs
 import csv
 from collections.abc import Callable, Iterable
 from typing import IO
@@ -30,9 +31,10 @@ def write_json(entries: Iterable[Entry], out: IO[bytes]) -> None:
     out.write(b"[]\n" if separator == b"[\n" else b"\n]\n")
 
 
-def write_csv(entries: Iterable[Entry], out: IO[str], one_line: Callable[[str], str]) -> None:
+def write_csv(entries: Iterable[Entry], out: IO[bytes], one_line: Callable[[str], str]) -> None:
+    """UTF-8 whatever the locale."""
     # Quoted throughout: where the list separator is `;`, a bare cell could be split at one.
-    writer = csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    writer = csv.writer(codecs.getwriter("utf-8")(out), lineterminator="\n", quoting=csv.QUOTE_ALL)
     writer.writerow(_COLUMNS)
     for entry in entries:
         writer.writerow(_inert(one_line(cell)) for cell in _cells(entry))

@@ -38,7 +38,7 @@ class Entry(msgspec.Struct, gc=False, rename="camel"):
 
     version: KnownVersion
     id: str
-    time: Annotated[str, msgspec.Meta(min_length=20)]
+    time: Annotated[str, msgspec.Meta(min_length=20, max_length=24)]  # An offset would not sort.
     decision: Verdict
     about: str = ""
     dry_run: bool = False

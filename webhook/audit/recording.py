@@ -20,6 +20,7 @@ from webhook.policy.policy_set import PolicySet
 SCALE: dict[Resource, int] = {"gpu": 1000, "cpu": 1000, "memory": 1}
 
 _LONGEST_MESSAGE = 4096
+_OF_PODS = ("Pod", "Binding", "")
 _MOST_VIOLATIONS = 100
 
 
@@ -35,7 +36,7 @@ def verdict_of(decision: Decision) -> Verdict | None:
 def about_of(request: Request) -> About:
     if request.kind.group == GROUP:
         return "policy"
-    return "workload" if request.kind.group or request.kind.kind not in ("Pod", "") else "pod"
+    return "workload" if request.kind.group or request.kind.kind not in _OF_PODS else "pod"
 
 
 def record_of(

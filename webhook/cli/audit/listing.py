@@ -64,7 +64,7 @@ def command(
     if output is Format.JSON:
         write_json(chain(first, entries), sys.stdout.buffer)
     else:
-        write_csv(chain(first, entries), sys.stdout, one_line)
+        write_csv(chain(first, entries), sys.stdout.buffer, one_line)
 
 
 def _print_rows(rows: list["Fold"], total: int) -> None:

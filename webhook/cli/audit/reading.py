@@ -107,16 +107,16 @@ def reading(arguments: Sequence[str], *, passes: int = 1, warn: bool = True) -> 
         else:
             reader = Reader(sources)
         yield reader
-    if reader.foreign and not reader.recognised:
-        raise InputError(
-            f"{reader.foreign[0]} holds no audit records. Each is one line of JSON,"
-            " as `gpuwarden serve` writes them."
-        )
     damage = list(reader.damage.values()) if warn else []
     for each in damage[:_MOST_WARNINGS]:
         note(f"warning: {each.place}: skipped: {each.problem}")
     if len(damage) > _MOST_WARNINGS:
         note(f"warning: {len(damage) - _MOST_WARNINGS} more lines were skipped")
+    if reader.foreign and not reader.recognised:
+        raise InputError(
+            f"{reader.foreign[0]} holds no audit records. Each is one line of JSON, as"
+            " `gpuwarden serve` writes them; `jq -c '.[]'` turns an array into such lines."
+        )
 
 
 def clock(time: str) -> str:

@@ -1,0 +1,46 @@
+"""The stored format, and the page that documents it."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from webhook.audit.record import Record
+from webhook.audit.seen import Seen
+
+ROOT = Path(__file__).parents[2]
+SAMPLE = ROOT / "tests" / "formats" / "audit-v1.jsonl"
+PAGE = (ROOT / "docs" / "auditing.md").read_text()
+
+
+def round_trip(value, into):
+    return json.loads(msgspec.json.encode(msgspec.convert(value, into)))
+
+
+def test_version_one_is_read_whole_and_verifies(audit):
+    for line in SAMPLE.read_text().splitlines():
+        stored = json.loads(line)
+        del stored["chain"]
+        assert round_trip(stored, Record).items() >= stored.items()
+        assert stored["seen"] is None or round_trip(stored["seen"], Seen) == stored["seen"]
+    assert audit("verify", SAMPLE).code == 0
+    assert audit("replay", SAMPLE, "-o", "json").json["replayed"] == 3
+
+
+def test_every_field_is_documented():
+    first_cells = re.findall(r"^\| (.*?) \|", PAGE.partition("## The record")[2], re.MULTILINE)
+    documented = re.findall(r"`(\w+)`", " ".join(first_cells))
+    assert set(Record.__struct_encode_fields__) <= set(documented)
+
+
+def test_documented_commands_work(audit, tmp_path, monkeypatch):
+    (tmp_path / "audit").mkdir()
+    shutil.copy(SAMPLE, tmp_path / "audit")
+    (tmp_path / "policies").symlink_to(ROOT / "policies")
+    monkeypatch.chdir(tmp_path)
+    commands = re.findall(r"^gpuwarden audit (.*)", PAGE, re.MULTILINE)
+    assert len(commands) > 5
+    assert [each for each in commands if audit(*shlex.split(each)).code] == []

@@ -89,7 +89,7 @@ spec:
                           description: Whether the pod asks for GPUs.
                         queued:
                           type: boolean
-                          description: Whether the pod has a queue.
+                          description: Whether the pod has a queue, or needs one.
                         namespaces:
                           type: array
                           items:
@@ -167,7 +167,7 @@ spec:
                           description: Whether the pod asks for GPUs.
                         queued:
                           type: boolean
-                          description: Whether the pod has a queue.
+                          description: Whether the pod has a queue, or needs one.
                         namespaces:
                           type: array
                           items:
@@ -567,7 +567,7 @@ spec:
                     description: Whether the pod asks for GPUs.
                   queued:
                     type: boolean
-                    description: Whether the pod has a queue.
+                    description: Whether the pod has a queue, or needs one.
                   namespaces:
                     type: array
                     items:
@@ -1340,11 +1340,199 @@ rules:
   - ''
   resources:
   - namespaces
+  - pods
   - events
   verbs:
   - get
   - list
   - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingwebhookconfigurations
+  resourceNames:
+  - gpuwarden
+  verbs:
+  - get
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  - resourceclaimtemplates
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - replicationcontrollers
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  - statefulsets
+  - replicasets
+  - daemonsets
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - argoproj.io
+  resources:
+  - workflows
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  - cronjobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - batch.volcano.sh
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - notebooks
+  - pytorchjobs
+  - tfjobs
+  - mpijobs
+  - xgboostjobs
+  - paddlejobs
+  - jaxjobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - leaderworkerset.x-k8s.io
+  resources:
+  - leaderworkersets
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters
+  - rayjobs
+  - rayservices
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - serving.kserve.io
+  resources:
+  - inferenceservices
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - sparkapplications
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - trainer.kubeflow.org
+  resources:
+  - trainjobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - apps.openshift.io
+  resources:
+  - deploymentconfigs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - argoproj.io
+  resources:
+  - cronworkflows
+  - rollouts
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - keda.sh
+  resources:
+  - scaledjobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - experiments
+  - trials
+  - scheduledworkflows
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - configurations
+  - revisions
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - serving.kserve.io
+  resources:
+  - llminferenceservices
+  - inferencegraphs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - sparkoperator.k8s.io
+  resources:
+  - scheduledsparkapplications
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - tekton.dev
+  resources:
+  - taskruns
+  - pipelineruns
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - workload.codeflare.dev
+  resources:
+  - appwrappers
+  verbs:
+  - get
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1500,13 +1688,35 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - configmaps
-  - pods
   - pods/log
   verbs:
   - get
-  - list
-  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpuwarden-viewer
+  namespace: gpuwarden-system
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - gpuwarden-status
+  verbs:
+  - get
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - gpuwarden
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -1725,7 +1935,8 @@ webhooks:
     expression: |-
       (has(object.spec.resourceClaims) ||
         [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
-          group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+          group.exists(c, c.?resources.?requests.orValue({}).exists(name, name.contains('/')) ||
+            c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
 - name: other-pods.gpuwarden.dev
   admissionReviewVersions:
   - v1
@@ -1763,7 +1974,8 @@ webhooks:
       !object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') ||
       !(has(object.spec.resourceClaims) ||
         [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
-          group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+          group.exists(c, c.?resources.?requests.orValue({}).exists(name, name.contains('/')) ||
+            c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
 - name: reapplied-pods.gpuwarden.dev
   admissionReviewVersions:
   - v1
@@ -1795,11 +2007,19 @@ webhooks:
     resources:
     - pods
   matchConditions:
+  - name: not-gpuwarden
+    expression: request.userInfo.username != 'system:serviceaccount:gpuwarden-system:gpuwarden'
   - name: our-additions-changed
     expression: |-
       object.spec.?tolerations != oldObject.spec.?tolerations ||
       object.spec.?affinity != oldObject.spec.?affinity ||
-      object.spec.?priorityClassName != oldObject.spec.?priorityClassName
+      object.spec.?priorityClassName != oldObject.spec.?priorityClassName ||
+      object.metadata.?labels[?'gpuwarden.dev/queue'] !=
+        oldObject.metadata.?labels[?'gpuwarden.dev/queue'] ||
+      object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] !=
+        oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
+      object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
+        oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -1853,7 +2073,8 @@ webhooks:
     expression: |-
       (has(object.spec.resourceClaims) ||
         [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
-          group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+          group.exists(c, c.?resources.?requests.orValue({}).exists(name, name.contains('/')) ||
+            c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
 - name: other-pods.gpuwarden.dev
   admissionReviewVersions:
   - v1
@@ -1898,7 +2119,8 @@ webhooks:
     expression: |-
       !(has(object.spec.resourceClaims) ||
         [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
-          group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+          group.exists(c, c.?resources.?requests.orValue({}).exists(name, name.contains('/')) ||
+            c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
 - name: queue-membership.gpuwarden.dev
   admissionReviewVersions:
   - v1
@@ -1941,6 +2163,85 @@ webhooks:
         oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
         oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
+- name: pod-phase.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods/status
+  matchConditions:
+  - name: ended-by-a-tenant
+    expression: |-
+      (object.?status.?phase.orValue('') in ['Succeeded', 'Failed']) !=
+        (oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+      !('system:nodes' in request.userInfo.?groups.orValue([])) &&
+      (object.metadata.?labels[?'gpuwarden.dev/queue'].hasValue() ||
+        (has(object.spec.resourceClaims) ||
+          [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
+            group.exists(c, c.?resources.?requests.orValue({}).exists(name, name.contains('/')) ||
+              c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))) &&
+      !['patch', 'update'].exists(verb,
+        authorizer.group('').resource('pods').subresource('status').check(verb).allowed())
+- name: bindings.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /validate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - bindings
+    - pods/binding
+  matchConditions:
+  - name: sets-our-marks
+    expression: |-
+      object.metadata.?labels[?'gpuwarden.dev/queue'].hasValue() ||
+      object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'].hasValue()
 - name: workloads.gpuwarden.dev
   admissionReviewVersions:
   - v1

@@ -258,7 +258,7 @@ spec:
                           description: Whether the pod asks for GPUs.
                         queued:
                           type: boolean
-                          description: Whether the pod has a queue.
+                          description: Whether the pod has a queue, or needs one.
                         namespaces:
                           type: array
                           items:
@@ -336,7 +336,7 @@ spec:
                           description: Whether the pod asks for GPUs.
                         queued:
                           type: boolean
-                          description: Whether the pod has a queue.
+                          description: Whether the pod has a queue, or needs one.
                         namespaces:
                           type: array
                           items:
@@ -738,7 +738,7 @@ spec:
                     description: Whether the pod asks for GPUs.
                   queued:
                     type: boolean
-                    description: Whether the pod has a queue.
+                    description: Whether the pod has a queue, or needs one.
                   namespaces:
                     type: array
                     items:

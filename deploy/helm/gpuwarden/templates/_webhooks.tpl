@@ -36,14 +36,25 @@ namespaceSelector:
       values: {{ concat $exempt $root.Values.exemptNamespaces | uniq | toJson }}
 {{- end }}
 
-{{/* CEL: the pod may hold a device. An extended resource always has a limit, and a "/". */}}
+{{/* CEL: the pod may hold a device. A device's resource name always has a "/". */}}
 {{- define "gpuwarden.hasDevices" -}}
 (has(object.spec.resourceClaims) ||
   [object.spec.?containers.orValue([]), object.spec.?initContainers.orValue([])].exists(group,
-    group.exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
+    group.exists(c, c.?resources.?requests.orValue({}).exists(name, name.contains('/')) ||
+      c.?resources.?limits.orValue({}).exists(name, name.contains('/')))))
 {{- end }}
 
 {{/* CEL: the pod, named by the argument, has our gate. */}}
 {{- define "gpuwarden.isGated" -}}
 {{ . }}.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
+{{- end }}
+
+{{/* CEL: an update changes our label, annotation or gate. */}}
+{{- define "gpuwarden.marksChanged" -}}
+object.metadata.?labels[?'gpuwarden.dev/queue'] !=
+  oldObject.metadata.?labels[?'gpuwarden.dev/queue'] ||
+object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] !=
+  oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
+{{ include "gpuwarden.isGated" "object" }} !=
+  {{ include "gpuwarden.isGated" "oldObject" }}
 {{- end }}

@@ -27,8 +27,24 @@ rules:
     resources: [priorityclasses]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [namespaces, events]
+    resources: [namespaces, pods, events]
     verbs: [get, list, watch]
+  # For `gpuwarden scan`.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [gpuwarden]
+    verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates]
+    verbs: [get]
+  {{- $kinds := .Files.Get "kinds.yaml" | fromYaml }}
+  {{- range list $kinds.workloads $kinds.owners .Values.ownerResources }}
+  {{- range $group, $resources := . }}
+  - apiGroups: [{{ quote $group }}]
+    resources: {{ toJson $resources }}
+    verbs: [get, list]
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -36,5 +52,20 @@ metadata:
   {{- include "gpuwarden.metadata" (list . "gpuwarden-auditor") | nindent 2 }}
 rules:
   - apiGroups: [""]
-    resources: [configmaps, pods, pods/log]
-    verbs: [get, list, watch]
+    resources: [pods/log]
+    verbs: [get]
+---
+# For `gpuwarden queues`, and the figures in `gpuwarden why`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gpuwarden.metadata" (list . "gpuwarden-viewer") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [gpuwarden-status]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpuwarden]
+    verbs: [get]

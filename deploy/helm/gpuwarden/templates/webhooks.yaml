@@ -34,11 +34,14 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
     matchConditions:
+      - name: not-gpuwarden
+        expression: request.userInfo.username != 'system:serviceaccount:{{ $namespace }}:gpuwarden'
       - name: our-additions-changed
         expression: |-
           object.spec.?tolerations != oldObject.spec.?tolerations ||
           object.spec.?affinity != oldObject.spec.?affinity ||
-          object.spec.?priorityClassName != oldObject.spec.?priorityClassName
+          object.spec.?priorityClassName != oldObject.spec.?priorityClassName ||
+          {{- include "gpuwarden.marksChanged" . | nindent 10 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -76,12 +79,33 @@ webhooks:
         expression: request.userInfo.username != 'system:serviceaccount:{{ $namespace }}:gpuwarden'
       - name: label-gate-or-claim-changed
         expression: |-
-          object.metadata.?labels[?'gpuwarden.dev/queue'] !=
-            oldObject.metadata.?labels[?'gpuwarden.dev/queue'] ||
-          object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] !=
-            oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
-          {{ include "gpuwarden.isGated" "object" }} !=
-            {{ include "gpuwarden.isGated" "oldObject" }}
+          {{- include "gpuwarden.marksChanged" . | nindent 10 }}
+  # A pod that is said to have ended stops being charged. Nodes, and whoever may write the status
+  # of pods in every namespace, are believed without a call, so their reports outlast an outage.
+  - name: pod-phase.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/validate" "Fail") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}
+    matchConditions:
+      - name: ended-by-a-tenant
+        expression: |-
+          (object.?status.?phase.orValue('') in ['Succeeded', 'Failed']) !=
+            (oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
+          !('system:nodes' in request.userInfo.?groups.orValue([])) &&
+          (object.metadata.?labels[?'gpuwarden.dev/queue'].hasValue() ||
+            {{ include "gpuwarden.hasDevices" . | indent 12 | trim }}) &&
+          !['patch', 'update'].exists(verb,
+            authorizer.group('').resource('pods').subresource('status').check(verb).allowed())
+  # The API server copies these from a binding to its pod. No scheduler sets them.
+  - name: bindings.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/validate" "Fail") | nindent 4 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [bindings, pods/binding]}
+    matchConditions:
+      - name: sets-our-marks
+        expression: |-
+          object.metadata.?labels[?'gpuwarden.dev/queue'].hasValue() ||
+          object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'].hasValue()
   # An early answer for the person. The pods are judged anyway, so this may fail open.
   - name: workloads.gpuwarden.dev
     {{- include "gpuwarden.webhook" (list . "/validate" "Ignore") | nindent 4 }}

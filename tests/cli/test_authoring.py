@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.cluster.builders import job, pod
+from tests.cluster.builders import deployment, job, pod
 from tests.policy.documents import gpu_queue, kai_queue
 
 
@@ -76,3 +76,20 @@ def test_junit_stays_well_formed_whatever_the_names(run):
     assert fine.find("failure") is None
     assert denied.get("name") == "Pod default/<b>&\ufffd"
     assert denied.find("failure").text.startswith("shipped/max-gpus")
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        (deployment("web", 1, replicas="n/a"), "spec.replicas: expected a whole number"),
+        (deployment("web", 1) | {"kind": "deployment"}, 'did you mean "apps/Deployment"?'),
+        (deployment("web", 1) | {"metadata": {}}, "a name or a generateName"),
+    ],
+)
+def test_check_does_not_guess_at_a_manifest_that_a_cluster_would_refuse(run, manifest, message):
+    assert message in run("check", "-", stdin=json.dumps(manifest), exits=2).stderr
+
+
+def test_a_name_that_the_locale_cannot_spell_is_escaped(run, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "caf\\xe9" in run("check", "-", stdin=json.dumps(pod("café"))).stdout

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.cluster.scene import Cluster, Snapshot
+from tests.cluster.reset import Snapshot
+from tests.cluster.scene import Cluster
 from webhook.sandbox import tools
 from webhook.sandbox.control_plane import ControlPlane
 from webhook.sandbox.installation import Installation
@@ -58,7 +59,7 @@ def installation(control_plane):
 
 @pytest.fixture(scope="session")
 def _fresh_install(installation):
-    return Snapshot(installation.plane.api)
+    return Snapshot(installation)
 
 
 @pytest.fixture
@@ -66,13 +67,12 @@ def cluster(installation, _fresh_install):
     """The shared cluster as just installed, with no nodes, and a namespace of the test's own."""
     scene = Cluster(installation)
     yield scene
-    scene.reset(_fresh_install)
+    _fresh_install.restore(scene)
 
 
 @pytest.fixture
 def private_cluster(new_plane):
-    """`private_cluster(*api_server_flags)` is a `Cluster` to break. Its replicas come later
-    with `replicas=0`."""
+    """`private_cluster(*api_server_flags)` is a `Cluster` of the test's own, to break."""
     with ExitStack() as stack:
 
         def start(*api_server_flags, replicas=1, workers=1):

@@ -9,33 +9,16 @@ from itertools import count
 from tests.cluster.builders import document, node
 from tests.cluster.waiting import wait_for
 from webhook.cluster.api import ApiError
-from webhook.cluster.lease import lease_path
 from webhook.kube.names import API_VERSION, GATE, NAMESPACE
 from webhook.policy.documents import PLURALS
 from webhook.policy.stored import Stored, policy_of, standings
 from webhook.sandbox.kubelet import SLOW_TO_STOP
 
 LEDGER = f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-ledger"
-# Whatever a test does to these is undone, however it was done.
-_RESTORED = [
-    "/apis/scheduling.k8s.io/v1/priorityclasses",
-    *(f"/apis/{API_VERSION}/{plural}" for plural in PLURALS.values()),
-]
-# Owners come before what they own, so that nothing is made again.
-_EMPTIED = [
-    *(("batch/v1", kind) for kind in ("CronJob", "Job")),
-    *(("apps/v1", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")),
-    ("v1", "ReplicationController"),
-    ("policy/v1", "PodDisruptionBudget"),
-]
-_BACKGROUND = {"propagationPolicy": "Background"}
+DOCUMENTS = [f"/apis/{API_VERSION}/{plural}" for plural in PLURALS.values()]
+BACKGROUND = {"propagationPolicy": "Background"}
 _POLICY_LOADED = re.compile(rb" INFO (\d+) \S+ policy (\S+) is in force")
 _numbers = count(1)
-
-
-class Snapshot:
-    def __init__(self, api):
-        self.objects = {path: _by_name(api, path) for path in _RESTORED}
 
 
 class Cluster:
@@ -46,8 +29,7 @@ class Cluster:
         self.plane = installation.plane
         self.api = self.plane.api
         self.kubeconfig = self.plane.kubeconfig
-        self._replicas = list(installation.replicas)
-        self._created = []
+        self.created = []
         self._audit_offsets = {path: path.stat().st_size for path in self._audit_files()}
         self.namespace = f"test-{next(_numbers)}"
         self.add_namespace(self.namespace)
@@ -117,7 +99,7 @@ class Cluster:
         return _names(p for p in pods if {"name": GATE} in p["spec"].get("schedulingGates", ()))
 
     def delete(self, name, namespace=None, kind="Pod", api_version="v1"):
-        self.api.delete(self.path(name, namespace, kind, api_version), _BACKGROUND)
+        self.api.delete(self.path(name, namespace, kind, api_version), BACKGROUND)
         if api_version == API_VERSION:
             self.wait_for_policies()
 
@@ -164,30 +146,11 @@ class Cluster:
         """Until every process that follows the custom resources has logged that they apply."""
 
         def in_force_everywhere():
-            stored = [Stored.of(item) for path in _RESTORED[1:] for item in self.api.list(path)]
+            stored = [Stored.of(item) for path in DOCUMENTS for item in self.api.list(path)]
             digests = {d for each in self.installation.replicas for d in _policy_digests(each)}
             return digests <= {policy_of(standings(stored, {})).digest}
 
         self.wait_for(in_force_everywhere)
-
-    def reset(self, fresh):
-        """Back to how the snapshot was, ready for the next test."""
-        for replica in [each for each in self.installation.replicas if each not in self._replicas]:
-            self.installation.remove_replica(replica)
-        if not any(replica.running for replica in self._replicas):  # Spares a wait for its end.
-            self.api.patch(lease_path(NAMESPACE), {"spec": {"holderIdentity": None}})
-        for replica in self._replicas:
-            if not replica.running:
-                replica.start()
-                replica.wait_ready()
-        self.installation.balancer.ports = [replica.port for replica in self._replicas]
-        for path in reversed(self._created):
-            self._remove(path)
-        self.wait_for(self._remove_pods)
-        self.api.delete("/api/v1/nodes")
-        self._clear_ledger()
-        self.wait_for(lambda: min(self._restore(*each) for each in fresh.objects.items()))
-        self.wait_for_policies()
 
     def _store(self, body, params):
         metadata = body["metadata"]
@@ -198,13 +161,13 @@ class Cluster:
         except ApiError as error:
             if error.reason != "AlreadyExists" or body["kind"] == "Pod":
                 raise
-            return self._replace(f"{collection}/{metadata['name']}", body, params)
-        lasting = ("Namespace", "CustomResourceDefinition", "Pod", "Node")
-        if not params and body["kind"] not in lasting and collection not in _RESTORED:
-            self._created.append(f"{collection}/{stored['metadata']['name']}")
+            return self.replace(f"{collection}/{metadata['name']}", body, params)
+        lasting = ("Namespace", "CustomResourceDefinition", "Pod", "Node", "PriorityClass")
+        if not params and body["kind"] not in lasting and body["apiVersion"] != API_VERSION:
+            self.created.append(f"{collection}/{stored['metadata']['name']}")
         return stored
 
-    def _replace(self, path, body, params=None):
+    def replace(self, path, body, params=None):
         while True:
             version = {"resourceVersion": self.api.get(path)["metadata"]["resourceVersion"]}
             try:
@@ -214,63 +177,18 @@ class Cluster:
                 if error.reason != "Conflict":
                     raise
 
-    def _remove(self, path, body=None):
-        try:
-            self.api.delete(path, body or _BACKGROUND, timeout=60)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-
-    def _remove_pods(self):
-        """True once there was nothing left to remove."""
-        clean = True
-        for api_version, kind in [*_EMPTIED, ("v1", "Pod")]:
-            listed = self.api.list(self.api.resource_path(api_version, kind), metadata_only=True)
-            found = [item["metadata"] for item in listed]
-            for namespace in {metadata["namespace"] for metadata in found}:
-                clean = False
-                options = _BACKGROUND | {"gracePeriodSeconds": 0}
-                self._remove(self.api.resource_path(api_version, kind, namespace), options)
-            for metadata in found:
-                if metadata.get("finalizers") and metadata.get("deletionTimestamp"):
-                    path = self.path(metadata["name"], metadata["namespace"], kind, api_version)
-                    with suppress(ApiError):
-                        self.api.patch(path, {"metadata": {"finalizers": None}})
-        return clean
-
-    def _clear_ledger(self):
-        """A reservation whose pod never came would hold quota far into the next test."""
-
-        def cleared():
-            ledger = self.ledger()
-            if ledger and ledger["pending"]:
-                self._remove(LEDGER)
-            return ledger and not ledger["pending"] and not ledger["settled"]
-
-        self.wait_for(cleared)
-
-    def _restore(self, path, wanted):
-        """True if all was as wanted. The webhook may refuse a step until others are done."""
-        present = _by_name(self.api, path)
-        for name in present.keys() | wanted.keys():
-            with suppress(ApiError):
-                if name not in wanted:
-                    self.api.delete(f"{path}/{name}")
-                elif name not in present:
-                    self.api.create(path, wanted[name])
-                elif present[name].get("value") != wanted[name].get("value"):
-                    self.api.delete(f"{path}/{name}")
-                elif present[name] != wanted[name]:
-                    self._replace(f"{path}/{name}", wanted[name])
-        return present == wanted
-
     def _audit_files(self):
         return sorted(self.installation.audit_dir.rglob("*.jsonl"))
 
     def _describe(self):
         pods = self.plane.kubectl("get", "pods,queues.gpuwarden.dev", "-A", "-o", "wide").stdout
-        logs = [f"{each.log}:\n{each.last_words()}" for each in self.installation.replicas]
-        return "\n".join([pods[:4000], *logs])
+        logs = [f"{each.log}:\n{_complaints(each)}" for each in self.installation.replicas]
+        return "\n".join([pods[:4000], f"ledger: {self.ledger()}", *logs])
+
+
+def _complaints(replica):
+    lines = replica.log.read_text(errors="replace").splitlines()
+    return "\n".join([each for each in lines if each[:1] != "{" and " INFO " not in each][-20:])
 
 
 def _policy_digests(replica):
@@ -281,14 +199,6 @@ def _policy_digests(replica):
         with suppress(ProcessLookupError):
             if os.getpgid(int(pid)) == replica.pid:
                 yield digest.decode()
-
-
-def _by_name(api, path):
-    return {
-        item["metadata"]["name"]: {key: value for key, value in item.items() if key != "status"}
-        | {"metadata": {"name": item["metadata"]["name"]}}
-        for item in api.list(path)
-    }
 
 
 def _is_running(pod):

@@ -1,6 +1,7 @@
 import json
 import tempfile
-import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -95,31 +96,31 @@ def test_a_replaced_token_file_is_read_again(control_plane, tmp_path):
 
 
 def test_an_overloaded_server_is_asked_again_within_the_timeout(control_plane):
-    admin, flow = control_plane.api, "flowcontrol.apiserver.k8s.io/v1"
+    flow = "flowcontrol.apiserver.k8s.io/v1"
     api = Api.connect(control_plane.kubeconfig_of("default", "default"))
-    no_seats = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
-    level = {"type": "Limited", "limited": no_seats | {"limitResponse": {"type": "Reject"}}}
+    one_at_a_time = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0}
+    level = {"type": "Limited", "limited": one_at_a_time | {"limitResponse": {"type": "Reject"}}}
     user = {"kind": "User", "user": {"name": "system:serviceaccount:default:default"}}
-    rule = {"subjects": [user], "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}]}
-    schema = {"priorityLevelConfiguration": {"name": "full"}, "rules": [rule]}
+    anything = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "clusterScope": True}
+    rule = {"subjects": [user], "resourceRules": [anything]}
+    schema = {"priorityLevelConfiguration": {"name": "narrow"}, "rules": [rule]}
     control_plane.install(
         [
-            document(flow, "PriorityLevelConfiguration", "full", spec=level),
-            document(flow, "FlowSchema", "full", spec=schema),
+            document(flow, "PriorityLevelConfiguration", "narrow", spec=level),
+            document(flow, "FlowSchema", "narrow", spec=schema),
         ]
     )
 
-    def throttled():
-        try:
-            api.get("/version", retry_throttled=False)
-        except ApiError as error:
-            return error.status == 429
+    def burst(**options):
+        with ThreadPoolExecutor(3) as pool:
+            calls = [pool.submit(api.username, **options) for _ in range(3)]
+        return {call.exception().status for call in calls if call.exception()}
 
-    wait_for(throttled, 10)
-    relief = threading.Timer(0.3, admin.delete, [f"/apis/{flow}/flowschemas/full"])
-    relief.start()
-    assert api.get("/version", timeout=30)["major"] == "1"
-    relief.join()
+    assert wait_for(lambda: burst(retry_throttled=False)) == {429}
+    assert wait_for(lambda: burst(timeout=0.9)) == {429}
+    began = time.monotonic()
+    while time.monotonic() - began < 1:  # Until a burst has had to wait for its turn.
+        assert burst(timeout=60) == set()
 
 
 def test_keys_inside_a_kubeconfig_are_used_and_left_in_no_file(

@@ -5,7 +5,7 @@ import json
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPSConnection
 
@@ -14,8 +14,10 @@ import pytest
 from tests.cluster.builders import document, node, pod
 from tests.cluster.helm import Release
 from tests.cluster.waiting import wait_for
+from webhook.cluster.api import ApiError
 from webhook.install.certificates import certificates_in, issue
 from webhook.install.registration import REGISTRATIONS
+from webhook.install.removal import remove
 from webhook.kube.names import NAMESPACE, QUEUE_LABEL
 from webhook.live.doctor.examination import examine
 from webhook.live.doctor.findings import Patient
@@ -127,6 +129,20 @@ def test_a_wiped_bundle_is_put_back(release):
     for path in REGISTRATIONS:
         release.plane.api.patch(f"{path}/gpuwarden", wipe, kind="json")
     wait_for(lambda: bundles(release) == before)
+
+
+def test_applying_the_install_undoes_an_emergency_removal(release):
+    before = bundles(release)
+    assert remove(release.plane.api, print).was_registered
+    assert "labels" not in try_gpu_pod(release)["metadata"]
+    release.upgrade(**VALUES)
+    wait_for(lambda: bundles(release) == before)
+
+    def queued():
+        with suppress(ApiError):  # Until the API server has read the new bundle.
+            return QUEUE_LABEL in try_gpu_pod(release)["metadata"].get("labels", {})
+
+    wait_for(queued)
 
 
 def age(release):

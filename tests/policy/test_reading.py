@@ -93,6 +93,8 @@ def test_what_we_write_reads_back_unchanged():
         ("a: {{ .Values.a }}", "f:1: .*template"),
         ("a: !has(object.x)", "f:1: .*starts with ! in quotes"),
         ("a: !!python/object/apply:os.getcwd []", "f:1: YAML reads .* as a tag"),
+        ("```yaml\na: 1\n```", "f:1: .*remove the ```"),
+        ("a:\u00a01\nb: 2", "f:2: .*no-break spaces"),
         ("a: [*]", "f:1: .*in quotes"),
         ("a: x ? y: z", "f:1: .*in quotes"),
         ("a: &a [*a]", "f:1: no anchor &a"),

@@ -1,7 +1,9 @@
 import json
 from itertools import permutations
+from pathlib import Path
 
 from tests.cluster.builders import policy, queue
+from webhook.policy.reading import read
 from webhook.policy.stored import Stored, policy_of, standings
 
 RULE = {"name": "r", "maximum": {"perPod": {"gpu": 1}}}
@@ -65,3 +67,11 @@ def test_queues_are_ordered_by_age():
         for name, year in (("a", 2027), ("b", 2026))
     )
     assert list(parents(after([young, old]))) == ["b", "a"]
+
+
+def test_resources_stored_as_version_1_still_load_whole():
+    sample = Path(__file__).parents[1] / "formats" / "documents-v1.yaml"
+    standing = after([each.data for each in read(sample)])
+    assert all(each.in_force for each in standing.values())
+    assert [name for (_, name), each in standing.items() if each.problem] == ["slipped"]
+    assert (len(rules(standing)), parents(standing)) == (7, {"lab": "top", "top": None})

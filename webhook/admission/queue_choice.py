@@ -24,6 +24,14 @@ def unlabelled_queue(tree: QueueTree, namespace: str, gpus: int) -> Queue | None
     return tree.get(DEFAULT_QUEUE)
 
 
+def usable_queue(tree: QueueTree, namespace: str, asked: str, gpus: int) -> Queue | None:
+    """For a pod that exists already: its label is believed only if admission would allow it."""
+    queue = tree.get(asked)
+    if queue and queue.is_leaf and tree.access(namespace).allows(queue):
+        return queue
+    return unlabelled_queue(tree, namespace, gpus)
+
+
 def choose_queue(subject: Subject) -> None:
     tree, facts, labels = subject.policies.queues, subject.facts, subject.pod.metadata.labels
     name = labelled_queue(facts.owners, labels)

@@ -2,17 +2,21 @@
 
 kubectl replaces whole lists of tolerations and terms, and the API server then refuses the update
 because those fields are immutable. Anything else that was dropped is left to fail as usual.
+Clients that write a pod's labels or gates whole drop ours too, which we would have to refuse.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
 
 from webhook.admission.actions import placement
 from webhook.admission.class_choice import labelled_class
 from webhook.kube import patch
 from webhook.kube.affinity import PREFERRED, NodeAffinity
 from webhook.kube.meta import Owner
+from webhook.kube.names import CLAIMED_ANNOTATION, GATE, QUEUE_LABEL
 from webhook.kube.patch import Operation
-from webhook.kube.pod import Pod
+from webhook.kube.pod import Gate, Pod
 from webhook.policy.documents import Placement
 from webhook.policy.policy_set import Rule
 
@@ -47,3 +51,31 @@ def _put_back(
 ) -> list[Operation]:
     """In the old order, since the API server compares the lists as they are."""
     return patch.append(path, now, [each for each in before if each in ours and each not in now])
+
+
+def restore_marks(new: Pod, old: Pod) -> list[Operation]:
+    """Our label, annotation and gate, when a write that is about something else drops them.
+
+    A write that does nothing but remove them means to, and is left for validation to refuse.
+    """
+    if _unmarked(new) == _unmarked(old):
+        return []
+    operations = []
+    for path, key, now, before in (
+        ("labels", QUEUE_LABEL, new.metadata.labels, old.metadata.labels),
+        ("annotations", CLAIMED_ANNOTATION, new.metadata.annotations, old.metadata.annotations),
+    ):
+        if key in before and key not in now:
+            operations += patch.put(f"/metadata/{path}", now, {key: before[key]})
+    if old.spec.gated and not new.spec.gated:
+        operations += patch.append("/spec/schedulingGates", new.spec.scheduling_gates, [Gate(GATE)])
+    return operations
+
+
+def _unmarked(pod: Pod) -> object:
+    gates = tuple(gate for gate in pod.spec.scheduling_gates if gate.name != GATE)
+    return (
+        pod.metadata.labels | {QUEUE_LABEL: ""},
+        pod.metadata.annotations | {CLAIMED_ANNOTATION: ""},
+        replace(pod.spec, scheduling_gates=gates),
+    )

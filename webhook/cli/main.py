@@ -1,5 +1,6 @@
 """The `gpuwarden` command."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -22,6 +23,8 @@ COMMANDS = {
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale cannot spell every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _application(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="gpuwarden")
     except InputError as error:

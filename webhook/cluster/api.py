@@ -6,6 +6,7 @@ Connections must not cross a fork: make an `Api` in the process that uses it.
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
@@ -16,6 +17,7 @@ import urllib3
 
 from webhook import __version__
 from webhook.cluster.credentials import Credentials
+from webhook.errors import InputError
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -261,14 +263,21 @@ class Api:
                     continue
                 raise self._unreachable(error.__cause__ or error) from error
             if refusal.status == HTTPStatus.UNAUTHORIZED and may_log_in:
-                # The client does not reread a kubeconfig's token file or certificate by itself.
-                self._credentials, may_log_in = Credentials(self._kubeconfig), False
+                self._log_in_again()
+                may_log_in = False
                 continue
             pause = _retry_after(response) if options.get("retry_throttled", True) else None
             if pause is None or time.monotonic() + pause >= deadline:
                 raise refusal
             time.sleep(pause)
         raise self._unreachable("timed out")
+
+    def _log_in_again(self) -> None:
+        """The client does not reread a kubeconfig's token file or certificate by itself."""
+        with suppress(InputError):
+            fresh = Credentials(self._kubeconfig)
+            if fresh.host == self.host:  # Its owner may have switched to another cluster.
+                self._credentials = fresh
 
     def _unreachable(self, cause: object) -> ApiError:
         return ApiError(0, "Unreachable", f"no answer from the API server at {self.host}: {cause}")

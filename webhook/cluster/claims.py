@@ -2,12 +2,12 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 
 from webhook.cluster.api import TIMEOUT, Api, ApiError
 from webhook.kube.claims import Claim, claim_source
-from webhook.kube.pod import ClaimReference
+from webhook.kube.pod import ClaimReference, Pod
 
 log = logging.getLogger(__name__)
 
@@ -34,3 +34,16 @@ def read_claims(
                     log.warning("cannot read %s %r: %s", kind, name, error)
                     break
     return claims
+
+
+def claimed_now(api: Api, pod: Pod, weights: Mapping[str, int]) -> int | None:
+    """Thousandths of a GPU in a stored pod's claims. None if one is missing or has no count."""
+    claims, total = read_claims(api, pod.metadata.namespace, pod.claims), 0
+    for reference in pod.claims:
+        if (claim := claims.get(claim_source(reference))) is None:
+            return None
+        gpus = claim.gpus(weights)
+        if gpus is None and (gpus := claim.allocated_gpus(weights)) is None:
+            return None
+        total += gpus
+    return total

@@ -52,8 +52,13 @@ class LedgerStore:
         )
 
     def read(self, timeout: float = TIMEOUT) -> Stored:
+        """Live. A loss is `known` only from the watch, which first brings every write before it."""
+        before = self.known
         found = self._api.find(f"{self._collection}/{NAME}", _ConfigMap, timeout=timeout)
-        return self._remember(_stored(found))
+        stored = _stored(found)
+        if found and stored.ledger and (self.known is before or self._is_news(found)):
+            self._remember(stored)
+        return stored
 
     def write(self, ledger: Ledger, over: Stored, timeout: float = TIMEOUT) -> bool:
         """False if someone else wrote first."""
@@ -95,10 +100,9 @@ class LedgerStore:
         new, old = config_map.metadata.resource_version, self.known.resource_version
         return (len(new), new) > (len(old), old)
 
-    def _remember(self, stored: Stored) -> Stored:
+    def _remember(self, stored: Stored) -> None:
         self.known = stored
         self.last_readable = stored.ledger or self.last_readable
-        return stored
 
 
 def _stored(config_map: _ConfigMap | None) -> Stored:

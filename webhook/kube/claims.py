@@ -9,6 +9,7 @@ from webhook.kube.pod import ClaimReference
 class DeviceRequest(View, frozen=True):
     """One shape for every API version: v1beta1 has no `exactly` around the fields."""
 
+    name: str = ""
     device_class_name: str = ""
     allocation_mode: str = ""
     count: int = 1
@@ -25,11 +26,28 @@ class ClaimSpec(View, frozen=True):
     spec: "ClaimSpec | None" = None  # a template wraps its claims' spec
 
 
+class Device(View, frozen=True):
+    request: str = ""  # its name, then perhaps "/" and the name of the choice
+
+
+class Allocated(View, frozen=True):
+    results: tuple[Device, ...] = ()
+
+
+class Allocation(View, frozen=True):
+    devices: Allocated = Allocated()
+
+
+class ClaimStatus(View, frozen=True):
+    allocation: Allocation | None = None
+
+
 class Claim(View, frozen=True):
     """A ResourceClaim or a ResourceClaimTemplate."""
 
     metadata: Metadata = Metadata()
     spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = ClaimStatus()
 
     def gpus(self, weights: Mapping[str, int]) -> int | None:
         """The most it can be given, in thousandths. None if it asks for all GPUs of a node."""
@@ -42,6 +60,18 @@ class Claim(View, frozen=True):
                 (max(c.count, 1) * weights[c.device_class_name] for c in choices), default=0
             )
         return gpus
+
+    def allocated_gpus(self, weights: Mapping[str, int]) -> int | None:
+        """What it has been given. None if nothing yet."""
+        if self.status.allocation is None:
+            return None
+        weight = {
+            request.name: max(weights[choice.device_class_name] for choice in choices)
+            for request in self.spec.devices.requests
+            if (choices := list(_gpu_choices(request, weights)))
+        }
+        devices = self.status.allocation.devices.results
+        return sum(weight.get(device.request.partition("/")[0], 0) for device in devices)
 
 
 def claim_source(reference: ClaimReference) -> tuple[str, str]:

@@ -87,6 +87,7 @@ class PodStatus(View, frozen=True):
     start_time: str | None = None
     nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()
+    resource_claim_statuses: tuple[ClaimReference, ...] = ()  # claims made from templates
 
 
 class Pod(View, frozen=True):
@@ -97,3 +98,12 @@ class Pod(View, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def claims(self) -> list[ClaimReference]:
+        """A template stands for its claim only until that has been made."""
+        made = {e.name: e for e in self.status.resource_claim_statuses if e.resource_claim_name}
+        return [
+            each if each.resource_claim_name else made.get(each.name, each)
+            for each in self.spec.resource_claims
+        ]

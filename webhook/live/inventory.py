@@ -103,7 +103,7 @@ class Inventory:
         ]
         for group, version, root in served:
             for resource in self._api.get(root)["resources"]:
-                if (group, resource["name"]) in wanted:
+                if (group, resource["name"]) in wanted and "list" in resource["verbs"]:
                     wanted.remove((group, resource["name"]))
                     yield version, resource["kind"]
 

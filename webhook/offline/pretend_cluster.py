@@ -20,7 +20,7 @@ from webhook.kube.review import User
 from webhook.kube.workloads import Workload, presumed_owners
 from webhook.policy.decoding import decode
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.source import Document
+from webhook.policy.source import Document, did_you_mean, quoted
 from webhook.queues.ledger import charge, first_shortfall, refund
 
 _BUILT_IN_WORKLOADS = {
@@ -155,7 +155,24 @@ def _workload(document: Document) -> Workload:
     except msgspec.ValidationError as error:
         decode(document, Object)
         raise document.error(("metadata",), str(error)) from None
-    if not workload.templates and workload.as_owner.group_kind in _BUILT_IN_WORKLOADS:
+    own = workload.as_owner
+    if own.group_kind in _BUILT_IN_WORKLOADS:
+        _check_shape(document, workload)
+    elif workload.templates and own.group in ("", "apps", "batch"):
+        hint = did_you_mean(own.group_kind, sorted(_BUILT_IN_WORKLOADS))
+        raise document.error(("kind",), f"{workload.api_version} has no {quoted(own.kind)}{hint}")
+    return workload
+
+
+def _check_shape(document: Document, workload: Workload) -> None:
+    """Mistakes that the API server would refuse, and that would skew our answer."""
+    if not workload.metadata.display_name:
+        raise document.error(("metadata",), "a name or a generateName is required")
+    if not workload.templates:
         cause = f"{workload.title} has no list of containers; check its spelling and indentation"
         raise document.error(("spec",), cause)
-    return workload
+    for template in workload.templates:
+        for field in ("replicas", "parallelism", "completions"):
+            if not str(count := template.holder.get(field, 0)).isdecimal():
+                cause = f"expected a whole number, but found {quoted(count)}"
+                raise document.error((*template.path[:-2], field), cause)

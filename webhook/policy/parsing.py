@@ -32,11 +32,12 @@ _SPACE = re.compile(r"\s*")
 # Escapes, and the characters that JSON takes as they are but YAML does not.
 _ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\.|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", re.I)
 _HINTS = {
+    r"^ *(```|//)": "remove the ``` or // line; a comment starts with #",
     r"^ *\t": "indent with spaces, not tabs",
     r"\{\{": "if this is a template, render it first",
     r"[:\-\[,] *[*&!%@`]": "put a value that starts with * & ! % @ or ` in quotes",
-    r"[\u00a0\u201c\u201d\u2018\u2019]": "retype the curly quotes or no-break spaces on this line",
-    r": .*: ": "put a value that contains ': ' in quotes",
+    r"[\u00a0\u201c\u201d\u2018\u2019]": "retype the curly quotes or no-break spaces",
+    r"^[^{#]*: [^{#]*: ": "put a value that contains ': ' in quotes",
 }
 
 
@@ -207,9 +208,15 @@ class _Builder:
         cause = f"not valid YAML: {error.problem}"
         if error.context and error.context_mark and error.context_mark.line != index:
             cause += f" {error.context} from line {error.context_mark.line + self._first_line}"
-        typed = "".join(text.split("\n", index + 1)[index : index + 1])[:1000]
-        hint = next((f"; {hint}" for sign, hint in _HINTS.items() if re.search(sign, typed)), "")
-        return self._fatal(index + self._first_line, cause + hint)
+        # The parser may stumble only on the line after the mistake.
+        suspects = reversed(text.split("\n", index + 1)[max(index - 1, 0) : index + 1])
+        hints = (
+            f"; {hint}"
+            for typed in suspects
+            for sign, hint in _HINTS.items()
+            if re.search(sign, typed[:1000])
+        )
+        return self._fatal(index + self._first_line, cause + next(hints, ""))
 
     def _too_deep(self, line: int) -> DocumentError:
         return self._fatal(line, f"nested more than {MAX_DEPTH} levels deep")

@@ -5,9 +5,9 @@ import msgspec
 from webhook.admission.decision import Decision
 from webhook.admission.mutate import mutate_pod
 from webhook.admission.quota import judged_on_known_use, with_shortfall
-from webhook.admission.restore import restore
+from webhook.admission.restore import restore, restore_marks
 from webhook.admission.subject import Subject
-from webhook.admission.updates import validate_update
+from webhook.admission.updates import validate_binding, validate_update
 from webhook.admission.validate import validate_pod
 from webhook.kube.meta import without_nulls
 from webhook.kube.patch import Operation
@@ -26,11 +26,14 @@ def mutate(call: Call, backend: Backend) -> list[Operation]:
     if request.operation == "CREATE":
         return mutate_pod(subject)
     old = read_pod(request.old_object)
-    return restore(subject.pod, old, call.policies.rules, subject.facts.owners)
+    placement = restore(subject.pod, old, call.policies.rules, subject.facts.owners)
+    return [*placement, *restore_marks(subject.pod, old)]
 
 
 def validate(call: Call, backend: Backend) -> Decision:
     request = call.request
+    if request.kind.kind == "Binding":
+        return validate_binding(read_pod(request.object).metadata, call.policies.settings.enforcing)
     if request.operation == "CREATE" and not request.sub_resource:
         return _validate_create(call, backend)
     if request.operation == "UPDATE" and not backend.is_us(request.user_info.username):

@@ -36,6 +36,8 @@ class Reviewer:
 
     def _validate(self, call: Call) -> Response:
         judge = pods.validate if _is_pod(call.request) else workloads.validate
+        if (call.request.kind.group, call.request.kind.kind) == ("", "Binding"):
+            judge = pods.validate
         if call.request.kind.group == GROUP:
             judge = documents.validate
         return self._answer(call.request, judge(call, self._backend), call.policies)

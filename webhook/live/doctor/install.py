@@ -68,11 +68,11 @@ def replicas(patient: Patient) -> Iterator[Finding]:
     wanted = patient.deployment["spec"]["replicas"]
     ready = patient.deployment["status"].get("readyReplicas", 0)
     message = f"{ready} of {wanted} replicas are ready"
-    kubectl = f"kubectl -n {patient.namespace}"
     if ready < wanted:
-        yield (warning if ready else error)(message, f"See why: {kubectl} describe pods")
+        fix = f"See why: kubectl -n {patient.namespace} describe pods"
+        yield (warning if ready else error)(message, fix)
     elif ready < 2:
-        fix = f"One restart refuses GPU pods. {kubectl} scale deployment/{NAME} --replicas=2"
+        fix = "Run at least two, or GPU pods are refused during every restart."
         yield (warning if ready else error)(message, fix)
     else:
         yield ok(message)
@@ -161,7 +161,8 @@ def _pod_spec(patient: Patient) -> Json:
 
 def _own_secret(patient: Patient) -> str | None:
     """The name of the Secret that the server keeps by itself."""
-    flags = (flag for each in _pod_spec(patient).get("containers", ()) for flag in each["args"])
+    containers = _pod_spec(patient).get("containers", ())
+    flags = (flag for each in containers for flag in each.get("args", ()))
     return next((flag.split("=")[1] for flag in flags if flag.startswith("--cert-secret=")), None)
 
 

@@ -1,0 +1,143 @@
+"""GPUs that come by dynamic resource allocation count like any others."""
+
+import pytest
+
+from tests.cluster.builders import document, pod, queue
+from tests.cluster.gate import condition, unregistered
+from tests.cluster.tenants import Tenant, refusal, wait_charged
+from webhook.kube.names import CLAIMED_ANNOTATION
+
+DRA = "resource.k8s.io/v1"
+GPU, NETWORK = "gpu.nvidia.com", "net.example.com"
+
+
+@pytest.fixture
+def lab(cluster):
+    """A node with 8 GPUs and a network card, and a queue that guarantees and allows 3 GPUs."""
+    if not cluster.api.find(f"/apis/{DRA}"):
+        pytest.skip("dynamic resource allocation needs Kubernetes 1.34")
+    cluster.add_node("dra-1", labels={"hardware": "gpu"})
+    for driver, count in ((GPU, 8), (NETWORK, 1)):
+        only = {"selectors": [{"cel": {"expression": f"device.driver == '{driver}'"}}]}
+        offer = {
+            "driver": driver,
+            "nodeName": "dra-1",
+            "pool": {"name": cluster.namespace, "generation": 1, "resourceSliceCount": 1},
+            "devices": [{"name": f"device-{number}"} for number in range(count)],
+        }
+        cluster.apply(
+            document(DRA, "DeviceClass", driver, spec=only),
+            document(DRA, "ResourceSlice", driver, spec=offer),
+        )
+    cluster.apply(queue("lab", 3, 3, namespaces=[cluster.namespace]))
+    return cluster
+
+
+@pytest.fixture
+def tenant(lab):
+    return Tenant(lab, "wildcard")
+
+
+def claim(name, count, device_class=GPU):
+    size = {"allocationMode": "All"} if count == "all" else {"count": count}
+    request = {"name": "devices", "exactly": {"deviceClassName": device_class, **size}}
+    return document(DRA, "ResourceClaim", name, spec={"devices": {"requests": [request]}})
+
+
+def claim_template(name, count):
+    return document(DRA, "ResourceClaimTemplate", name, spec={"spec": claim(name, count)["spec"]})
+
+
+def using(name, source, gpus=0, **shape):
+    field = (
+        "resourceClaimName" if source["kind"] == "ResourceClaim" else "resourceClaimTemplateName"
+    )
+    reference = {"name": "devices", field: source["metadata"]["name"]}
+    return pod(name, gpus, resourceClaims=[reference], **shape)
+
+
+def swap(lab, tenant, replacement):
+    tenant.delete(replacement)
+    path = lab.path(replacement["metadata"]["name"], None, replacement["kind"], DRA)
+    lab.wait_for(lambda: not lab.api.find(path))
+    tenant.create(replacement)
+
+
+def made_claim(lab, name):
+    statuses = lab.wait_for(lambda: lab.pod(name)["status"].get("resourceClaimStatuses"))
+    return lab.api.find(lab.path(statuses[0]["resourceClaimName"], None, "ResourceClaim", DRA))
+
+
+@pytest.mark.parametrize("kind", [claim, claim_template])
+def test_claims_count_towards_maximums_and_quotas(lab, tenant, kind):
+    two, three, every = kind("two", 2), kind("three", 3), kind("every", "all")
+    assert "Create it first" in refusal(tenant.create, using("early", two))
+    tenant.create(two, three, every)
+    assert "max-gpus" in refusal(tenant.create, using("a", three))
+    assert "max-gpus" in refusal(tenant.create, using("a", two, gpus=1))
+    assert "exact count" in refusal(tenant.create, using("a", every))
+
+    tenant.create(using("a", two, priority="build", annotations={CLAIMED_ANNOTATION: "0"}))
+    lab.wait_running("a")
+    assert "quota: " in refusal(tenant.create, using("b", two, priority="build"))
+    lowered = {"metadata": {"annotations": {CLAIMED_ANNOTATION: "0"}}}
+    assert "is fixed" in refusal(tenant.patch, "a", lowered)
+    wait_charged(lab, lab=2)
+
+
+def test_a_claim_on_other_devices_is_no_gpu(lab, tenant):
+    card = tenant.create(claim("card", 1, NETWORK))
+    stored = tenant.create(using("a", card, priority="build"))
+    assert "schedulingGates" not in stored["spec"]
+    assert "affinity" not in stored["spec"]
+    lab.wait_running("a")
+    wait_charged(lab)
+
+
+def test_a_claim_that_grows_while_its_pod_waits_keeps_it_waiting(lab, tenant):
+    tenant.create(claim("first", 2), using("first", claim("first", 2), priority="build"))
+    lab.wait_running("first")
+    direct, template = claim("direct", 2), claim_template("template", 2)
+    tenant.create(direct, template, using("direct", direct), using("templated", template))
+    swap(lab, tenant, claim("direct", 6))
+
+    # The claim is made again from a larger template, and the template is then put back.
+    made = made_claim(lab, "templated")
+    swap(lab, tenant, claim_template("template", 6))
+    tenant.delete(made)
+    lab.wait_for(lambda: made_claim(lab, "templated") not in (None, made))
+    swap(lab, tenant, template)
+
+    lab.delete("first")
+    for name in ("direct", "templated"):
+        lab.wait_for(lambda name=name: "grown to 6 GPUs" in condition(lab, name)["message"])
+    assert lab.gated() == ["direct", "templated"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "charged"),
+    [(claim("c", 1), claim("c", 6), 6), (claim("c", 1, NETWORK), claim("c", "all"), 8)],
+)
+def test_a_claim_that_grows_after_the_gate_is_charged_once_it_has_its_devices(
+    lab, tenant, before, after, charged
+):
+    tenant.create(before, using("a", before, priority="build", nodeSelector={"ready": "yes"}))
+    lab.wait_for(lambda: not lab.gated())
+    swap(lab, tenant, after)
+    lab.api.patch("/api/v1/nodes/dra-1", {"metadata": {"labels": {"ready": "yes"}}})
+    lab.wait_running("a")
+    wait_charged(lab, lab=charged)
+
+
+def test_a_pod_from_before_the_install_is_charged_though_its_template_is_gone(lab, tenant):
+    template = tenant.create(claim_template("two", 2))
+    with unregistered(lab):
+        tenant.create(using("old", template, priorityClassName="build"))
+    lab.wait_running("old")
+    tenant.delete(template)
+    (replica,) = lab.installation.replicas
+    replica.terminate()
+    lab.api.delete("/api/v1/namespaces/gpuwarden-system/configmaps/gpuwarden-ledger")
+    replica.start()
+    lab.wait_for(lab.ledger)
+    wait_charged(lab, lab=2)

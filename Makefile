@@ -19,6 +19,9 @@ lint: $(READY)  ## Style, types and layers
 soak: $(READY)  ## The long fault tests
 	$(BIN)/pytest -m soak
 
+bench: $(READY)  ## The benchmarks, or only some: make bench PARTS="admission gate"
+	$(BIN)/python -m benchmarks $(PARTS)
+
 sandbox: $(READY)  ## A local control plane with gpuwarden installed
 	@$(BIN)/gpuwarden sandbox
 

@@ -17,7 +17,7 @@ from webhook.admission.facts import Facts, Usage
 from webhook.admission.quota import judged_on_known_use
 from webhook.admission.rehearsal import rehearse
 from webhook.audit.chain import Chain
-from webhook.audit.files import RETENTION_DAYS, Appender, tidy
+from webhook.audit.files import Appender
 from webhook.audit.ids import new_id
 from webhook.audit.record import Record, Reference, timestamp
 from webhook.audit.recording import record_of, verdict_of
@@ -55,18 +55,14 @@ _SHAPES = {
 }
 
 
-def write_history(
-    folder: Path, records: int, key: bytes | None = None, *, writers: int = 4, packed: bool = False
-) -> None:
+def write_history(folder: Path, records: int, key: bytes | None = None, writers: int = 4) -> None:
     names = [f"gpuwarden-{index // 2}-{new_id()}" for index in range(writers)]
     logs = [(Chain(name, key), Appender(folder, name)) for name in names]
     for index, record in enumerate(islice(_history(records), records)):
         chain, file = logs[index % writers]
         file.append(chain.line(record), chain.seq)
-    for name, (_, file) in zip(names, logs, strict=True):
+    for _, file in logs:
         file.finish()
-        if packed:
-            tidy(folder, name, RETENTION_DAYS)
 
 
 def _history(records: int) -> Iterator[Record]:

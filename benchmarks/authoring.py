@@ -1,17 +1,16 @@
-"""How long an author waits: `check` on one file, and loading 1,000 rules.
-
-python -m benchmarks.authoring
-"""
+"""How long an author waits: `check` on one file, and loading 1,000 rules."""
 
 import resource
-import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from webhook.cli.terminal import print_table
+from benchmarks.figures import Row, at_most, column, compared, interleaved
 from webhook.kube.meta import Json
 from webhook.kube.names import API_VERSION
 from webhook.policy.writing import as_yaml
@@ -29,36 +28,40 @@ _JOB = {
 _LOAD = "import sys, webhook.policy.loading as p; assert len(p.load_folder(sys.argv[1]).rules) == "
 
 
-def main() -> None:
+class Timing(NamedTuple):
+    ms: float
+    cpu_ms: float
+
+
+def run() -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
         job, mixed, cel = (Path(scratch, f"{name}.yaml") for name in ("job", "mixed", "cel"))
         job.write_text(as_yaml([_JOB]))
-        mixed.write_text(as_yaml([_policy([_rule(n, n % 5) for n in range(RULES)])]))
+        mixed.write_text(as_yaml([mixed_rules()]))
         cel.write_text(as_yaml([_policy([_rule(n, 0) for n in range(RULES)])]))
-        gpuwarden = Path(sys.executable).with_name("gpuwarden")
-        commands = {
-            'python -c "import yaml"': [sys.executable, "-c", "import yaml"],
-            "gpuwarden check job.yaml": [gpuwarden, "check", job],
-            "start and load 1,000 mixed rules": [sys.executable, "-c", f"{_LOAD}{RULES}", mixed],
-            "start and load 1,000 CEL rules": [sys.executable, "-c", f"{_LOAD}{RULES}", cel],
-        }
-        # Turn by turn, so that a busy moment costs them all alike.
-        rounds = [[_timed(command) for command in commands.values()] for _ in range(ROUNDS)]
-    medians = [
-        [statistics.median(times) for times in zip(*runs, strict=True)]
-        for runs in zip(*rounds, strict=True)
-    ]
-    rows = [
-        (name, f"{wall * 1000:.0f}", f"{cpu * 1000:.0f}", f"{wall / medians[0][0]:.1f}")
-        for name, (wall, cpu) in zip(commands, medians, strict=True)
-    ]
-    print_table(("command", "median ms", "cpu ms", "times the first"), rows)
+        commands = (
+            [sys.executable, "-c", "import yaml"],
+            [Path(sys.executable).with_name("gpuwarden"), "check", job],
+            [sys.executable, "-c", f"{_LOAD}{RULES}", mixed],
+            [sys.executable, "-c", f"{_LOAD}{RULES}", cel],
+        )
+        bare, check, *loads = interleaved(*(partial(_timed, c) for c in commands), rounds=ROUNDS)
+    yield compared("check one file: ms", "ms", check, "import yaml", bare, at_most(8))
+    yield compared("check one file: CPU ms", "cpu_ms", check, "import yaml", bare)
+    for kind, timings in zip(("mixed", "CEL"), loads, strict=True):
+        measure = f"start, and load {RULES:,} {kind} rules: ms"
+        yield Row(measure, column(timings, "ms"), target=at_most(1000))
 
 
-def _timed(command: list[str | Path]) -> tuple[float, float]:
+def mixed_rules() -> Json:
+    """A Policy of every action, each rule for namespaces of its own."""
+    return _policy([_rule(number, number % 5) for number in range(RULES)])
+
+
+def _timed(command: list[str | Path]) -> Timing:
     wall, cpu = time.perf_counter(), _children_cpu()
     subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - wall, _children_cpu() - cpu
+    return Timing((time.perf_counter() - wall) * 1000, (_children_cpu() - cpu) * 1000)
 
 
 def _children_cpu() -> float:
@@ -82,7 +85,3 @@ def _rule(number: int, shape: int) -> Json:
     ]
     match = {"gpu": True, "namespaces": [f"team-{number}-*"]}
     return {"name": f"rule-{number}", "match": match, **actions[shape]}
-
-
-if __name__ == "__main__":
-    main()

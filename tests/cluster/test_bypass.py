@@ -213,17 +213,15 @@ def test_a_copied_gate_does_not_strand_a_pod_that_has_no_queue(cluster):
     cluster.wait_for(lambda: not cluster.gated() and not cluster.gated(namespace=exempt))
 
 
-def test_a_resize_cannot_pass_a_quota_or_a_maximum(resizing, lab, editor):
+def test_a_resize_cannot_pass_a_quota_or_a_maximum(resizing, lab, owner):
     most = {"name": "memory", "maximum": {"perContainer": {"memory": "4Gi"}}}
-    editor.create(pod("large", memory="16Gi", cpu=1))
+    owner.create(pod("large", memory="16Gi", cpu=1))
     lab.apply(queue("lab", cpu={"quota": 4}, namespaces=[lab.namespace]), policy("size", most))
-    editor.create(pod("served", cpu=2, memory="1Gi", priority="inference"))
+    owner.create(pod("served", cpu=2, memory="1Gi", priority="inference"))
 
     def resize(name, **limits):
-        return editor.patch(f"{name}/resize", resized(**limits), "strategic")
+        return owner.patch(f"{name}/resize", resized(**limits), "strategic")
 
-    if "forbidden" in refusal(resize, "served", cpu="3").split("admission")[0]:
-        editor = Tenant(lab, "wildcard")
     assert "resize: " in refusal(resize, "served", cpu="3")
     assert "size/memory" in refusal(resize, "served", memory="5Gi")
     assert "size/memory" in refusal(resize, "large", memory="17Gi")

@@ -65,7 +65,7 @@ def swap(lab, tenant, replacement):
 
 def made_claim(lab, name):
     statuses = lab.wait_for(lambda: lab.pod(name)["status"].get("resourceClaimStatuses"))
-    return lab.api.find(lab.path(statuses[0]["resourceClaimName"], None, "ResourceClaim", DRA))
+    return statuses[0]["resourceClaimName"]
 
 
 @pytest.mark.parametrize("kind", [claim, claim_template])
@@ -100,13 +100,8 @@ def test_a_claim_that_grows_while_its_pod_waits_keeps_it_waiting(lab, tenant):
     direct, template = claim("direct", 2), claim_template("template", 2)
     tenant.create(direct, template, using("direct", direct), using("templated", template))
     swap(lab, tenant, claim("direct", 6))
-
-    # The claim is made again from a larger template, and the template is then put back.
-    made = made_claim(lab, "templated")
-    swap(lab, tenant, claim_template("template", 6))
-    tenant.delete(made)
-    lab.wait_for(lambda: made_claim(lab, "templated") not in (None, made))
-    swap(lab, tenant, template)
+    # The template stays as it was, and only the claim that was made from it grows.
+    swap(lab, tenant, claim(made_claim(lab, "templated"), 6))
 
     lab.delete("first")
     for name in ("direct", "templated"):

@@ -39,7 +39,9 @@ def test_a_preemptible_job_that_would_fail_at_its_first_eviction_is_warned_of(cl
     fragile = {"backoffLimit": 0}
     rule = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
     mended = fragile | {"podFailurePolicy": {"rules": [rule]}}
-    assert "first eviction" in cluster.kubectl("apply", documents=[job("a", 1, spec=fragile)]).stderr
+    assert (
+        "first eviction" in cluster.kubectl("apply", documents=[job("a", 1, spec=fragile)]).stderr
+    )
     assert not cluster.kubectl("apply", documents=[job("b", 1, spec=mended)]).stderr
 
 
@@ -100,11 +102,14 @@ def test_past_usage_outlives_the_leader_that_measured_it(cluster):
     shelf = usage_shelf(cluster.api, NAMESPACE)
     cluster.add_node("only", gpus=2)
     cluster.apply(settings(fairShare={"halfLife": "10s"}), queue("heavy"))
-    cluster.apply(pod("a", 2, queue="heavy"))
-    cluster.wait_for(lambda: (history := shelf.read()) and history.fractions().get("heavy", 0) > 0.2)
+    cluster.apply(pod("a", 2, queue="heavy"), pod("b", 2, queue="heavy"))
+    cluster.wait_for(
+        lambda: (history := shelf.read()) and history.fractions().get("heavy", 0) > 0.2
+    )
     cluster.apply(settings(fairShare={"halfLife": "1h"}))
+    cluster.delete("b")
     cluster.delete("a")
-    cluster.wait_gone("a")
+    cluster.wait_gone("a", "b")
 
     (first,) = cluster.installation.replicas
     first.terminate()

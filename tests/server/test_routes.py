@@ -2,61 +2,12 @@
 
 import base64
 import json
-import ssl
-import uuid
-from contextlib import closing
-from http.client import HTTPSConnection
 
 import pytest
 
 from tests.cluster.builders import pod
-from webhook.install.certificates import issue
-from webhook.sandbox.process import LOOPBACK
-from webhook.sandbox.replica import Replica
+from tests.server.calls import answer, post, review
 from webhook.server.body import LARGEST
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    home = tmp_path_factory.mktemp("server")
-    issue([LOOPBACK]).write(home)
-    replica = Replica(
-        ["--offline", "--cert-dir", home, "--audit-dir", home / "audit"], home / "log"
-    )
-    replica.start()
-    try:
-        replica.wait_ready()
-        yield replica
-    finally:
-        replica.kill()
-
-
-@pytest.fixture
-def connection(server):
-    context = ssl.create_default_context(cafile=server.log.parent / "ca.crt")
-    with closing(HTTPSConnection(LOOPBACK, server.port, timeout=10, context=context)) as opened:
-        yield opened
-
-
-def review(manifest, operation="CREATE", **fields):
-    request = {"uid": str(uuid.uuid4()), "kind": {"kind": "Pod"}, "namespace": "lab"}
-    request |= {
-        "operation": operation,
-        "oldObject" if operation == "DELETE" else "object": manifest,
-    }
-    return json.dumps({"apiVersion": "admission.k8s.io/v1", "request": request | fields})
-
-
-def post(connection, route, body):
-    connection.request("POST", route, body)
-    response = connection.getresponse()
-    return response.status, response.read().decode()
-
-
-def answer(connection, route, body):
-    status, text = post(connection, route, body)
-    assert status == 200, text
-    return json.loads(text)["response"]
 
 
 def test_an_answer_is_a_review_with_the_requests_uid_and_a_json_patch(connection):

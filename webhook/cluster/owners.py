@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import suppress
 from http import HTTPStatus
 
 from webhook.cluster.api import TIMEOUT, Api, ApiError
@@ -10,12 +11,15 @@ from webhook.kube.meta import Metadata, Object, Owner, OwnerReference
 LONGEST_CHAIN = 10
 # A controller creates pods in bursts, and each is reviewed twice. Labels can change, so not long.
 _FRESH_SECONDS = 1.0
+# An owner that is still in use by then is read again in the background, so that no review waits.
+_RENEW_SECONDS = 0.75
 
 
 class _Reading:
     """One read of one owner, shared by everyone who asks while it is fresh."""
 
-    def __init__(self) -> None:
+    def __init__(self, now: float) -> None:
+        self.renew_at, self.stale_at = now + _RENEW_SECONDS, now + _FRESH_SECONDS
         self.lock = threading.Lock()
         self.done = False
         self.metadata: Metadata | None = None
@@ -27,7 +31,7 @@ class Owners:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._readings: dict[tuple[str, OwnerReference], _Reading] = {}
-        self._stale_at = 0.0
+        self._sweep_at = 0.0
 
     def chain(
         self, namespace: str, metadata: Metadata, deadline: float | None = None
@@ -50,9 +54,18 @@ class Owners:
     def _metadata(
         self, namespace: str, reference: OwnerReference, deadline: float
     ) -> Metadata | None:
-        if (now := time.monotonic()) >= self._stale_at:
-            self._readings, self._stale_at = {}, now + _FRESH_SECONDS
-        reading = self._readings.setdefault((namespace, reference), _Reading())
+        key, now = (namespace, reference), time.monotonic()
+        if now >= self._sweep_at:
+            self._sweep_at = now + _FRESH_SECONDS
+            self._readings = {k: r for k, r in self._readings.copy().items() if now < r.stale_at}
+        reading = self._readings.get(key)
+        if reading is None or now >= reading.stale_at:
+            reading = self._readings[key] = _Reading(now)
+        elif reading.done:
+            if now >= reading.renew_at:
+                reading.renew_at = reading.stale_at
+                threading.Thread(target=self._renew, args=key, daemon=True).start()
+            return reading.metadata
         if not reading.lock.acquire(timeout=max(0, deadline - now)):
             raise ApiError(0, "Timeout", "the API server is slow to answer")
         try:
@@ -61,6 +74,15 @@ class Owners:
             return reading.metadata
         finally:
             reading.lock.release()
+
+    def _renew(self, namespace: str, reference: OwnerReference) -> None:
+        reading = _Reading(time.monotonic())
+        with suppress(ApiError):  # The next review then reads it, and reports the cause.
+            reading.metadata, reading.done = (
+                self._read(namespace, reference, reading.stale_at),
+                True,
+            )
+            self._readings[namespace, reference] = reading
 
     def _read(self, namespace: str, reference: OwnerReference, deadline: float) -> Metadata | None:
         kind = reference.api_version, reference.kind

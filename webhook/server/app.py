@@ -84,7 +84,7 @@ def _check_caller(environ: WSGIEnvironment, require_client_certificate: bool) ->
     if environ["REQUEST_METHOD"] != "POST":
         raise RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, "POST an AdmissionReview here")
     # TLS has already turned away any certificate that the client CA did not sign.
-    if require_client_certificate and not environ["gunicorn.socket"].getpeercert(binary_form=True):
+    if require_client_certificate and not environ["gpuwarden.socket"].getpeercert(binary_form=True):
         raise RefusedError(HTTPStatus.UNAUTHORIZED, "show a certificate signed by --client-ca")
 
 

@@ -12,9 +12,6 @@ from webhook.server.metrics import forget_process
 from webhook.server.tls import ServingTls
 from webhook.server.worker import Worker
 
-# The API server closes idle connections after 90 s. If we closed first, its next call could fail.
-_KEEP_ALIVE_SECONDS = 120
-
 
 class Replica(BaseApplication):  # type: ignore[misc]
     def __init__(
@@ -33,7 +30,6 @@ class Replica(BaseApplication):  # type: ignore[misc]
             "bind": bind,
             "workers": workers + bool(companion),
             "worker_class": Worker,
-            "keepalive": _KEEP_ALIVE_SECONDS,
             "graceful_timeout": 20,
             "loglevel": "warning",
             "control_socket_disable": True,

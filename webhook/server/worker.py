@@ -3,17 +3,18 @@
 import socket
 import threading
 import time
-from functools import partial
 from typing import Any
 
 import gevent
-from gevent.pool import Pool
 from gevent.server import StreamServer
 from gunicorn.workers.ggevent import GeventWorker
 
+from webhook.server.connection import PATIENCE_SECONDS, Connection
+
 # A Service goes on sending connections for a moment after its pod is told to stop.
 DRAIN_SECONDS = 2.0
-_HANDSHAKE_SECONDS = 10
+# For each worker. With its other files, that stays within the usual limit of 1,024.
+MOST_CONNECTIONS = 900
 
 
 class Worker(GeventWorker):  # type: ignore[misc]
@@ -21,7 +22,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
     companion = False
 
     def init_process(self) -> None:
-        self._busy = 0
+        self._connections: dict[Connection, Any] = {}  # with its greenlet, oldest first
         self._stopping = threading.Event()
         super().init_process()
 
@@ -49,10 +50,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
         task.get()
 
     def _serve(self) -> None:
-        pool = Pool(self.worker_connections)
-        servers = [
-            StreamServer(each, partial(self._connect, each), spawn=pool) for each in self.sockets
-        ]
+        servers = [StreamServer(each, self._connect) for each in self.sockets]
         for server in servers:
             server.max_accept = 1  # so that workers share a burst of connections
             server.start()
@@ -64,25 +62,28 @@ class Worker(GeventWorker):  # type: ignore[misc]
         time.sleep(DRAIN_SECONDS)
         for server in servers:
             server.close()
-        pool.join(timeout=0.2)
-        while self._busy:
+        gevent.wait(list(self._connections.values()), timeout=0.2)
+        while any(connection.busy for connection in self._connections):
             self.notify()
             time.sleep(0.05)
 
-    def _connect(self, listener: socket.socket, client: socket.socket, address: object) -> None:
-        client.settimeout(_HANDSHAKE_SECONDS)
-        try:
-            secured = self.app.tls.context().wrap_socket(client, server_side=True)
-        except OSError as error:
-            self.log.debug("TLS handshake with %s failed: %s", address, error)
+    def _connect(self, client: socket.socket, address: object) -> None:
+        if len(self._connections) >= MOST_CONNECTIONS and not self._make_room():
             return
-        self.handle(listener, secured, address)
-
-    def handle_request(self, listener: object, request: Any, client: Any, address: object) -> None:
-        self._busy += 1
+        connection = Connection(self.wsgi, self._stopping.is_set)
+        self._connections[connection] = gevent.getcurrent()
+        client.settimeout(PATIENCE_SECONDS)
         try:
-            super().handle_request(listener, request, client, address)
+            with self.app.tls.context().wrap_socket(client, server_side=True) as secured:
+                connection.serve(secured)
+        except OSError as error:
+            self.log.debug("the connection from %s ended: %r", address, error)
         finally:
-            self._busy -= 1
-        # Let other connections in: one that always has a request ready would starve them.
-        gevent.sleep(1e-6)
+            self._connections.pop(connection, None)
+
+    def _make_room(self) -> bool:
+        """Drops the oldest that has never sent a request, or else the one that is longest idle."""
+        waiting = (each for each in self._connections if not each.busy)
+        if idlest := min(waiting, key=lambda each: each.last_answer, default=None):
+            self._connections.pop(idlest).kill(block=False)
+        return idlest is not None

@@ -147,7 +147,8 @@ def write_csv(results: Sequence[Result], file: TextIO) -> None:
 
 def span(seconds: float) -> str:
     """`45s`, `1h30m` or `2d4h`: the two largest units."""
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("m", 60), ("s", 1)):
         count, left = divmod(left, size)
         if count or parts:

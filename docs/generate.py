@@ -1,4 +1,4 @@
-"""Writes the reference of our documents from their types.
+"""Writes the reference: of our documents from their types, and of the commands from their help.
 
 python -m docs.generate
 """
@@ -6,7 +6,11 @@ python -m docs.generate
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+import typer
+
+from webhook.cli.main import application
 from webhook.kube.meta import Json
 from webhook.offline.cases import CaseSpec
 from webhook.policy.documents import SPECS, Match
@@ -14,6 +18,7 @@ from webhook.policy.entries import TEST_KIND
 from webhook.policy.schema import QUANTITY, schema_of
 
 REFERENCE = Path(__file__).parent / "reference" / "documents.md"
+COMMANDS = REFERENCE.with_name("commands.md")
 
 _MATCH = schema_of(Match)
 _INTRODUCTION = """\
@@ -63,5 +68,24 @@ def _is_match(field: Json) -> bool:
     return bool(field.get("properties") == _MATCH["properties"])
 
 
+def command_reference() -> str:
+    head = "<!-- Written by `make generate` from each command's help. -->\n# Commands\n"
+    return head + "".join(f"\n## {name}\n\n```text\n{text}\n```\n" for name, text in helps())
+
+
+def helps() -> Iterator[tuple[str, str]]:
+    """Each command's name, and what `--help` prints for it."""
+
+    def under(command: Any, name: str, parent: Any) -> Iterator[tuple[str, str]]:
+        settings = command.context_settings | {"terminal_width": 100, "max_content_width": 100}
+        context = command.context_class(command, parent, name, **settings)
+        yield context.command_path, command.get_help(context)
+        for each, below in getattr(command, "commands", {}).items():
+            yield from under(below, each, context)
+
+    return under(typer.main.get_command(application()), "gpuwarden", None)
+
+
 if __name__ == "__main__":
+    COMMANDS.write_text(command_reference(), encoding="utf-8")
     REFERENCE.write_text(reference(), encoding="utf-8")

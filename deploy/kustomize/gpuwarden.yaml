@@ -1828,7 +1828,7 @@ spec:
             - ALL
         args:
         - serve
-        - --namespace=gpuwarden-system
+        - --system-namespace=gpuwarden-system
         - --bind=0.0.0.0:8443
         - --workers=2
         - --cert-dir=/var/run/gpuwarden/tls

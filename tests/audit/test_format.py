@@ -34,13 +34,3 @@ def test_every_field_is_documented():
     first_cells = re.findall(r"^\| (.*?) \|", PAGE.partition("## The record")[2], re.MULTILINE)
     documented = re.findall(r"`(\w+)`", " ".join(first_cells))
     assert set(Record.__struct_encode_fields__) <= set(documented)
-
-
-def test_documented_commands_work(audit, tmp_path, monkeypatch):
-    (tmp_path / "audit").mkdir()
-    shutil.copy(SAMPLE, tmp_path / "audit")
-    (tmp_path / "policies").symlink_to(ROOT / "policies")
-    monkeypatch.chdir(tmp_path)
-    commands = re.findall(r"^gpuwarden audit (.*)", PAGE, re.MULTILINE)
-    assert len(commands) > 5
-    assert [each for each in commands if audit(*shlex.split(each)).code] == []

@@ -65,7 +65,7 @@ def swap(lab, tenant, replacement):
 
 def made_claim(lab, name):
     statuses = lab.wait_for(lambda: lab.pod(name)["status"].get("resourceClaimStatuses"))
-    return statuses[0]["resourceClaimName"]
+    return lab.api.get(lab.path(statuses[0]["resourceClaimName"], None, "ResourceClaim", DRA))
 
 
 @pytest.mark.parametrize("kind", [claim, claim_template])
@@ -101,7 +101,9 @@ def test_a_claim_that_grows_while_its_pod_waits_keeps_it_waiting(lab, tenant):
     tenant.create(direct, template, using("direct", direct), using("templated", template))
     swap(lab, tenant, claim("direct", 6))
     # The template stays as it was, and only the claim that was made from it grows.
-    swap(lab, tenant, claim(made_claim(lab, "templated"), 6))
+    made = made_claim(lab, "templated")["metadata"]
+    kept = {key: made[key] for key in ("name", "annotations", "ownerReferences")}
+    swap(lab, tenant, claim(made["name"], 6) | {"metadata": kept})
 
     lab.delete("first")
     for name in ("direct", "templated"):

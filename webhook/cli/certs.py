@@ -15,12 +15,12 @@ def command(
         list[str],
         typer.Option(metavar="NAME", help="A name or address that callers use. Repeat for more."),
     ],
-    more_hosts: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_hosts: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="NAME...")] = None,
 ) -> None:
-    """Write ca.crt, tls.crt and tls.key for a server that you run yourself.
+    """Write certificates for a server that you run yourself.
 
-    They last a year. Run it again to renew: the new ca.crt also trusts the certificate that it
-    replaces. An install in a cluster makes and renews its own.
+    ca.crt, tls.crt and tls.key last a year. Run it again to renew: the new ca.crt also trusts the
+    certificate that it replaces. An install in a cluster makes and renews its own.
 
     \b
     Example:

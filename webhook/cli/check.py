@@ -26,9 +26,9 @@ def command(
     ] = False,
     output: ReportOutput = ReportFormat.TEXT,
 ) -> None:
-    """Show what would happen to manifests, applied in order to an empty cluster.
+    """Show what would happen to manifests.
 
-    Exits 1 if any is denied.
+    They are taken to be applied in order, to an empty cluster. Exits 1 if any is denied.
 
     \b
     Example:

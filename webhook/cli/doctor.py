@@ -1,23 +1,19 @@
 """`gpuwarden doctor`"""
 
-from typing import Annotated
-
 import typer
 
-from webhook.cli.options import Format, Kubeconfig, Output, Policies
+from webhook.cli.options import Format, Kubeconfig, Output, Policies, SystemNamespace
 from webhook.cli.terminal import Exit, one_line, print_json, say
 from webhook.kube.names import NAMESPACE
 
 
 def command(
     kubeconfig: Kubeconfig = None,
-    namespace: Annotated[
-        str, typer.Option("--namespace", "-n", help="Where gpuwarden is installed.")
-    ] = NAMESPACE,
+    system_namespace: SystemNamespace = NAMESPACE,
     policies: Policies = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Check the install and the cluster around it, and say how to fix what is wrong.
+    """Check the install, and say how to fix what is wrong.
 
     It changes nothing. It exits with 1 on an error, and with 0 if there are only warnings.
 
@@ -30,7 +26,7 @@ def command(
     from webhook.live.doctor.findings import Patient
 
     findings = []
-    for finding in examine(Patient(Api.connect(kubeconfig), namespace, policies)):
+    for finding in examine(Patient(Api.connect(kubeconfig), system_namespace, policies)):
         findings.append(finding)
         if output is Format.TEXT:
             say(f"{finding.level:<9}{finding.check:<15}{one_line(finding.message)}")

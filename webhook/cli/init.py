@@ -12,7 +12,7 @@ from webhook.cli.terminal import note, say
 def command(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
 ) -> None:
-    """Start a policy folder: the shipped policy, its tests, and completion for your editor.
+    """Start a policy folder, with tests and editor completion.
 
     \b
     Example:

@@ -13,20 +13,19 @@ from webhook.cli.terminal import Exit, note
 from webhook.errors import InputError
 
 # Each command is `command` in the file of its name: a function, or a Typer group.
-COMMANDS = {
-    "Try it": ["demo", "sandbox", "simulate"],
-    "Write policy": ["init", "check", "lint", "test", "schema", "convert"],
-    "Ask a cluster": ["queues", "why", "scan", "doctor"],
-    "Audit": ["audit"],
-    "Operate": ["serve", "certs", "manifests", "uninstall"],
-}
+COMMANDS = (
+    *("demo", "sandbox", "simulate"),
+    *("init", "check", "lint", "test", "schema", "convert"),
+    *("queues", "why", "scan", "doctor"),
+    *("serve", "certs", "manifests", "uninstall", "audit"),
+)
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale cannot spell every name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        _application(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="gpuwarden")
+        application(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="gpuwarden")
     except InputError as error:
         note(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
@@ -35,7 +34,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _application(wanted: str) -> typer.Typer:
+def application(wanted: str = "") -> typer.Typer:
     """Only the wanted command is imported, which keeps the start quick."""
     app = typer.Typer(
         no_args_is_help=True,
@@ -45,8 +44,7 @@ def _application(wanted: str) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    names = [name for group in COMMANDS.values() for name in group]
-    for name in [wanted] if wanted in names else names:
+    for name in [wanted] if wanted in COMMANDS else COMMANDS:
         command = import_module(f"webhook.cli.{name}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

@@ -26,6 +26,7 @@ Policies = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="A policy folder to use instead of the usual policies."),
 ]
+SystemNamespace = Annotated[str, typer.Option(metavar="NAME", help="Where gpuwarden runs.")]
 Kubeconfig = Annotated[
     Path | None,
     typer.Option(

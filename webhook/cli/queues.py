@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli.options import Format, Kubeconfig, Output
+from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import note, print_json, print_table
 from webhook.errors import InputError
 from webhook.kube.names import NAMESPACE
@@ -20,10 +20,10 @@ class Shown(StrEnum):
 def command(
     resource: Annotated[Shown, typer.Option(help="What the table counts.")] = Shown.GPU,
     kubeconfig: Kubeconfig = None,
-    system_namespace: Annotated[str, typer.Option(help="Where gpuwarden runs.")] = NAMESPACE,
+    system_namespace: SystemNamespace = NAMESPACE,
     output: Output = Format.TEXT,
 ) -> None:
-    """Show the queue tree: what each is guaranteed, uses, borrows and waits for.
+    """Show each queue's quota, use, waiting pods and share.
 
     Past usage is the queue's part of the cluster's GPU time, with recent time counting most.
 

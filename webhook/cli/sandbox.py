@@ -16,10 +16,10 @@ def command(
     gpus: Annotated[int, typer.Option(min=1, max=1024, help="GPUs on each of them.")] = 4,
     policies: Policies = None,
 ) -> None:
-    """Run a real Kubernetes control plane here, with pretend GPU nodes and gpuwarden installed.
+    """Run a real control plane here, with pretend GPU nodes.
 
-    It needs no Docker, runs no containers, and leaves nothing behind after Ctrl-C. The first run
-    may fetch Kubernetes from conda-forge.
+    gpuwarden is installed on it. It needs no Docker, runs no containers, and leaves nothing behind
+    after Ctrl-C. The first run may fetch Kubernetes from conda-forge.
 
     \b
     Example:

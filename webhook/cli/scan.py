@@ -31,7 +31,7 @@ def command(
     ] = None,
     output: Annotated[Format, typer.Option("--output", "-o", case_sensitive=False)] = Format.TEXT,
 ) -> None:
-    """Which pods and workloads in the cluster break its policy, or a proposed one.
+    """Find what breaks today's policy, or a proposed one.
 
     It finds what came in before the install, during an outage or under older rules, and changes
     nothing. Exits 1 if admission would deny any of it today.

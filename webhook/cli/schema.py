@@ -5,7 +5,7 @@ from webhook.cli.terminal import print_json
 
 
 def command(output: Output = Format.JSON) -> None:
-    """Print the JSON Schema of policy and test files, for completion in an editor.
+    """Print the JSON Schema of policy and test files.
 
     \b
     Example:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli.options import Kubeconfig, Policies
+from webhook.cli.options import Kubeconfig, Policies, SystemNamespace
 from webhook.kube.names import NAMESPACE
 
 
@@ -43,7 +43,7 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Take reviews only from callers that this CA signed."),
     ] = None,
-    namespace: Annotated[str, typer.Option(help="Where our ledger and lease live.")] = NAMESPACE,
+    system_namespace: SystemNamespace = NAMESPACE,
     exempt_namespace: Annotated[
         list[str] | None,
         typer.Option(help="Another that the registration exempts, so no queue pays for its pods."),
@@ -82,7 +82,7 @@ def command(
             audit_dir=audit_dir,
             audit_key_file=audit_key_file,
             audit_retention_days=audit_retention_days,
-            namespace=namespace,
+            namespace=system_namespace,
             exempt_namespaces=tuple(exempt_namespace or ()),
             initial_mode="Warn" if initial_mode is Mode.WARN else "Enforce",
             offline=offline,

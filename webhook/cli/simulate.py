@@ -38,7 +38,7 @@ def command(
         Format, typer.Option("--output", "-o", help="CSV is the timeline; JSON has everything.")
     ] = Format.TEXT,
 ) -> None:
-    """Run jobs through your policies and the real planner, on a simulated clock.
+    """Try policies and queues on simulated jobs.
 
     \b
     Example:

@@ -21,9 +21,9 @@ def command(
     ] = None,
     output: ReportOutput = ReportFormat.TEXT,
 ) -> None:
-    """Run a policy folder's test cases, against its rules and quotas together.
+    """Run a policy folder's test cases.
 
-    Exits 1 if any case fails.
+    They meet its rules and quotas together. Exits 1 if any case fails.
 
     \b
     Example:

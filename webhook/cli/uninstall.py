@@ -14,7 +14,7 @@ def command(
     kubeconfig: Kubeconfig = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
-    """Stop the API server calling gpuwarden, then release every pod that waits for it.
+    """Remove the webhooks, then release every waiting pod.
 
     Needs no replica to be up. Policies, queues and the Deployment stay, so applying the install
     again undoes it. `helm uninstall` runs this by itself.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli.options import Format, Kubeconfig, Output
+from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import note, one_line, print_json, print_table, say
 from webhook.errors import InputError
 from webhook.kube.names import NAMESPACE
@@ -17,7 +17,7 @@ def command(
         str | None, typer.Option("--namespace", "-n", help="Default: the kubeconfig's.")
     ] = None,
     kubeconfig: Kubeconfig = None,
-    system_namespace: Annotated[str, typer.Option(help="Where gpuwarden runs.")] = NAMESPACE,
+    system_namespace: SystemNamespace = NAMESPACE,
     output: Output = Format.TEXT,
 ) -> None:
     """Explain why a pod is waiting, or why it was evicted.

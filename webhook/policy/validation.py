@@ -1,6 +1,7 @@
 """What the types cannot say about one document: all that the engine assumes of it."""
 
 import re
+from typing import get_args
 
 import msgspec
 
@@ -32,14 +33,8 @@ SETTINGS_NAME = "default"
 
 _NAME = ("metadata", "name")
 _READS_CLASS = re.compile(r"""(?<![-\w./'"])(priorityClass|preemptible)\b""")
-ACTION_FIELDS: dict[type[Action], str] = {
-    Priority: "priority",
-    Placement: "placement",
-    Maximum: "maximum",
-    Defaults: "defaults",
-    Require: "require",
-    DeviceVariables: "deviceVariables",
-}
+# A rule spells each action as its type is named.
+_ACTION_FIELDS = {kind: kind.__name__[0].lower() + kind.__name__[1:] for kind in get_args(Action)}
 
 
 def faults(name: str, spec: Spec) -> Faults:
@@ -80,9 +75,9 @@ def _policy(spec: PolicySpec) -> Faults:
 
 def _rule(rule: RuleSpec, path: FieldPath) -> Faults:
     yield from syntax.form("rule name", rule.name, (*path, "name"))
-    actions = {ACTION_FIELDS[type(action)]: action for action in rule.actions}
+    actions = {_ACTION_FIELDS[type(action)]: action for action in rule.actions}
     if not actions:
-        yield path, f"a rule needs one action: {', '.join(ACTION_FIELDS.values())}"
+        yield path, f"a rule needs one action: {', '.join(_ACTION_FIELDS.values())}"
     elif len(actions) > 1:
         yield path, f"a rule has one action, but this has {' and '.join(actions)}; split it"
     for field, action in actions.items():

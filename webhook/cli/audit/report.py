@@ -20,6 +20,8 @@ def command(
     users: shared.Users = None,
     namespaces: shared.Namespaces = None,
     queues: shared.Queues = None,
+    rules: shared.Rules = None,
+    decisions: shared.Decisions = None,
     key_file: shared.KeyFile = None,
     excerpt: shared.Excerpt = False,
     retention_days: shared.RetentionDays = RETENTION_DAYS,
@@ -34,7 +36,7 @@ def command(
     """
     from webhook.audit.report import build_report
 
-    wanted = shared.filter_of(since, until, users, namespaces, queues)
+    wanted = shared.filter_of(since, until, users, namespaces, queues, rules, decisions)
     with shared.reading(sources, passes=2) as reader:
         if any(each.path and each.path.resolve() == out.resolve() for each in reader.sources):
             raise InputError(f"--out {out} would overwrite a source. Name another file.")

@@ -24,7 +24,7 @@ def command(
     top: Annotated[int, typer.Option(min=1, help="Rows in each ranking.")] = 10,
     output: Output = Format.TEXT,
 ) -> None:
-    """The rules, users and queues with the most denials, and the trend.
+    """The top rules, users and queues, and the trend.
 
     \b
     Example:

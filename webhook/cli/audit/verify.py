@@ -24,9 +24,10 @@ def command(
     retention_days: shared.RetentionDays = RETENTION_DAYS,
     output: Output = Format.TEXT,
 ) -> None:
-    """Whether any record was edited, removed or moved. Exits 1 and names the place if so.
+    """Whether any record was edited, removed or moved.
 
-    Give the container's log as well as the folder, and each vouches for the other.
+    If so, it exits 1 and names the place. Give the container's log as well as the folder, and each
+    vouches for the other.
 
     \b
     Example:

@@ -50,7 +50,7 @@ def registration(patient: Patient) -> Iterator[Finding]:
     if unguarded := {patient.namespace, "kube-system"} - patient.exempt:
         yield error(
             f"{some(unguarded)} is not exempt, so an outage could keep itself from ending",
-            f"Pass --namespace if gpuwarden is installed elsewhere. {INSTALL_AGAIN}",
+            f"Pass --system-namespace if gpuwarden is installed elsewhere. {INSTALL_AGAIN}",
         )
     pod_hooks = [each for each in patient.webhooks if each["name"] == "pods.gpuwarden.dev"]
     if [each["failurePolicy"] for each in pod_hooks] != ["Fail", "Fail"]:

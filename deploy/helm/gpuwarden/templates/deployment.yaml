@@ -33,7 +33,7 @@ spec:
         - {{ include "gpuwarden.container" . | indent 10 | trim }}
           args:
             - serve
-            - --namespace={{ include "gpuwarden.namespace" . }}
+            - --system-namespace={{ include "gpuwarden.namespace" . }}
             - --bind={{ .Values.bindAddress }}:8443
             - --workers={{ .Values.workers }}
             - --cert-dir=/var/run/gpuwarden/tls

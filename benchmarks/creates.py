@@ -45,6 +45,9 @@ def run() -> Iterator[Row]:
         yield compared(f"{measure}: CPU ms each", "cpu_ms", ours, "ResourceQuota", quota)
         yield compared(f"{measure}: median ms", "ms", ours, "allow-all", allowing)
 
+        ours, quota = interleaved(*(partial(_one_by_one, *each, 0.1) for each in places[::2]))
+        yield compared(f"{measure}, 0.1 s apart: median ms", "ms", ours, "ResourceQuota", quota)
+
 
 class _Caller(HTTPSConnection):
     """Connected beforehand, so that no handshake is timed."""
@@ -84,8 +87,8 @@ def _at_once(cluster: Cluster, namespace: str) -> Timing:
     return timing
 
 
-def _one_by_one(cluster: Cluster, namespace: str) -> Timing:
-    """Back to back, so each create competes with the release and the binding of the last."""
+def _one_by_one(cluster: Cluster, namespace: str, pause: float = 0) -> Timing:
+    """With no pause, each create competes with the release and the binding of the last."""
     pods = [msgspec.json.encode(inference_pod(namespace, index)) for index in range(ONE_BY_ONE)]
     times = []
     with closing(_Caller(cluster, namespace)) as caller:
@@ -96,6 +99,7 @@ def _one_by_one(cluster: Cluster, namespace: str) -> Timing:
             caller.submit(pod)
             caller.wait_created()
             times.append(time.perf_counter() - started)
+            time.sleep(pause)
         timing = Timing(median(times) * 1000, (busy_seconds() - busy) * 1000 / len(pods))
     cluster.delete_pods(namespace)
     return timing

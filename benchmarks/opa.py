@@ -27,6 +27,8 @@ _AT_ITS_BEST = (
     "--optimize-store-for-read-speed",
     "--set=server.encoding.gzip.min_length=1000000",  # we compress no answer either
 )
+# The API server speaks HTTP/2 only to a webhook on loopback. Behind a Service, every one gets 1.1.
+_HTTP_1 = {"GODEBUG": "http2server=0"}
 _RULE = re.compile(r"^([\w/-]+): (?:pod|container) ", re.MULTILINE)
 
 
@@ -37,7 +39,7 @@ class Opa(Process):
         command = [tool("opa"), "run", "--server", "--skip-version-check", *_AT_ITS_BEST]
         command += [f"--addr={LOOPBACK}:{self.port}", f"--tls-cert-file={certs / 'tls.crt'}"]
         command += [f"--tls-private-key-file={certs / 'tls.key'}", *arguments]
-        super().__init__(command, certs.parent / f"opa-{self.port}.log")
+        super().__init__(command, certs.parent / f"opa-{self.port}.log", _HTTP_1)
 
     @contextmanager
     def listening(self) -> Iterator["Opa"]:

@@ -64,7 +64,9 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [p for p in PAGES if p.startswith("docs/") and f"({p})" not in text_of("README.md")] == []
+    assert [
+        p for p in PAGES if p.startswith("docs/") and f"({p})" not in text_of("README.md")
+    ] == []
 
 
 def test_every_reason_to_wait_or_be_evicted_is_explained():

@@ -22,7 +22,7 @@ from webhook.kube.meta import Object
 log = logging.getLogger(__name__)
 
 # Each write of ours can cost a worker a lost race, so changes are gathered for this long.
-_SETTLE_PAUSE = 0.1
+_SETTLE_PAUSE = 0.25
 _POLL = 0.25
 
 

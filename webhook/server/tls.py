@@ -4,6 +4,7 @@ import logging
 import ssl
 import time
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
 from webhook.errors import InputError
@@ -35,10 +36,8 @@ class ServingTls:
 
     def expires(self) -> datetime:
         """When the certificate being served runs out."""
-        from cryptography import x509
-
         self.context()
-        return x509.load_pem_x509_certificate(self._served).not_valid_after_utc
+        return _expiry(self._served)
 
     def _reload_if_changed(self) -> None:
         if (stamp := self._stamp_files()) == self._stamp:
@@ -64,6 +63,7 @@ class ServingTls:
     def _load(self) -> tuple[ssl.SSLContext, bytes]:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version = ssl.TLSVersion.TLSv1_2
+        context.num_tickets = 0  # The API server never resumes a session.
         try:
             served = self._certificate.read_bytes()
             # Without a password, an encrypted key would make OpenSSL prompt for one.
@@ -85,3 +85,10 @@ class ServingTls:
                 ) from error
             context.verify_mode = ssl.CERT_OPTIONAL
         return context, served
+
+
+@lru_cache(maxsize=1)
+def _expiry(certificate: bytes) -> datetime:
+    from cryptography import x509
+
+    return x509.load_pem_x509_certificate(certificate).not_valid_after_utc

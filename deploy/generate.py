@@ -11,9 +11,9 @@ from pathlib import Path
 import yaml
 
 from webhook import bundled
-from webhook.install.manifests import as_yaml
 from webhook.policy.crds import custom_resource_definitions
 from webhook.policy.reading import read
+from webhook.policy.writing import as_yaml
 from webhook.sandbox.tools import tool
 
 CHART = Path(__file__).parent / "helm" / "gpuwarden"

@@ -471,8 +471,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                     reason:
                       type: string
                     message:
@@ -656,8 +656,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                     reason:
                       type: string
                     message:
@@ -820,8 +820,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                     reason:
                       type: string
                     message:
@@ -984,8 +984,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                     reason:
                       type: string
                     message:
@@ -1095,7 +1095,7 @@ rules:
   verbs:
   - patch
 - apiGroups:
-  - ''
+  - ""
   resources:
   - namespaces
   - nodes
@@ -1127,20 +1127,20 @@ rules:
   verbs:
   - get
 - apiGroups:
-  - ''
+  - ""
   resources:
   - pods
   - pods/status
   verbs:
   - patch
 - apiGroups:
-  - ''
+  - ""
   resources:
   - pods/eviction
   verbs:
   - create
 - apiGroups:
-  - ''
+  - ""
   resources:
   - events
   verbs:
@@ -1159,7 +1159,7 @@ rules:
   - watch
   - patch
 - apiGroups:
-  - ''
+  - ""
   resources:
   - replicationcontrollers
   verbs:
@@ -1337,7 +1337,7 @@ rules:
   - list
   - watch
 - apiGroups:
-  - ''
+  - ""
   resources:
   - namespaces
   - pods
@@ -1362,7 +1362,7 @@ rules:
   verbs:
   - get
 - apiGroups:
-  - ''
+  - ""
   resources:
   - replicationcontrollers
   verbs:
@@ -1637,7 +1637,7 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 rules:
 - apiGroups:
-  - ''
+  - ""
   resources:
   - configmaps
   verbs:
@@ -1664,7 +1664,7 @@ rules:
   - update
   - patch
 - apiGroups:
-  - ''
+  - ""
   resources:
   - secrets
   resourceNames:
@@ -1686,7 +1686,7 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 rules:
 - apiGroups:
-  - ''
+  - ""
   resources:
   - pods/log
   verbs:
@@ -1702,7 +1702,7 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 rules:
 - apiGroups:
-  - ''
+  - ""
   resources:
   - configmaps
   resourceNames:
@@ -1866,7 +1866,7 @@ spec:
               seconds: 5
         resources:
           limits:
-            cpu: '2'
+            cpu: "2"
             memory: 1Gi
           requests:
             cpu: 500m
@@ -1923,7 +1923,7 @@ webhooks:
   reinvocationPolicy: IfNeeded
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -1961,7 +1961,7 @@ webhooks:
   reinvocationPolicy: IfNeeded
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -1999,7 +1999,7 @@ webhooks:
       - nvidia-gpu-operator
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -2052,7 +2052,7 @@ webhooks:
       - nvidia-gpu-operator
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -2060,7 +2060,7 @@ webhooks:
     resources:
     - pods
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -2098,7 +2098,7 @@ webhooks:
       - nvidia-gpu-operator
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -2106,7 +2106,7 @@ webhooks:
     resources:
     - pods
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -2144,7 +2144,7 @@ webhooks:
       - nvidia-gpu-operator
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -2186,7 +2186,7 @@ webhooks:
       - nvidia-gpu-operator
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -2229,7 +2229,7 @@ webhooks:
       - nvidia-gpu-operator
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - v1
     operations:
@@ -2265,7 +2265,7 @@ webhooks:
       - nvidia-gpu-operator
   rules:
   - apiGroups:
-    - ''
+    - ""
     apiVersions:
     - '*'
     operations:

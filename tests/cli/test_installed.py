@@ -46,9 +46,8 @@ def test_the_demo_shows_changes_denials_and_the_log_and_the_readmes_denial_is_re
 
 
 def test_it_carries_its_own_policies_and_install(installed):
-    assert str(installed.site) in installed(
-        "check", "-", "--explain", stdin=json.dumps(job("a", 1))
-    )
+    explained = installed("check", "-", "--explain", stdin=json.dumps(job("a", 1)))
+    assert str(installed.site) in explained
     installed("init", "mine")
     assert installed("test", "mine").startswith("ok ")
     assert "kind: ValidatingWebhookConfiguration" in installed("manifests")

@@ -8,6 +8,7 @@ from tests.cluster.tenants import Tenant, refusal, wait_charged
 from webhook.kube.names import CLAIMED_ANNOTATION
 
 DRA = "resource.k8s.io/v1"
+MADE = "resourceClaimStatuses"
 GPU, NETWORK = "gpu.nvidia.com", "net.example.com"
 
 
@@ -63,11 +64,6 @@ def swap(lab, tenant, replacement):
     tenant.create(replacement)
 
 
-def made_claim(lab, name):
-    statuses = lab.wait_for(lambda: lab.pod(name)["status"].get("resourceClaimStatuses"))
-    return lab.api.get(lab.path(statuses[0]["resourceClaimName"], None, "ResourceClaim", DRA))
-
-
 @pytest.mark.parametrize("kind", [claim, claim_template])
 def test_claims_count_towards_maximums_and_quotas(lab, tenant, kind):
     two, three, every = kind("two", 2), kind("three", 3), kind("every", "all")
@@ -100,10 +96,14 @@ def test_a_claim_that_grows_while_its_pod_waits_keeps_it_waiting(lab, tenant):
     direct, template = claim("direct", 2), claim_template("template", 2)
     tenant.create(direct, template, using("direct", direct), using("templated", template))
     swap(lab, tenant, claim("direct", 6))
-    # The template stays as it was, and only the claim that was made from it grows.
-    made = made_claim(lab, "templated")["metadata"]
-    kept = {key: made[key] for key in ("name", "annotations", "ownerReferences")}
-    swap(lab, tenant, claim(made["name"], 6) | {"metadata": kept})
+    # The template stays as it was, and the pod's status is pointed at a larger claim of its own.
+    stored = lab.wait_for(lambda: (p := lab.pod("templated"))["status"].get(MADE) and p)["metadata"]
+    owner = {"apiVersion": "v1", "kind": "Pod", "name": "templated", "uid": stored["uid"]}
+    larger = claim("larger", 6)
+    larger["metadata"]["ownerReferences"] = [owner | {"controller": True}]
+    tenant.create(larger)
+    pointed = {"status": {MADE: [{"name": "devices", "resourceClaimName": "larger"}]}}
+    tenant.patch("templated/status", pointed)
 
     lab.delete("first")
     for name in ("direct", "templated"):

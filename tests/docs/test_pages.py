@@ -64,9 +64,8 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [
-        p for p in PAGES if p.startswith("docs/") and f"({p})" not in text_of("README.md")
-    ] == []
+    readme = text_of("README.md")
+    assert [page for page in PAGES if page.startswith("docs/") and f"({page})" not in readme] == []
 
 
 def test_every_reason_to_wait_or_be_evicted_is_explained():

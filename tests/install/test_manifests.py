@@ -10,6 +10,7 @@ from webhook.errors import InputError
 from webhook.install import manifests
 from webhook.install.certificates import issue
 from webhook.kube.names import EXEMPT_NAMESPACES, NAMESPACE
+from webhook.policy.writing import as_yaml
 
 IDENTITY = issue(["example.com"])
 
@@ -30,7 +31,7 @@ def test_the_generated_files_are_up_to_date(tool):
 
 def test_kustomize_builds_what_the_command_prints(tool):
     built = subprocess.check_output([tool("kubectl"), "kustomize", bundled.INSTALL.parent])
-    printed = manifests.as_yaml(manifests.in_cluster())
+    printed = as_yaml(manifests.in_cluster())
     assert by_name(yaml.safe_load_all(built)) == by_name(yaml.safe_load_all(printed))
 
 

@@ -37,6 +37,7 @@ def command(
       gpuwarden manifests --image registry.example.com/gpuwarden:0.1.0 | kubectl apply -f -
     """
     from webhook.install import manifests
+    from webhook.policy.writing import as_yaml
 
     if url is None and ca_file is None:
         documents = manifests.in_cluster(image, warn=warn)
@@ -54,7 +55,7 @@ def command(
     if output is Format.JSON:
         print_json({"apiVersion": "v1", "kind": "List", "items": documents})
     else:
-        print(manifests.as_yaml(documents), end="")
+        print(as_yaml(documents), end="")
 
 
 def _read(path: Path) -> bytes:

@@ -15,8 +15,7 @@ from webhook.controller.term import Term
 from webhook.kube.amounts import describe
 from webhook.kube.claims import claim_source
 from webhook.kube.meta import Json
-from webhook.kube.names import GATE
-from webhook.kube.pod import Pod
+from webhook.kube.pod import WITHOUT_GATE, Pod
 from webhook.kube.requests import pod_requests
 from webhook.queues.plan import Hold, Reason, Release
 from webhook.queues.snapshot import PodRecord
@@ -26,7 +25,6 @@ log = logging.getLogger(__name__)
 _AT_ONCE = 8
 _MOST_PER_PLAN = 200  # The rest wait for a plan that is fresh.
 _RETRY_SECONDS = 5
-_WITHOUT_GATE = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
 
 
 def pod_path(pod: PodRecord) -> str:
@@ -79,7 +77,7 @@ class Releaser:
             return
         self._unseen[pod.uid] = release
         try:
-            patch_pod(self._term, pod, _WITHOUT_GATE)
+            patch_pod(self._term, pod, WITHOUT_GATE)
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 log.warning("cannot release pod %s: %s", pod.full_name, error)

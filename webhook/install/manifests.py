@@ -65,20 +65,6 @@ def without_workload_classes(documents: Iterable[Json]) -> list[Json]:
     ]
 
 
-def as_yaml(documents: Iterable[Json]) -> str:
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=100)
-
-
-class _Dumper(yaml.SafeDumper):
-    """Writes for readers: no anchors, and text of several lines as a block."""
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-
 def _check_url(url: str) -> None:
     try:
         parts = urlsplit(url)

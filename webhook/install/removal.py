@@ -10,26 +10,11 @@ import msgspec
 
 from webhook.cluster.api import Api, ApiError
 from webhook.install.registration import MUTATING, NAME, VALIDATING
-from webhook.kube.names import GATE
+from webhook.kube.pod import WITHOUT_GATE, Pod
 
 # A create that was admitted just before the registration went may be stored this much later.
 _QUIET_SECONDS = 2.0
 _PATIENCE_SECONDS = 10.0  # For API servers that have not noticed yet, and refuse our change.
-_UNGATE = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
-
-
-class _Named(msgspec.Struct, frozen=True):
-    name: str
-    namespace: str = ""
-
-
-class _Spec(msgspec.Struct, frozen=True, rename="camel"):
-    scheduling_gates: tuple[_Named, ...] = ()
-
-
-class _Pod(msgspec.Struct, frozen=True):
-    metadata: _Named
-    spec: _Spec
 
 
 class Removal(msgspec.Struct, frozen=True):
@@ -66,12 +51,8 @@ def remove(api: Api, report: Callable[[str], None]) -> Removal:
 
 def gated_pods(api: Api) -> list[str]:
     """As namespace/name."""
-    unbound = api.list("/api/v1/pods", _Pod, params={"fieldSelector": "spec.nodeName="})
-    return [
-        f"{pod.metadata.namespace}/{pod.metadata.name}"
-        for pod in unbound
-        if _Named(GATE) in pod.spec.scheduling_gates
-    ]
+    unbound = api.list("/api/v1/pods", Pod, params={"fieldSelector": "spec.nodeName="})
+    return [f"{pod.metadata.namespace}/{pod.metadata.name}" for pod in unbound if pod.spec.gated]
 
 
 def _deleted(api: Api, path: str) -> bool:
@@ -87,7 +68,7 @@ def _deleted(api: Api, path: str) -> bool:
 def _ungate(api: Api, pod: str) -> str | None:
     namespace, name = pod.split("/")
     try:
-        api.patch(f"/api/v1/namespaces/{namespace}/pods/{name}", _UNGATE, kind="strategic")
+        api.patch(f"/api/v1/namespaces/{namespace}/pods/{name}", WITHOUT_GATE, kind="strategic")
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             return error.message

@@ -8,6 +8,8 @@ from webhook.kube.names import GATE
 from webhook.kube.quantity import Quantity
 from webhook.kube.tolerations import Toleration
 
+# A strategic merge patch that leaves others' gates alone.
+WITHOUT_GATE = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
 _NO_AFFINITY = NodeAffinity()
 
 

@@ -20,7 +20,9 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
         bare = resolve(text) == text and text.isprintable()
     except ValueError:
         bare = False
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, None if bare else '"')
+    is_block = "\n" in text and text.replace("\n", "").isprintable()
+    style = None if bare else "|" if is_block else '"'
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _represent_text)

@@ -139,8 +139,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                     reason:
                       type: string
                     message:
@@ -640,8 +640,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                     reason:
                       type: string
                     message:
@@ -827,8 +827,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                     reason:
                       type: string
                     message:
@@ -983,8 +983,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                     reason:
                       type: string
                     message:

@@ -45,8 +45,8 @@ def run() -> Iterator[Row]:
 
 def _unbound(stage: Stage) -> bool:
     time.sleep(2)  # The API server reads every pod to answer.
-    only = {"fieldSelector": "spec.nodeName=", "resourceVersion": "0"}
-    return bool(stage.api.get("/api/v1/pods", params=only, metadata_only=True)["items"])
+    only = {"fieldSelector": "spec.nodeName="}
+    return any(stage.api.list("/api/v1/pods", params=only, metadata_only=True))
 
 
 class _Recording:

@@ -33,7 +33,7 @@ class Cluster:
 
     def __init__(self, plane: ControlPlane) -> None:
         self.plane, self.api, self.directory = plane, plane.api, plane.directory
-        self._threads = ThreadPoolExecutor(8)
+        self._threads = ThreadPoolExecutor(24)
         plane.kubelet.stop()
 
     def create(self, document: Json) -> Json:

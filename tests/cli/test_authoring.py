@@ -93,3 +93,12 @@ def test_check_does_not_guess_at_a_manifest_that_a_cluster_would_refuse(run, man
 def test_a_name_that_the_locale_cannot_spell_is_escaped(run, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert "caf\\xe9" in run("check", "-", stdin=json.dumps(pod("café"))).stdout
+    (result,) = json.loads(run("check", "-", "-o", "json", stdin=json.dumps(pod("café"))).stdout)
+    assert result["name"] == "café"
+
+
+def test_a_command_that_was_given_nothing_says_what_it_looked_at(run):
+    assert "nothing was checked" in run("check", "-").stderr
+    assert all("shipped policy" in run(command).stderr for command in ("lint", "test"))
+    run("init", "mine")
+    assert "Name the policy folder" in run("test", "mine/tests/quota.yaml", exits=2).stderr

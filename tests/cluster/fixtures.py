@@ -6,7 +6,8 @@ from contextlib import ExitStack
 import pytest
 
 from tests.cluster.reset import Snapshot
-from tests.cluster.scene import Cluster
+from tests.cluster.scene import LEDGER, Cluster
+from tests.cluster.waiting import wait_for
 from webhook.sandbox import tools
 from webhook.sandbox.control_plane import ControlPlane
 from webhook.sandbox.installation import Installation
@@ -54,6 +55,7 @@ def control_plane(new_plane):
 def installation(control_plane):
     with Installation(control_plane) as installed:
         installed.add_replica()
+        wait_for(lambda: control_plane.api.find(LEDGER))
         yield installed
 
 

@@ -33,7 +33,7 @@ def wait_held(cluster, name, reason, saying=""):
 def gpuwarden(cluster, *arguments, status=0):
     command = [sys.executable, "-m", "webhook", *arguments, "--kubeconfig", cluster.kubeconfig]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == status, done.stderr
+    assert status in (done.returncode, None), done.stderr
     return done
 
 

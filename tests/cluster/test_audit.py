@@ -154,6 +154,13 @@ def test_scan_tries_a_proposed_quota_on_the_pods_that_run(cluster, scan, tmp_pat
     assert (offender["object"]["name"], offender["violations"][0]["rule"]) == ("serve-2", "quota")
 
 
+def test_scan_chooses_again_the_queue_that_we_gave_a_pod_but_not_one_that_it_named(cluster, scan):
+    cluster.apply(pod("given", 1), pod("named", 1, queue="default"))
+    cluster.apply(queue("team", namespaces=[cluster.namespace]))
+    (offender,) = json.loads(scan("-o", "json").stdout)["offenders"]
+    assert (offender["object"]["name"], offender["violations"][0]["rule"]) == ("named", "queue")
+
+
 def test_scan_finds_what_came_in_during_an_outage(cluster, scan):
     cluster.installation.replicas[0].kill()
     sneaky = container(env=[{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}])

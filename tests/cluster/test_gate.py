@@ -2,7 +2,7 @@
 
 import json
 
-from tests.cluster.builders import document, job, pod, queue, settings
+from tests.cluster.builders import deployment, document, job, pod, queue, settings
 from tests.cluster.gate import gpuwarden, wait_held
 from webhook.cluster.shelves import usage_shelf
 from webhook.kube.names import NAMESPACE
@@ -117,3 +117,18 @@ def test_past_usage_outlives_the_leader_that_measured_it(cluster):
     cluster.add_replica()
     cluster.wait_for(lambda: cluster.api.find(STATUS))
     assert queue_figures(cluster, "heavy")["pastUsage"] > 0.1
+
+
+def test_why_takes_a_workload_and_finds_its_waiting_pod_or_its_denial(cluster):
+    def why(name, status=0):
+        return gpuwarden(cluster, "why", "-n", cluster.namespace, name, status=status)
+
+    cluster.add_node("only", gpus=4)
+    cluster.apply(queue("lab", quota=1, limit=2), deployment("chat", 1, queue="lab"))
+    cluster.wait_for(cluster.running)
+    assert "Running" in why("deploy/chat").stdout
+    cluster.apply(job("tune", 1, parallelism=2, queue="lab"))
+    cluster.wait_for(lambda: "Waiting (LimitReached)" in why("job/tune").stdout)
+    cluster.kubectl("scale", "deployment/chat", "--replicas=2")
+    cluster.wait_for(lambda: "Denied\nquota: " in why("chat").stdout)
+    assert "Check -n" in why("job/other", status=2).stderr

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.cluster.builders import document, pod, policy, queue, settings
+from tests.cluster.gate import gpuwarden
 from webhook import bundled
 from webhook.cluster.api import ApiError
 from webhook.cluster.policies import ClusterPolicies, collection
@@ -131,6 +132,17 @@ def test_a_child_may_come_before_its_parent(cluster):
     cluster.apply(queue("top"))
     assert condition(cluster, "Queue", "child", "Loaded")["status"] == "True"
     assert "cycle" in cluster.denial(queue("top", parent="child"))
+
+
+def test_a_name_that_refers_to_nothing_is_warned_of_at_apply_and_by_doctor(cluster):
+    rule = {"name": "size", "match": {"queues": ["defualt"]}, "maximum": {"perPod": {"gpu": 1}}}
+    spec = {"rules": ["shipped/max-gpu"], "reason": "why", "expires": "2099-01-01"}
+    excuse = document("gpuwarden.dev/v1", "PolicyException", "excuse", spec=spec)
+    applied = cluster.kubectl("apply", documents=[policy("team", rule), excuse])
+    for told in (applied.stderr, gpuwarden(cluster, "doctor", status=None).stdout):
+        assert 'did you mean "default"' in told
+        assert 'did you mean "shipped/max-gpus"' in told
+        assert "excuses every pod" in told
 
 
 def test_a_queue_with_live_pods_keeps_its_place_in_the_tree(cluster):

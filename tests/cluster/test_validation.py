@@ -136,3 +136,25 @@ def test_warn_mode_denies_nothing_and_says_what_it_would_have(cluster):
     warned = cluster.kubectl("apply", documents=[pod("a", 8, priority="inference")]).stderr
     assert re.findall(r"Warning: ([\w/-]+): ", warned) == ["shipped/max-gpus", "quota"]
     assert [each["object"]["name"] for each in cluster.records("warned")] == ["a"]
+
+
+def test_relabelling_a_workload_passes_with_what_its_next_pod_will_meet_and_is_on_record(cluster):
+    cluster.apply(deployment("chat", 1))
+    assert not cluster.kubectl("label", "deployment", "chat", "team=blue").stderr
+    told = cluster.kubectl("label", "deployment", "chat", "gpuwarden.dev/queue=defualt").stderr
+    assert 'queue "defualt", which does not exist' in told
+    assert "keep their queue and class until they are replaced" in told
+    (record,) = cluster.records("warned")
+    assert (record["operation"], record["object"]["name"]) == ("UPDATE", "chat")
+
+
+@pytest.mark.parametrize(
+    ("shape", "told"),
+    [
+        ({"labels": {"gpuwarden.dev/queu": "a"}}, "Did you mean gpuwarden.dev/queue?"),
+        ({"labels": {"priorityClass": "build"}}, "Did you mean priorityClassName?"),
+        ({"annotations": {"priorityClassName": "build"}}, "Make it a label"),
+    ],
+)
+def test_a_label_that_is_nearly_ours_is_warned_of(cluster, shape, told):
+    assert told in cluster.kubectl("apply", documents=[pod("a", 1, **shape)]).stderr

@@ -113,3 +113,15 @@ def test_lint_tells_a_mistake_from_its_near_miss(check, wrong, right):
 def test_a_finding_names_its_line_and_a_likely_fix():
     (finding,) = findings(queue("a") + policy("priority: {default: trian}"))
     assert str(finding) == 'f:2: no class is "trian"; did you mean "train"? [unknown-class]'
+
+
+@pytest.mark.parametrize("match", ["null", "{}"])
+def test_an_exception_whose_match_was_left_empty_is_found(match):
+    text = policy(most(1)) + exception(fields=f"reason: why, match: {match}")
+    assert [each.check for each in findings(text)] == ["empty-match"]
+
+
+def test_a_misspelt_field_is_found_in_a_message_too():
+    rule = 'require: {expression: "true", message: "in {{ object.metadata.lables.team }}"}'
+    (finding,) = findings(policy(rule))
+    assert 'did you mean "labels"' in finding.message

@@ -87,6 +87,8 @@ def test_what_we_write_reads_back_unchanged():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("kind: A\nspec: 1\nkind: B\nspec: 2", 'f:3: "kind" is already set on line 1; put a line'),
+        ("message: {{ gpus }}", "put text that starts with {{ in quotes"),
         ("a: 1\nb: 2\na: 3", 'f:3: "a" is already set on line 1'),
         ('{"a": 1}\n{"b": 1,\n"b": 2}', 'f:3: "b" is already set on line 2'),
         ("a:\n\tb: 1", "f:2: not valid YAML.*spaces, not tabs"),

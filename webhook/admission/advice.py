@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
 from webhook.kube.amounts import NOTHING, describe
+from webhook.kube.names import GROUP, PRIORITY_LABEL, QUEUE_LABEL
 
 _UNMETERED_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
 _KAI_PREEMPTIBILITY = "kai.scheduler/preemptibility"
@@ -24,8 +25,21 @@ def advice_for(subject: Subject) -> Iterator[str]:
             f"{subject.title} carries {_KAI_PREEMPTIBILITY}, which gpuwarden ignores. Its priority "
             f"class makes it {'preemptible' if subject.preemptible else 'non-preemptible'}."
         )
+    if subject.queued:
+        yield from _near_misses(subject)
     if subject.replicas and subject.preemptible and subject.needs_gate:
         yield from _wait_or_borrow(subject)
+
+
+def _near_misses(subject: Subject) -> Iterator[str]:
+    metadata, top = subject.pod.metadata, subject.facts.owners[:1]
+    for key in (QUEUE_LABEL, PRIORITY_LABEL):
+        if key in metadata.annotations:
+            yield f"{subject.title} has {key} as an annotation, which is ignored. Make it a label."
+    for key in (*metadata.labels, *(top[0].labels if top else ())):
+        if key == "priorityClass" or (key.startswith(f"{GROUP}/") and key != QUEUE_LABEL):
+            meant = PRIORITY_LABEL if key == "priorityClass" else QUEUE_LABEL
+            yield f"the label {key} of {subject.title} is ignored. Did you mean {meant}?"
 
 
 def _wait_or_borrow(subject: Subject) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Changes to our own documents: a wrong one is refused, and so is one that strands live pods."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Protocol
 
 from webhook.admission.decision import Decision, in_force
@@ -9,6 +10,7 @@ from webhook.kube.meta import Json
 from webhook.policy.assembly import lineage_fault
 from webhook.policy.documents import QueueSpec
 from webhook.policy.entries import entry_of, key_of
+from webhook.policy.lint.names import doubts
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, DocumentError, did_you_mean
 from webhook.policy.tree import QueueTree
@@ -34,9 +36,9 @@ def judge_change(new: Json, old: Json | None, policies: PolicySet, cluster: Occu
         # Refused even in Warn mode: it could never take effect.
         problems = error.problems[:_MOST_PROBLEMS]
         return Decision(violations=tuple(Violation("document", str(each)) for each in problems))
-    if not (entry and isinstance(entry.spec, QueueSpec) and entry.spec.parent_queue):
-        return Decision()
-    return _judge_parent(entry.name, entry.spec.parent_queue, policies, cluster)
+    if entry and isinstance(entry.spec, QueueSpec) and entry.spec.parent_queue:
+        return _judge_parent(entry.name, entry.spec.parent_queue, policies, cluster)
+    return Decision(advice=tuple(islice(doubts(entry, policies), _MOST_PROBLEMS)) if entry else ())
 
 
 def judge_deletion(old: Json, policies: PolicySet, cluster: Occupancy) -> Decision:

@@ -55,10 +55,13 @@ def over_quota(subject: Subject, shortfall: Shortfall) -> Violation:
         smaller = "Wait for one of those pods to end"
     else:
         smaller = "Ask an administrator for quota"
+    fix = f"{smaller}, or {borrowing(subject, resource)}."
+    if not subject.workload and any(each.kind == "Deployment" for each in subject.facts.owners):
+        fix += " If a rolling update is stuck, give it maxSurge: 0."
     return Violation(
         "quota",
         f"{subject.title} asks for {asked} as {subject.priority_class} (non-preemptible), but "
-        f"{quota_in_use(subject, shortfall)}.\n{smaller}, or {borrowing(subject, resource)}.",
+        f"{quota_in_use(subject, shortfall)}.\n{fix}",
         source=shortfall.level.source,
     )
 

@@ -16,6 +16,7 @@ from webhook.admission.violation import Violation
 from webhook.admission.workload_advice import eviction_fails_job, rollout_sticks
 from webhook.kube.amounts import describe
 from webhook.kube.meta import Json
+from webhook.kube.names import KAI_QUEUE_LABEL, PRIORITY_LABEL, QUEUE_LABEL
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.policy_set import PolicySet
 from webhook.queues.ledger import charge, first_shortfall, refund
@@ -30,6 +31,20 @@ def asks_for_nothing_new(new: Workload, old: Workload) -> bool:
         (after.metadata, after.spec) == (before.metadata, before.spec)
         and after.replicas <= before.replicas
         for after, before in zip(new.templates, old.templates, strict=True)
+    )
+
+
+def is_relabelled(new: Workload, old: Workload) -> bool:
+    """Whether its own labels now give its next pods another queue or class."""
+    keys = QUEUE_LABEL, KAI_QUEUE_LABEL, PRIORITY_LABEL
+    return any(new.metadata.labels.get(key) != old.metadata.labels.get(key) for key in keys)
+
+
+def as_relabelling(decision: Decision, workload: Workload) -> Decision:
+    """It passes, and its author hears now what would otherwise show when a pod is next replaced."""
+    note = f"the pods of {workload.title} keep their queue and class until they are replaced."
+    return Decision(
+        decision.subjects, in_force(decision.violations, False), (*decision.advice, note)
     )
 
 

@@ -49,7 +49,7 @@ def _cells(entry: Entry) -> list[str]:
         *(f"{each.kind}/{each.name}".strip("/") for each in (record.workload, record.object)),
         *(record.queue, record.priority_class, f"{record.gpus:g}"),
         " ".join(each.rule for each in record.violations),
-        " | ".join(messages),
+        " | ".join(messages).replace("\n", " "),
         record.policy_hash,
     ]
 

@@ -39,6 +39,8 @@ def command(
     from webhook.policy.reading import read
 
     documents = read(*files)
+    if not documents:
+        note("warning: the input is empty, so nothing was checked")
     results = [result_of(each, explain) for each in check(documents, policies, namespace)]
     denied = sum(not result.allowed for result in results)
     if output is ReportFormat.JSON:

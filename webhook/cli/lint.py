@@ -29,6 +29,8 @@ def command(
     from webhook.policy.lint import lint
     from webhook.policy.loading import folder_entries, load_folder
 
+    if folder is None:
+        note("No folder is named, so this is the shipped policy. For this one, add `.`")
     entries = folder_entries(folder)
     findings = lint(entries, load_folder(None), time.time())
     if output is Format.JSON:

@@ -58,7 +58,8 @@ def command(
         note(
             f"\nThen try:\n\n  kubectl apply -f {shlex.quote(str(bundled.EXAMPLES))}\n"
             f"  gpuwarden queues\n  gpuwarden audit list {installation.audit_dir}\n\n"
-            f"Logs are in {directory}. Ctrl-C stops and removes everything."
+            f"gpuwarden's log is {replica.log}, beside the others.\n"
+            "Ctrl-C stops and removes everything."
         )
         processes = (*plane.processes, replica)
         while not (stopped := [process for process in processes if not process.running]):

@@ -36,7 +36,10 @@ def note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value), indent=2).decode())
+    """In UTF-8 whatever the locale: Python's escapes for what that cannot spell are not JSON."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n")
+    sys.stdout.buffer.flush()
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

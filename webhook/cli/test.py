@@ -9,6 +9,7 @@ import typer
 
 from webhook.cli.options import ReportFormat, ReportOutput
 from webhook.cli.terminal import Exit, note, one_line, print_json, say
+from webhook.errors import InputError
 
 if TYPE_CHECKING:
     from webhook.offline.case_runner import Failure, Report
@@ -31,7 +32,12 @@ def command(
     """
     from webhook.offline.case_runner import run_cases
     from webhook.offline.junit import Outcome, junit
+    from webhook.policy.loading import TESTS_FOLDER
 
+    if folder is None:
+        note("No folder is named, so this is the shipped policy. For this one, add `.`")
+    elif folder.is_file() and TESTS_FOLDER in folder.parts:
+        raise InputError(f"{folder} holds only cases. Name the policy folder that it is in.")
     report = run_cases(folder)
     failed = sum(not case.passed for case in report.cases)
     if output is ReportFormat.JSON:

@@ -12,7 +12,7 @@ from webhook.kube.names import NAMESPACE
 
 
 def command(
-    pod: Annotated[str, typer.Argument(metavar="POD", help="Its name, or pod/NAME.")],
+    pod: Annotated[str, typer.Argument(metavar="POD", help="Its name, or its workload's.")],
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="Default: the kubeconfig's.")
     ] = None,
@@ -25,6 +25,7 @@ def command(
     \b
     Example:
       gpuwarden why -n team-a train-pod
+      gpuwarden why job/fine-tune
     """
     from webhook.cluster.api import Api, ApiError
     from webhook.cluster.credentials import context_namespace
@@ -34,15 +35,16 @@ def command(
     api = Api.connect(kubeconfig)
     namespace = namespace or context_namespace(kubeconfig)
     try:
-        found = explain(api, namespace, pod.removeprefix("pod/"))
+        found = explain(api, namespace, pod)
     except ApiError as error:
         raise InputError(f"cannot read the pod: {error}") from error
     if output is Format.JSON:
         print_json(found)
         return
     reason = f" ({found.reason})" if found.reason else ""
-    say(one_line(f"Pod {found.namespace}/{found.name}: {found.state}{reason}"))
-    say(one_line(found.message))
+    what = "A pod of" if found.state == "Denied" else "Pod"
+    say(one_line(f"{what} {found.namespace}/{found.name}: {found.state}{reason}"))
+    say(found.message)
     if found.scheduler:
         say(one_line(f"The scheduler says: {found.scheduler}"))
     # Whoever may read the pod gets its reason, with or without the queues' figures.

@@ -19,6 +19,7 @@ from webhook.cluster.claims import read_claims
 from webhook.cluster.owners import Owners
 from webhook.kube.amounts import Amounts
 from webhook.kube.meta import Metadata, Owner, OwnerReference
+from webhook.kube.names import QUEUE_LABEL
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.workloads import Workload
@@ -50,6 +51,17 @@ def scan(api: Api, policies: PolicySet, namespace: str | None = None) -> Scan:
     return Scan(policies.digest, scanner.scanned, found, inventory.unread)
 
 
+def _as_submitted(raw: msgspec.Raw) -> Pod:
+    """Without a queue label that we added, since today's policy may choose another.
+
+    The API server lists a field's manager before admission, so what a webhook adds has none.
+    """
+    pod, text = msgspec.json.decode(raw, type=Pod), bytes(raw)
+    if b'"managedFields"' in text and f'"f:{QUEUE_LABEL}"'.encode() not in text:
+        pod.metadata.labels.pop(QUEUE_LABEL, None)
+    return pod
+
+
 class _Scanner:
     def __init__(self, api: Api, policies: PolicySet, inventory: Inventory) -> None:
         self.scanned: dict[str, int] = {}
@@ -69,7 +81,7 @@ class _Scanner:
         """Quota goes to the oldest pods, as it would have at admission."""
         reserving: list[Decision] = []
         for raw in self._inventory.pods():
-            pod = msgspec.json.decode(raw, type=Pod)
+            pod = _as_submitted(raw)
             if self._counts(pod.metadata):
                 facts = self._facts(pod.metadata, [pod])
                 decision = validate_pod(Subject(pod, raw.copy(), self._policies, facts))

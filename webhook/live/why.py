@@ -12,8 +12,9 @@ from webhook.kube.pod import Condition, Pod
 from webhook.queues.plan import Cause
 from webhook.queues.snapshot import RELEASED_CONDITION
 
-State = Literal["Waiting", "Pending", "Running", "Terminating", "Finished", "Evicted"]
+State = Literal["Waiting", "Pending", "Running", "Terminating", "Finished", "Evicted", "Denied"]
 _ENDINGS = (*Cause, "Preempted")  # the last is the scheduler's
+_DENIALS = ("AdmissionDenied", "FailedCreate")  # the last is a controller's
 
 
 class Explanation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -34,22 +35,57 @@ class _Event(View, frozen=True):
     last_timestamp: str | None = None
     event_time: str | None = None
 
+    @property
+    def time(self) -> str:
+        """To the second, like a pod's age."""
+        return f"{(self.last_timestamp or self.event_time or '')[:19]}Z"
+
 
 def explain(api: Api, namespace: str, name: str) -> Explanation:
+    """`name` is a pod's or a workload's, perhaps after its kind as in `job/tune`."""
+    kind, _, name = name.rpartition("/")
+    found = _of_pod(api, namespace, name) if kind.lower() in ("", "po", "pod", "pods") else None
+    if found := found or _of_workload(api, namespace, name):
+        return found
+    raise InputError(
+        f'namespace "{namespace}" has no pod "{name}", no pod of such a workload, and no Event '
+        "of either. Check -n; for a denial or an eviction long ago, see `gpuwarden audit list`."
+    )
+
+
+def _of_workload(api: Api, namespace: str, name: str) -> Explanation | None:
+    """A pod of it that waits; or else its last denial; or else any pod of it."""
+    pods = [
+        pod
+        for pod in api.list(api.resource_path("v1", "Pod", namespace), Pod)
+        # A ReplicaSet, or a CronJob's Job, has its owner's name and a suffix.
+        if (owner := pod.metadata.owner) and name in (owner.name, owner.name.rpartition("-")[0])
+    ]
+    pod = min(pods, key=lambda each: (each.finished, bool(each.spec.node_name)), default=None)
+    if pod is None or pod.finished or pod.spec.node_name:
+        denial = _last_event(api, namespace, f"involvedObject.name={_escaped(name)}", _DENIALS)
+        newest = max((each.metadata.creation_timestamp or "" for each in pods), default="")
+        if denial and denial.time >= newest:
+            return Explanation(
+                namespace=namespace, name=name, state="Denied", message=denial.message
+            )
+    return pod and _of_pod(api, namespace, pod.metadata.name)
+
+
+def _of_pod(api: Api, namespace: str, name: str) -> Explanation | None:
     pod = api.find(api.resource_path("v1", "Pod", namespace, name), Pod)
     state: State
     ending = None
     if pod is None or pod.finished or pod.metadata.deletion_timestamp:
-        ending = _ending(api, namespace, name, pod.metadata.uid if pod else "")
+        which = f"uid={pod.metadata.uid}" if pod else f"name={_escaped(name)}"
+        about = f"involvedObject.kind=Pod,involvedObject.{which}"
+        ending = _last_event(api, namespace, about, _ENDINGS)
     if ending:
         state, reason, message = "Evicted", ending.reason, ending.message
     elif pod:
         state, reason, message = _state_of(pod)
     else:
-        raise InputError(
-            f'namespace "{namespace}" has no pod "{name}", and no Event of its eviction. '
-            "Check -n; for a pod that was denied or evicted long ago, see `gpuwarden audit list`."
-        )
+        return None
     pod = pod or Pod()
     scheduled = _condition(pod, "PodScheduled")
     return Explanation(
@@ -88,15 +124,11 @@ def _state_of(pod: Pod) -> tuple[State, str, str]:
     return "Pending", ours.reason, f"gpuwarden is not holding it. {note}".strip()
 
 
-def _ending(api: Api, namespace: str, name: str, uid: str) -> _Event | None:
-    about = f"involvedObject.uid={uid}" if uid else f"involvedObject.name={_escaped(name)}"
-    events = api.list(
-        api.resource_path("v1", "Event", namespace),
-        _Event,
-        params={"fieldSelector": f"involvedObject.kind=Pod,{about}"},
-    )
-    endings = (event for event in events if event.reason in _ENDINGS)
-    return max(endings, key=lambda each: each.last_timestamp or each.event_time or "", default=None)
+def _last_event(api: Api, namespace: str, about: str, reasons: tuple[str, ...]) -> _Event | None:
+    path = api.resource_path("v1", "Event", namespace)
+    events = api.list(path, _Event, params={"fieldSelector": about})
+    wanted = (event for event in events if event.reason in reasons)
+    return max(wanted, key=lambda each: each.time, default=None)
 
 
 def _escaped(value: str) -> str:

@@ -108,7 +108,7 @@ def _check_arithmetic(expression: str) -> None:
         _environment(strict=True).compile(expression)
     except RuntimeError as error:
         if _MIXED_ARITHMETIC.search(str(error)):
-            raise ExpressionError("amounts are doubles: write `* 8.0`, not `* 8`") from None
+            raise ExpressionError("amounts are doubles: add a point, as in `* 8.0`") from None
 
 
 def _explained(error: str) -> str:
@@ -117,7 +117,9 @@ def _explained(error: str) -> str:
     if found and int(found[2]) > 0:
         cause += f" at {'' if found[1] == '1' else f'line {found[1]}, '}column {found[2]}"
     if name := re.match("undeclared reference to '(.*?)'", cause):
-        cause += did_you_mean(name[1], [*VARIABLES, "quantity"])
+        dashed = re.search(rf"\.([\w-]+-{re.escape(name[1])})\b", error)
+        hint = did_you_mean(name[1], [*VARIABLES, "quantity"])
+        cause += f"; write ['{dashed[1]}'] for a key with a dash" if dashed else hint
     return cause
 
 

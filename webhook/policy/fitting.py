@@ -89,7 +89,7 @@ class _Walk:
             elif key == wanted.tag_field:
                 fitted[key] = item
             elif wanted.forbid_unknown_fields:
-                hint = did_you_mean(key, fields) or f"; the fields here are {', '.join(fields)}"
+                hint = did_you_mean(key, fields) or _elsewhere(key, wanted)
                 self._report((*path, key), f"unknown field{hint}")
         for name, field in fields.items():
             if field.required and name not in fitted:
@@ -119,6 +119,15 @@ class _Walk:
         self.problems.append(self._document.problem(path, cause))
         if len(self.problems) >= _MOST_PROBLEMS:
             raise DocumentError(self.problems)
+
+
+def _elsewhere(key: str, wanted: inspect.StructType) -> str:
+    """A field that is not indented enough lands beside the one that it belongs under."""
+    for field in wanted.fields:
+        inner = _options(field.type)[0]
+        if isinstance(inner, inspect.StructType) and key in (f.encode_name for f in inner.fields):
+            return f'; indent it under "{field.encode_name}"'
+    return f"; the fields here are {', '.join(field.encode_name for field in wanted.fields)}"
 
 
 def _options(wanted: inspect.Type) -> list[inspect.Type]:

@@ -34,7 +34,7 @@ _ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\.|[\x7f-\x9f\u2028\u2029\ufffe\
 _HINTS = {
     r"^ *(```|//)": "remove the ``` or // line; a comment starts with #",
     r"^ *\t": "indent with spaces, not tabs",
-    r"\{\{": "if this is a template, render it first",
+    r"\{\{": "put text that starts with {{ in quotes, or if this is a template, render it first",
     r"[:\-\[,] *[*&!%@`]": "put a value that starts with * & ! % @ or ` in quotes",
     r"[\u00a0\u201c\u201d\u2018\u2019]": "retype the curly quotes or no-break spaces",
     r"^[^{#]*: [^{#]*: ": "put a value that contains ': ' in quotes",
@@ -160,7 +160,10 @@ class _Builder:
                 continue
             name = key if type(key) is str else self._key_text(key, at.line)
             if name in written:
-                self._report(at.line, f"{quoted(name)} is already set on line {written[name]}")
+                cause = f"{quoted(name)} is already set on line {written[name]}"
+                if depth == 1 and name in ("apiVersion", "kind"):
+                    raise self._fatal(at.line, f"{cause}; put a line of --- between documents")
+                self._report(at.line, cause)
             written[name] = at.line
             members[name], places[name] = value, Place(at.line, place.text, place.inside)
         return members, Place(line, "", places)
@@ -168,8 +171,8 @@ class _Builder:
     def _key_text(self, key: object, line: int) -> str:
         if isinstance(key, int | float):
             return json.dumps(key)
-        hint = "; if this is a template, render it first" if isinstance(key, dict) else ""
-        raise self._fatal(line, f"a key must be text{hint}")
+        hint = _HINTS[r"\{\{"] if isinstance(key, dict) else "put it in quotes"
+        raise self._fatal(line, f"a key must be text; {hint}")
 
     def _merged(self, value: Any, place: Place) -> Iterator[tuple[Any, Any]]:
         """The mappings to merge, the one that wins last."""

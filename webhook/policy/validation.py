@@ -51,7 +51,7 @@ def faults(name: str, spec: Spec) -> Faults:
 
 
 def _queue(name: str, spec: QueueSpec) -> Faults:
-    if spec.parent_queue == name:
+    if name and spec.parent_queue == name:
         yield ("spec", "parentQueue"), "a queue cannot be its own parent"
     elif spec.parent_queue:
         yield from syntax.form("queue name", spec.parent_queue, ("spec", "parentQueue"))

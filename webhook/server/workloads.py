@@ -3,7 +3,13 @@
 import msgspec
 
 from webhook.admission.decision import Decision
-from webhook.admission.workloads import asks_for_nothing_new, judge_workload, rehearse_templates
+from webhook.admission.workloads import (
+    as_relabelling,
+    asks_for_nothing_new,
+    is_relabelled,
+    judge_workload,
+    rehearse_templates,
+)
 from webhook.kube.meta import Json, Metadata
 from webhook.kube.pod import Pod
 from webhook.kube.review import MalformedReviewError
@@ -19,13 +25,16 @@ def validate(call: Call, backend: Backend) -> Decision:
     old = _read(request.old_object) if request.operation == "UPDATE" else None
     # What a controller makes was judged when its top owner was applied, as its pods will be.
     made_by_controller = any(each.controller for each in workload.metadata.owner_references)
-    if made_by_controller or (old and asks_for_nothing_new(workload, old)):
+    must_pass = old is not None and asks_for_nothing_new(workload, old)
+    if made_by_controller or (old and must_pass and not is_relabelled(workload, old)):
         return Decision()
     try:
         decision = _judge(call, backend, workload, old)
     except msgspec.ValidationError as error:
         advice = f"a pod template of {workload.title} cannot be read: {error}."
         return Decision(advice=(f"{advice} Its pods will be judged when created.",))
+    if must_pass:
+        decision = as_relabelling(decision, workload)
     if decision.allowed and not request.dry_run:
         backend.workload_admitted(workload)
     return decision

@@ -30,6 +30,8 @@ def command(
     from webhook.offline.replay import replay
     from webhook.policy.loading import load_folder
 
+    if policies is None:
+        note("No --policies folder is named, so this is under the shipped policy.")
     proposed = load_folder(policies)
     # The other classes keep the values that they had when each record was made.
     classes = PriorityClasses.of(proposed.classes)

@@ -43,6 +43,7 @@ def command(
         totals = ", ".join(f"{count:,} {name}" for name, count in summary.decisions.items())
         say(f"{period}: {totals}")
         _print_tables(summary)
+        note("\nEach retry of a controller counts, and each dry run. `audit list` folds retries.")
     else:
         note("No records match.")
 

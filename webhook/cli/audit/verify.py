@@ -73,3 +73,5 @@ def _print(result: "Verification") -> None:
         ],
     )
     say(f"Intact ({counts}, {'checked with the key' if result.keyed else 'no key'})")
+    if not all(head.finished for head in result.writers):
+        note("note: records cut from an open end do not show. Give the container's log as well.")

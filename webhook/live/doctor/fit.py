@@ -13,6 +13,7 @@ from webhook.kube.selectors import Requirement
 from webhook.kube.tolerations import Toleration
 from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, Patient, error, ok, some, warning
 from webhook.policy.documents import Match, Placement, Priority
+from webhook.policy.lint.names import doubts
 from webhook.policy.loading import load_folder
 
 _EVERY_GPU_POD = (Match(), Match(gpu=True), Match(queued=True), Match(gpu=True, queued=True))
@@ -25,6 +26,8 @@ def policies(patient: Patient) -> Iterator[Finding]:
                 f"{kind} {name} is not in force as written: {standing.problem}",
                 f"kubectl edit {kind.lower()}.gpuwarden.dev {name}",
             )
+        for doubt in doubts(standing.in_force, patient.policies) if standing.in_force else ():
+            yield warning(doubt, f"kubectl edit {kind.lower()}.gpuwarden.dev {name}")
     in_force = patient.policies
     if not in_force.settings.enforcing:
         yield warning(

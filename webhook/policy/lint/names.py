@@ -54,14 +54,41 @@ def findings(
             if sort == "expression":
                 for message in _misspelt_fields(name):
                     yield Finding.at(entry, path, "unknown-field", message)
-            elif name not in known[sort] and not any(any_matches((name,), n) for n in known[sort]):
+            elif not _names_any(name, known[sort]):
                 hint = did_you_mean(name, sorted(known[sort])) or _FIXES[sort]
                 yield Finding.at(entry, path, f"unknown-{sort}", f'no {sort} is "{name}"{hint}')
-        if isinstance(entry.spec, ExceptionSpec) and epoch_seconds(entry.spec.expires) <= now:
-            message = (
-                f'exception "{entry.name}" expired at {entry.spec.expires}; delete or renew it'
-            )
-            yield Finding.at(entry, ("spec", "expires"), "expired-exception", message)
+        if isinstance(entry.spec, ExceptionSpec):
+            yield from _of_exception(entry, entry.spec, now)
+
+
+def doubts(entry: Entry, policies: PolicySet) -> Iterator[str]:
+    """About one document for a cluster, where what it names may be just about to arrive."""
+    title = f'{entry.kind} "{entry.name}"'
+    known = {
+        "queue": [queue.name for queue in policies.queues],
+        "rule": [rule.id for rule in policies.rules],
+    }
+    for sort, name, _ in _references(entry):
+        if sort == "expression":
+            yield from _misspelt_fields(name)
+        elif sort in known and not _names_any(name, known[sort]):
+            hint = did_you_mean(name, known[sort])
+            yield f'{title} names the {sort} "{name}", which is not there yet{hint}'
+    if isinstance(entry.spec, ExceptionSpec) and entry.spec.match == Match():
+        yield f"{title} has no match, so it excuses every pod in the cluster"
+
+
+def _names_any(pattern: str, names: Collection[str]) -> bool:
+    return pattern in names or any(any_matches((pattern,), name) for name in names)
+
+
+def _of_exception(entry: Entry, spec: ExceptionSpec, now: float) -> Iterator[Finding]:
+    if epoch_seconds(spec.expires) <= now:
+        message = f'exception "{entry.name}" expired at {spec.expires}; delete or renew it'
+        yield Finding.at(entry, ("spec", "expires"), "expired-exception", message)
+    if spec.match == Match() and "match" in entry.document.data["spec"]:
+        message = "match is empty, so every pod is excused; fill it in, or remove it if so meant"
+        yield Finding.at(entry, ("spec", "match"), "empty-match", message)
 
 
 def _references(entry: Entry) -> Iterator[Reference]:
@@ -78,6 +105,8 @@ def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:
     yield from _in_match(rule.exclude or Match(), (*path, "exclude"))
     if rule.require:
         yield "expression", rule.require.expression, (*path, "require", "expression")
+        for quoted in re.findall(r"\{\{(.*?)\}\}", rule.require.message, re.DOTALL):
+            yield "expression", quoted, (*path, "require", "message")
     if priority := rule.priority:
         if priority.default:
             yield "class", priority.default, (*path, "priority", "default")

@@ -69,7 +69,7 @@ def _of_workload(api: Api, namespace: str, name: str) -> Explanation | None:
             return Explanation(
                 namespace=namespace, name=name, state="Denied", message=denial.message
             )
-    return pod and _of_pod(api, namespace, pod.metadata.name)
+    return _of_pod(api, namespace, pod.metadata.name) if pod else None
 
 
 def _of_pod(api: Api, namespace: str, name: str) -> Explanation | None:

@@ -168,7 +168,7 @@ def test_the_control_plane_is_killed_and_comes_back(private_cluster, start_traff
     for _ in range(2):
         getattr(cluster.plane, f"restart_{daemon}")()
         traffic.wait_flowing(timeout=120)
-    traffic.check()
+    traffic.check(watch_broke=True)
     cluster.wait_for(lambda: not cluster.ledger()["pending"], timeout=90)
 
 
@@ -182,5 +182,6 @@ def test_the_leaders_watch_of_pods_expires(private_cluster, start_traffic):
     expired = re.compile(r"watch of /api/v1/pods will resume: .*too old")
     cluster.wait_for(lambda: expired.search(replica.log.read_text()), timeout=150)
     traffic.resume()
-    traffic.check()
+    traffic.check(watch_broke=True)
+    cluster.wait_for(lambda: not cluster.ledger()["pending"], timeout=90)
     assert not traffic.failures

@@ -104,25 +104,26 @@ class Traffic:
         self.cluster.wait_for(lambda: released() >= 8 and len(self.denials) >= denied + 8, timeout)
         return seconds
 
-    def check(self):
+    def check(self, *, watch_broke=False):
         """Ends the stream, once it has recovered."""
         self.wait_flowing()
         self.pause()
-        self.cluster.wait_for(self._ledger_equals_pods)
+        self.cluster.wait_for(lambda: self._ledger_equals_pods(watch_broke))
         self.cluster.wait_for(self._drained, timeout=60)
         assert not self.witness.breaches
         assert set(self.denials) <= {record["id"] for record in self.cluster.records("denied")}
 
-    def _ledger_equals_pods(self):
+    def _ledger_equals_pods(self, watch_broke):
         """A reservation is left to expire if no leader saw its pod.
 
-        That is a create that broke off, or a pod that came and went between two leaders.
+        That is a create that broke off, or a pod that came and went while no leader watched.
         """
         ledger = self.cluster.ledger()
         pods = [each for each in self.cluster.pods() if _is_live(each) and _is_guaranteed(each)]
         settled = {name: amounts["gpu"] / 1000 for name, amounts in ledger["settled"].items()}
         pending = {reservation["name"] for reservation in ledger["pending"].values()}
-        unseen = {*self.failures, *(self.admitted if ledger["epoch"] != self._epoch else ())}
+        unwatched = watch_broke or ledger["epoch"] != self._epoch
+        unseen = {*self.failures, *(self.admitted if unwatched else ())}
         return settled == _gpus_by_queue(pods) and pending <= unseen - set(map(_name, pods))
 
     def _drained(self):

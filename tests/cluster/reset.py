@@ -1,5 +1,6 @@
 """Putting the shared cluster back as it was, between tests."""
 
+import json
 from contextlib import suppress
 
 from tests.cluster.scene import BACKGROUND, DOCUMENTS, LEDGER
@@ -75,7 +76,9 @@ class Snapshot:
         def cleared():
             ledger = self._cluster.ledger()
             if ledger and ledger["pending"]:
-                self._remove(LEDGER)
+                # Deleting it would not do: the leader carries reservations into the new one.
+                emptied = json.dumps(ledger | {"pending": {}})
+                self.api.patch(LEDGER, {"data": {"ledger.json": emptied}})
             return ledger and not ledger["pending"] and not ledger["settled"]
 
         self._cluster.wait_for(cleared)

@@ -1,11 +1,13 @@
 """What people are told at the gate, and what the controller keeps when it is replaced."""
 
 import json
+import time
 
 from tests.cluster.builders import deployment, document, job, pod, queue, settings
 from tests.cluster.gate import gpuwarden, wait_held
 from webhook.cluster.shelves import usage_shelf
 from webhook.kube.names import NAMESPACE
+from webhook.queues.history import History
 
 AT_ONCE = {"minRuntime": "0s"}
 STATUS = f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-status"
@@ -100,6 +102,11 @@ def test_a_pod_whose_queue_vanished_says_so_keeps_others_gates_and_can_be_delete
 
 def test_past_usage_outlives_the_leader_that_measured_it(cluster):
     shelf = usage_shelf(cluster.api, NAMESPACE)
+    (first,) = cluster.installation.replicas
+    first.terminate()  # It remembers the GPUs of earlier tests, which would dwarf these two.
+    shelf.write(History(version=1, at=time.time()))
+    first.start()
+    first.wait_ready()
     cluster.add_node("only", gpus=2)
     cluster.apply(settings(fairShare={"halfLife": "10s"}), queue("heavy"))
     cluster.apply(pod("a", 2, queue="heavy"), pod("b", 2, queue="heavy"))
@@ -111,7 +118,6 @@ def test_past_usage_outlives_the_leader_that_measured_it(cluster):
     cluster.delete("a")
     cluster.wait_gone("a", "b")
 
-    (first,) = cluster.installation.replicas
     first.terminate()
     cluster.api.delete(STATUS)
     cluster.add_replica()

@@ -121,8 +121,11 @@ def test_gpu_pods_from_before_the_install_are_counted_and_left_running(cluster):
     assert "has 2 of its limit of 2 GPUs" in wait_held(cluster, "same-queue", "LimitReached")
     assert "older than the install" in wait_held(cluster, "other-queue", "WouldPreemptProtectedPod")
 
-    shown = json.loads(gpuwarden(cluster, "queues", "-o", "json").stdout)
-    assert {each["name"]: each["gpu"]["used"] for each in shown} == {"default": 2, "new": 0}
+    def used():
+        shown = json.loads(gpuwarden(cluster, "queues", "-o", "json").stdout)
+        return {each["name"]: each["gpu"]["used"] for each in shown}
+
+    cluster.wait_for(lambda: used() == {"default": 2, "new": 0})
     assert cluster.running() == ["old"]
 
 

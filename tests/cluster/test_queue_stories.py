@@ -78,10 +78,12 @@ def test_build_pods_survive_an_inference_pod_that_fits_only_by_preempting_one(cl
     cluster.apply(pod("chat", 2, queue="lab", priority="inference"))
     wait_held(cluster, "chat", "WouldPreemptProtectedPod")
 
-    told = gpuwarden(cluster, "why", "-n", cluster.namespace, "chat").stdout
+    def why():
+        return gpuwarden(cluster, "why", "-n", cluster.namespace, "chat").stdout
+
+    told = cluster.wait_for(lambda: "FAIR SHARE" in (answer := why()) and answer)
     assert "Waiting (WouldPreemptProtectedPod)" in told
     assert "which is non-preemptible" in told
-    assert "FAIR SHARE" in told
     assert cluster.running() == ["left", "right"]
     cluster.finish("left")
     assert cluster.wait_running("chat")["spec"]["nodeName"] == "left"

@@ -44,8 +44,11 @@ class _Event(View, frozen=True):
 def explain(api: Api, namespace: str, name: str) -> Explanation:
     """`name` is a pod's or a workload's, perhaps after its kind as in `job/tune`."""
     kind, _, name = name.rpartition("/")
-    found = _of_pod(api, namespace, name) if kind.lower() in ("", "po", "pod", "pods") else None
-    if found := found or _of_workload(api, namespace, name):
+    if kind.lower() in ("", "po", "pod", "pods"):
+        pod = api.find(api.resource_path("v1", "Pod", namespace, name), Pod)
+        if found := _of_pod(api, namespace, name, pod):
+            return found
+    if found := _of_workload(api, namespace, name):
         return found
     raise InputError(
         f'namespace "{namespace}" has no pod "{name}", no pod of such a workload, and no Event '
@@ -69,11 +72,11 @@ def _of_workload(api: Api, namespace: str, name: str) -> Explanation | None:
             return Explanation(
                 namespace=namespace, name=name, state="Denied", message=denial.message
             )
-    return _of_pod(api, namespace, pod.metadata.name) if pod else None
+    return _of_pod(api, namespace, pod.metadata.name, pod) if pod else None
 
 
-def _of_pod(api: Api, namespace: str, name: str) -> Explanation | None:
-    pod = api.find(api.resource_path("v1", "Pod", namespace, name), Pod)
+def _of_pod(api: Api, namespace: str, name: str, pod: Pod | None) -> Explanation | None:
+    """A pod that is gone may still have the Event of its eviction."""
     state: State
     ending = None
     if pod is None or pod.finished or pod.metadata.deletion_timestamp:

@@ -12,6 +12,7 @@ from cel_expr_python.ext import ext_bindings, ext_math, ext_optional, ext_string
 
 from webhook.kube.quantity import parse_quantity
 from webhook.policy.source import did_you_mean
+from webhook.policy.syntax import PLACEHOLDER
 
 Activation = Any
 
@@ -32,7 +33,6 @@ VARIABLES = {
     "owners": _T.List(_T.Map(_T.STRING, _T.DYN)),
 }
 
-_PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 _COMPILE_ERROR = re.compile(r"<input>:(-?\d+):(-?\d+): (.*)")
 _MIXED_ARITHMETIC = re.compile(r"'_[-+*/%]_' applied to '\((double, int|int, double)\)'")
 _STATUS_CODE = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$| \(in container ''\)")
@@ -65,7 +65,7 @@ def rendered(message: str, variables: Activation) -> str:
             return placeholder[0]
         return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}..."
 
-    return _PLACEHOLDER.sub(value_of, message)
+    return PLACEHOLDER.sub(value_of, message)
 
 
 def check_condition(condition: str) -> None:
@@ -75,9 +75,9 @@ def check_condition(condition: str) -> None:
 
 
 def check_message(message: str) -> None:
-    for expression in _PLACEHOLDER.findall(message):
+    for expression in PLACEHOLDER.findall(message):
         _compiled(expression)
-    if "{{" in _PLACEHOLDER.sub("", message):
+    if "{{" in PLACEHOLDER.sub("", message):
         raise ExpressionError("a {{ has no closing }}")
 
 

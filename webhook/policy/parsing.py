@@ -31,10 +31,11 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SPACE = re.compile(r"\s*")
 # Escapes, and the characters that JSON takes as they are but YAML does not.
 _ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\.|[\x7f-\x9f\u2028\u2029\ufffe\uffff]", re.I)
+_BRACES_HINT = "put text that starts with {{ in quotes, or if this is a template, render it first"
 _HINTS = {
     r"^ *(```|//)": "remove the ``` or // line; a comment starts with #",
     r"^ *\t": "indent with spaces, not tabs",
-    r"\{\{": "put text that starts with {{ in quotes, or if this is a template, render it first",
+    r"\{\{": _BRACES_HINT,
     r"[:\-\[,] *[*&!%@`]": "put a value that starts with * & ! % @ or ` in quotes",
     r"[\u00a0\u201c\u201d\u2018\u2019]": "retype the curly quotes or no-break spaces",
     r"^[^{#]*: [^{#]*: ": "put a value that contains ': ' in quotes",
@@ -171,7 +172,7 @@ class _Builder:
     def _key_text(self, key: object, line: int) -> str:
         if isinstance(key, int | float):
             return json.dumps(key)
-        hint = _HINTS[r"\{\{"] if isinstance(key, dict) else "put it in quotes"
+        hint = _BRACES_HINT if isinstance(key, dict) else "put it in quotes"
         raise self._fatal(line, f"a key must be text; {hint}")
 
     def _merged(self, value: Any, place: Place) -> Iterator[tuple[Any, Any]]:

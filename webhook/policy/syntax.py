@@ -10,6 +10,8 @@ from webhook.policy.source import FieldPath, quoted
 
 Faults = Iterator[tuple[FieldPath, str]]
 
+PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)  # a CEL expression in a rule's message
+
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"(?=[^/]{{1,253}}(?:/|$)){_LABEL}(?:\.{_LABEL})*"
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"

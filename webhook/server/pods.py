@@ -32,8 +32,6 @@ def mutate(call: Call, backend: Backend) -> list[Operation]:
 
 def validate(call: Call, backend: Backend) -> Decision:
     request = call.request
-    if request.kind.kind == "Binding":
-        return validate_binding(read_pod(request.object).metadata, call.policies.settings.enforcing)
     if request.operation == "CREATE" and not request.sub_resource:
         return _validate_create(call, backend)
     if request.operation == "UPDATE" and not backend.is_us(request.user_info.username):
@@ -43,6 +41,11 @@ def validate(call: Call, backend: Backend) -> Decision:
     if request.operation == "DELETE" and not request.dry_run:
         backend.pod_deleted(_key(request, read_pod(request.old_object)))
     return Decision()
+
+
+def validate_bind(call: Call, _: Backend) -> Decision:
+    binding = read_pod(call.request.object).metadata
+    return validate_binding(binding, call.policies.settings.enforcing)
 
 
 def read_pod(raw: msgspec.Raw) -> Pod:

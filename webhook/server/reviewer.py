@@ -35,12 +35,8 @@ class Reviewer:
         return answers.patched(call.request.uid, pods.mutate(call, self._backend))
 
     def _validate(self, call: Call) -> Response:
-        judge = pods.validate if _is_pod(call.request) else workloads.validate
-        if (call.request.kind.group, call.request.kind.kind) == ("", "Binding"):
-            judge = pods.validate
-        if call.request.kind.group == GROUP:
-            judge = documents.validate
-        return self._answer(call.request, judge(call, self._backend), call.policies)
+        decision = _judge_of(call.request)(call, self._backend)
+        return self._answer(call.request, decision, call.policies)
 
     def _guarded(
         self, step: Callable[[Call], Response], request: Request, deadline: float
@@ -81,6 +77,14 @@ class Reviewer:
     ) -> Response:
         record_id, annotations = self._recorder.record(request, decision, policies or _NO_POLICY)
         return answers.verdict(request.uid, decision, record_id, annotations, refusal)
+
+
+def _judge_of(request: Request) -> Callable[[Call, Backend], Decision]:
+    if _is_pod(request):
+        return pods.validate
+    if request.kind.kind == "Binding" and not request.kind.group:
+        return pods.validate_bind
+    return documents.validate if request.kind.group == GROUP else workloads.validate
 
 
 def _is_pod(request: Request) -> bool:

@@ -21,13 +21,11 @@ _EVERY_GPU_POD = (Match(), Match(gpu=True), Match(queued=True), Match(gpu=True, 
 
 def policies(patient: Patient) -> Iterator[Finding]:
     for (kind, name), standing in patient.standings.items():
+        fix = f"kubectl edit {kind.lower()}.gpuwarden.dev {name}"
         if standing.problem:
-            yield error(
-                f"{kind} {name} is not in force as written: {standing.problem}",
-                f"kubectl edit {kind.lower()}.gpuwarden.dev {name}",
-            )
+            yield error(f"{kind} {name} is not in force as written: {standing.problem}", fix)
         for doubt in doubts(standing.in_force, patient.policies) if standing.in_force else ():
-            yield warning(doubt, f"kubectl edit {kind.lower()}.gpuwarden.dev {name}")
+            yield warning(doubt, fix)
     in_force = patient.policies
     if not in_force.settings.enforcing:
         yield warning(

@@ -10,7 +10,7 @@ from webhook.policy.lint.finding import Finding
 from webhook.policy.patterns import any_matches
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
 from webhook.policy.source import FieldPath, did_you_mean
-from webhook.policy.syntax import epoch_seconds
+from webhook.policy.syntax import PLACEHOLDER, epoch_seconds
 
 # What sort of name, the name or pattern, and where it is written.
 Reference = tuple[str, str, FieldPath]
@@ -105,7 +105,7 @@ def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:
     yield from _in_match(rule.exclude or Match(), (*path, "exclude"))
     if rule.require:
         yield "expression", rule.require.expression, (*path, "require", "expression")
-        for quoted in re.findall(r"\{\{(.*?)\}\}", rule.require.message, re.DOTALL):
+        for quoted in PLACEHOLDER.findall(rule.require.message):
             yield "expression", quoted, (*path, "require", "message")
     if priority := rule.priority:
         if priority.default:

@@ -69,9 +69,9 @@ class Stage(Cluster):
         self.store = LedgerStore(self.api, NAMESPACE)
 
     @contextmanager
-    def serving(self, *flags: str, workers: int = WORKERS) -> Iterator[Replica]:
+    def serving(self) -> Iterator[Replica]:
         """A leading replica, which the API server calls with no balancer between them."""
-        replica = self.installation.add_replica(workers, flags)
+        replica = self.installation.add_replica(WORKERS)
         authorities = (self.installation.cert_dir / "ca.crt").read_bytes()
         documents = manifests.for_server_at(replica.url, authorities)
         self.plane.install(each for each in documents if "webhooks" in each)

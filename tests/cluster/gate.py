@@ -1,13 +1,13 @@
 """Looking at the gate from a test."""
 
 import subprocess
-import sys
 from collections import defaultdict
 from contextlib import contextmanager
 
 from tests.cluster.builders import pod
 from webhook.cluster.api import ApiError
 from webhook.queues.snapshot import RELEASED_CONDITION
+from webhook.sandbox.replica import GPUWARDEN
 
 _REGISTRATIONS = [
     f"/apis/admissionregistration.k8s.io/v1/{phase}webhookconfigurations/gpuwarden"
@@ -30,9 +30,12 @@ def wait_held(cluster, name, reason, saying=""):
     return cluster.wait_for(told)
 
 
+def run_command(*arguments):
+    return subprocess.run([*GPUWARDEN, *arguments], capture_output=True, text=True)
+
+
 def gpuwarden(cluster, *arguments, status=0):
-    command = [sys.executable, "-m", "webhook", *arguments, "--kubeconfig", cluster.kubeconfig]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = run_command(*arguments, "--kubeconfig", cluster.kubeconfig)
     assert status in (done.returncode, None), done.stderr
     return done
 

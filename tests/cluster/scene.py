@@ -51,11 +51,7 @@ class Cluster:
 
     def denial(self, document, **options):
         """The message that the document is refused with."""
-        try:
-            self.apply(document, **options)
-        except ApiError as error:
-            return error.message
-        raise AssertionError(f"{document['kind']} {document['metadata']} was admitted")
+        return refusal(self.apply, document, **options)
 
     def kubectl(self, *arguments, stdin="", documents=(), check=True):
         """For what a person sees, warnings included. `documents` are given as `-f -`."""
@@ -186,19 +182,34 @@ class Cluster:
         return "\n".join([pods[:4000], f"ledger: {self.ledger()}", *logs])
 
 
+def refusal(act, *arguments, **options):
+    """The message that the act is refused with."""
+    try:
+        act(*arguments, **options)
+    except ApiError as error:
+        return error.message
+    raise AssertionError(f"not refused: {arguments}")
+
+
 def _complaints(replica):
     lines = replica.log.read_text(errors="replace").splitlines()
     return "\n".join([each for each in lines if each[:1] != "{" and " INFO " not in each][-20:])
 
 
-def _policy_digests(replica):
-    """The last that each of its live processes logged."""
-    if not replica.running or any(str(flag).startswith("--policies") for flag in replica.command):
-        return
+def policy_followers(replica):
+    """Its live workers and controller, by pid, with the last digest that each logged."""
+    live = {}
     for pid, digest in dict(_POLICY_LOADED.findall(replica.log.read_bytes())).items():
         with suppress(ProcessLookupError):
             if os.getpgid(int(pid)) == replica.pid:
-                yield digest.decode()
+                live[int(pid)] = digest.decode()
+    return live
+
+
+def _policy_digests(replica):
+    if not replica.running or any(str(flag).startswith("--policies") for flag in replica.command):
+        return ()
+    return policy_followers(replica).values()
 
 
 def _is_running(pod):

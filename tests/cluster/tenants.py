@@ -50,15 +50,6 @@ class Tenant:
             return False
 
 
-def refusal(act, *arguments, **options):
-    """The message that the act is refused with."""
-    try:
-        act(*arguments, **options)
-    except ApiError as error:
-        return error.message
-    raise AssertionError(f"not refused: {arguments}")
-
-
 def wait_charged(cluster, resource="gpu", **wanted):
     """Until the ledger holds just these whole GPUs or CPUs, by queue."""
 

@@ -2,24 +2,19 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 import yaml
 
 from tests.cluster.builders import container, deployment, document, job, pod, policy, queue
+from tests.cluster.gate import run_command
 from webhook.audit.record import Reference
 from webhook.cluster import events
-from webhook.sandbox.replica import GPUWARDEN
-
-
-def gpuwarden(*arguments):
-    return subprocess.run([*GPUWARDEN, *arguments], capture_output=True, text=True)
 
 
 def listed(cluster, *flags):
     source = cluster.installation.audit_dir
-    done = gpuwarden("audit", "list", source, "-n", cluster.namespace, "-o", "json", *flags)
+    done = run_command("audit", "list", source, "-n", cluster.namespace, "-o", "json", *flags)
     return json.loads(done.stdout)
 
 
@@ -56,7 +51,7 @@ def test_controllers_denied_pods_are_put_down_to_the_person_and_shown_on_the_wor
     assert "[record " in cluster.kubectl("describe", "deployment/chat").stdout
 
     source = cluster.installation.audit_dir
-    replayed = gpuwarden("audit", "replay", source, "-n", cluster.namespace, "-o", "json")
+    replayed = run_command("audit", "replay", source, "-n", cluster.namespace, "-o", "json")
     result = json.loads(replayed.stdout)
     assert (result["changed"], result["notReplayable"], result["replayed"] >= 4) == (0, 0, True)
 
@@ -125,7 +120,7 @@ def test_api_servers_own_audit_log_names_the_record(private_cluster, tmp_path):
 
 @pytest.fixture
 def scan(cluster):
-    return lambda *flags: gpuwarden("scan", "--kubeconfig", cluster.kubeconfig, *flags)
+    return lambda *flags: run_command("scan", "--kubeconfig", cluster.kubeconfig, *flags)
 
 
 def test_scan_finds_what_came_in_under_older_rules(cluster, scan):
@@ -180,5 +175,5 @@ def test_auditors_role_is_enough_to_scan(cluster):
         )
     cluster.apply(deployment("chat", 1))
     kubeconfig = cluster.plane.kubeconfig_of(cluster.namespace, "default")
-    done = gpuwarden("scan", "--kubeconfig", kubeconfig)
+    done = run_command("scan", "--kubeconfig", kubeconfig)
     assert (done.returncode, "warning" in done.stderr) == (0, False), done.stderr

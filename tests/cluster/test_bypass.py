@@ -4,7 +4,8 @@ import pytest
 
 from tests.cluster.builders import container, deployment, document, pod, policy, queue, settings
 from tests.cluster.gate import unregistered, wait_held
-from tests.cluster.tenants import Tenant, refusal, wait_charged
+from tests.cluster.scene import refusal
+from tests.cluster.tenants import Tenant, wait_charged
 from webhook.kube.names import CLAIMED_ANNOTATION, GATE, QUEUE_LABEL
 
 SHOW_ALL = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]

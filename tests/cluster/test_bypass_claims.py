@@ -4,7 +4,8 @@ import pytest
 
 from tests.cluster.builders import document, pod, queue
 from tests.cluster.gate import condition, unregistered
-from tests.cluster.tenants import Tenant, refusal, wait_charged
+from tests.cluster.scene import refusal
+from tests.cluster.tenants import Tenant, wait_charged
 from webhook.kube.names import CLAIMED_ANNOTATION
 
 DRA = "resource.k8s.io/v1"

@@ -3,12 +3,12 @@
 import os
 import re
 import signal
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import pytest
 
 from tests.cluster.builders import pod, queue, settings
-from tests.cluster.scene import LEDGER
+from tests.cluster.scene import LEDGER, policy_followers
 from tests.cluster.traffic import Traffic, queue_in
 from webhook.cluster.lease import lease_path
 from webhook.kube.names import NAMESPACE
@@ -46,14 +46,6 @@ def leader(cluster):
     raise AssertionError("no replica says that it leads")
 
 
-def processes(replica):
-    """Its workers and its controller: all that follow the policy."""
-    for pid in set(map(int, re.findall(r" (\d+) \S+ policy \S+ is in", replica.log.read_text()))):
-        with suppress(ProcessLookupError):
-            if os.getpgid(pid) == replica.pid:
-                yield pid
-
-
 def test_the_checker_sees_a_quota_being_passed(cluster, start_traffic):
     traffic = start_traffic(cluster)
     cluster.apply(settings(mode="Warn"))
@@ -64,7 +56,7 @@ def test_a_worker_is_killed_and_replaced(cluster, start_traffic):
     traffic = start_traffic(cluster)
     replica, controller = leader(cluster)
     for _ in range(2):
-        (worker,) = set(processes(replica)) - {controller}
+        (worker,) = set(policy_followers(replica)) - {controller}
         os.kill(worker, signal.SIGKILL)
         traffic.wait_flowing()
     traffic.check()

@@ -1,13 +1,11 @@
 """The roles for people are enough for their work, and no more."""
 
-import subprocess
-
 import pytest
 
 from tests.cluster.builders import deployment, document, pod, queue
+from tests.cluster.gate import run_command
 from webhook.cluster.api import Api, ApiError
 from webhook.kube.names import NAMESPACE
-from webhook.sandbox.replica import GPUWARDEN
 
 RBAC = "rbac.authorization.k8s.io"
 QUEUES = "/apis/gpuwarden.dev/v1/queues"
@@ -21,11 +19,6 @@ def kubeconfig_with(cluster, kind, role):
     return cluster.plane.kubeconfig_of(cluster.namespace, "default")
 
 
-def gpuwarden(kubeconfig, *arguments):
-    command = [*GPUWARDEN, *arguments, "--kubeconfig", kubeconfig]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
 def test_an_author_writes_policy_but_no_pods(cluster):
     api = Api.connect(kubeconfig_with(cluster, "ClusterRole", "gpuwarden-author"))
     assert api.create(QUEUES, queue("new", quota=1))
@@ -37,7 +30,8 @@ def test_an_auditor_scans_everything_and_changes_nothing(cluster):
     kubeconfig = kubeconfig_with(cluster, "ClusterRole", "gpuwarden-auditor")
     cluster.apply(deployment("chat", gpus=1))
     cluster.wait_for(cluster.pods)
-    scanned, by_admin = gpuwarden(kubeconfig, "scan"), gpuwarden(cluster.kubeconfig, "scan")
+    scanned = run_command("scan", "--kubeconfig", kubeconfig)
+    by_admin = run_command("scan", "--kubeconfig", cluster.kubeconfig)
     assert (scanned.returncode, scanned.stdout, scanned.stderr) == (
         0,
         by_admin.stdout,
@@ -49,6 +43,6 @@ def test_an_auditor_scans_everything_and_changes_nothing(cluster):
 
 def test_a_viewer_sees_the_queues_figures_and_not_the_ledger(cluster):
     kubeconfig = kubeconfig_with(cluster, "Role", "gpuwarden-viewer")
-    cluster.wait_for(lambda: "default" in gpuwarden(kubeconfig, "queues").stdout)
+    cluster.wait_for(lambda: "default" in run_command("queues", "--kubeconfig", kubeconfig).stdout)
     with pytest.raises(ApiError, match="forbidden"):
         Api.connect(kubeconfig).get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-ledger")

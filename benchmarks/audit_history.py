@@ -13,23 +13,24 @@ from uuid import UUID
 
 import msgspec
 
-from webhook.admission.facts import Facts, Usage
+from webhook.admission.dry_run import dry_run_pod
+from webhook.admission.facts import Facts, RecentUsage
 from webhook.admission.quota import judged_on_known_use
-from webhook.admission.rehearsal import rehearse
 from webhook.audit.chain import Chain
 from webhook.audit.files import Appender
 from webhook.audit.ids import new_id
 from webhook.audit.record import Record, Reference, timestamp
 from webhook.audit.recording import record_of, verdict_of
 from webhook.bundled import POLICIES
-from webhook.kube.amounts import Amounts
 from webhook.kube.meta import Json, Metadata
 from webhook.kube.names import API_VERSION
 from webhook.kube.priority import PriorityClasses
+from webhook.kube.resources import Resources
 from webhook.kube.review import GroupKind, Request, User
 from webhook.policy.loading import load_documents
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.reading import read, read_text
+from webhook.quota.usage import Usage
 
 _DAYS = 14
 _TEAMS = {"vision": 8, "speech": 4, "search": 8, "robotics": 2, "interns": 1}  # GPUs of quota
@@ -117,9 +118,9 @@ def _decided(
         namespace=team,
         classes=PriorityClasses.of(policies.classes),
         now=time.time(),
-        usage=Usage({team: Amounts(gpu=(_TEAMS[team] - 1) * 1000)}),
+        usage=RecentUsage(Usage({team: Resources.of(gpu=(_TEAMS[team] - 1) * 1000)})),
     )
-    decision = judged_on_known_use(rehearse(pod, policies, facts).decision)
+    decision = judged_on_known_use(dry_run_pod(pod, policies, facts).decision)
     sender = User(groups=("system:serviceaccounts", "system:authenticated"))
     request = Request("", GroupKind("", "v1", "Pod"), namespace=team, user_info=sender)
     metadata = Metadata(name=f"{name}-7d9f", uid=str(UUID(int=1)))

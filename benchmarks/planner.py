@@ -6,12 +6,13 @@ from functools import partial
 from random import Random
 
 from benchmarks.figures import BenchmarkError, Row, at_most, interleaved
-from webhook.kube.amounts import Amounts
 from webhook.kube.names import API_VERSION
 from webhook.kube.node import Constraints
+from webhook.kube.resources import Resources
+from webhook.planner.records import NodeRecord, PodRecord, Shape, needs_of
 from webhook.policy.loading import load_objects
 from webhook.queues.planner import plan
-from webhook.queues.snapshot import NodeRecord, PodRecord, Shape, Snapshot, needs_of
+from webhook.queues.snapshot import Snapshot
 
 GPU = "nvidia.com/gpu"
 MODELS = ("a100", "h100", "l4")
@@ -37,8 +38,10 @@ def cluster(size: int, load: float) -> Snapshot:
     pods: list[PodRecord] = []
 
     def add(queue: str, gpus: int, node: str = "") -> None:
-        request = Amounts(gpus * 1000, dice.randint(1, 12) * gpus * 1000, gpus * 2**35)
-        needs = needs_of({GPU: request.gpu, "cpu": request.cpu, "memory": request.memory * 1000})
+        request = Resources.of(gpus * 1000, dice.randint(1, 12) * gpus * 1000, gpus * 2**35)
+        needs = needs_of(
+            {GPU: request.gpu, "cpu": request["cpu"], "memory": request["memory"] * 1000}
+        )
         picky = not node and dice.random() < 0.3
         where = Constraints(selector=(("model", dice.choice(MODELS)),) if picky else ())
         name, priority = f"pod-{len(pods)}", dice.choice([50] * 8 + [75, 100])

@@ -13,7 +13,7 @@ from webhook.cluster.policies import collection
 from webhook.install import manifests
 from webhook.kube.meta import Json
 from webhook.kube.names import API_VERSION, NAMESPACE
-from webhook.queues.ledger import Ledger
+from webhook.quota.ledger import Ledger
 from webhook.sandbox.control_plane import ControlPlane
 from webhook.sandbox.installation import Installation
 from webhook.sandbox.kubelet import node

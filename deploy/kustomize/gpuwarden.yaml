@@ -755,6 +755,16 @@ spec:
               priority:
                 type: integer
                 description: 'Higher queues get idle GPUs first. Default: 100.'
+              paused:
+                type: boolean
+                description: Accept its pods, but release none. Running ones go on.
+              ordering:
+                type: string
+                enum:
+                - Fair
+                - Fifo
+                description: 'At one priority, Fair starts the user with the fewest GPUs first; Fifo the
+                  oldest. Default: "Fifo".'
               resources:
                 type: object
                 properties:
@@ -774,6 +784,75 @@ spec:
                         minimum: 0
                         maximum: 1000000000
                         description: 'Its share of idle GPUs, relative to its siblings. Default: 1.'
+                      models:
+                        type: object
+                        additionalProperties:
+                          type: object
+                          properties:
+                            quota:
+                              description: Guaranteed GPUs. Unset is 0, or on a parent the children's
+                                sum.
+                              x-kubernetes-preserve-unknown-fields: true
+                            limit:
+                              description: The most in use. Unset or -1 is no limit.
+                              x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: By GPU model. One that is left out has quota 0. Unset, the quota
+                          is of any model.
+                      perUser:
+                        type: object
+                        properties:
+                          limit:
+                            description: Non-preemptible pods past it are denied, and preemptible ones
+                              wait.
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - limit
+                        description: The most GPUs for one user.
+                        x-kubernetes-preserve-unknown-fields: true
+                      budget:
+                        type: object
+                        properties:
+                          gpuHours:
+                            type: number
+                            minimum: 0
+                            maximum: 1000000000000
+                            description: GPU time above the quota.
+                          period:
+                            type: string
+                            enum:
+                            - Month
+                            - Week
+                            description: 'When it starts again, in UTC. Default: "Month".'
+                        required:
+                        - gpuHours
+                        description: Once it is spent, the queue borrows no more.
+                        x-kubernetes-preserve-unknown-fields: true
+                      grants:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            gpus:
+                              description: Added to the quota and the limit.
+                              x-kubernetes-preserve-unknown-fields: true
+                            until:
+                              type: string
+                              description: When it ends. A date is 00:00 UTC.
+                            from:
+                              type: string
+                              description: When it begins. Unset is at once.
+                            model:
+                              type: string
+                              description: The GPU model that it is of.
+                            reason:
+                              type: string
+                              description: Why, for the audit log.
+                          required:
+                          - gpus
+                          - until
+                          x-kubernetes-preserve-unknown-fields: true
+                        description: More quota for a time.
                     description: In GPUs; fractions are allowed.
                     x-kubernetes-preserve-unknown-fields: true
                   cpu:
@@ -967,6 +1046,132 @@ spec:
                     description: GPUs.
                     x-kubernetes-preserve-unknown-fields: true
                 description: What an autoscaled cluster may grow to.
+                x-kubernetes-preserve-unknown-fields: true
+              gpuModels:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: How queues and pods name it.
+                    nodeSelector:
+                      type: object
+                      properties:
+                        matchLabels:
+                          type: object
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all have these values.
+                        matchExpressions:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              key:
+                                type: string
+                                description: A label's name.
+                              operator:
+                                type: string
+                                enum:
+                                - DoesNotExist
+                                - Exists
+                                - Gt
+                                - In
+                                - Lt
+                                - NotIn
+                                description: How the label relates to the values.
+                              values:
+                                type: array
+                                items:
+                                  type: string
+                                description: Some for In and NotIn, one integer for Gt and Lt.
+                            required:
+                            - key
+                            - operator
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: All must hold.
+                      description: The labels of its nodes.
+                      x-kubernetes-preserve-unknown-fields: true
+                    tolerations:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          key:
+                            type: string
+                            description: The taint's key. Empty, with Exists, is every taint.
+                          operator:
+                            type: string
+                            enum:
+                            - Equal
+                            - Exists
+                            description: Unset is Equal.
+                          value:
+                            type: string
+                            description: The taint's value, for Equal.
+                          effect:
+                            type: string
+                            enum:
+                            - NoExecute
+                            - NoSchedule
+                            - PreferNoSchedule
+                            description: Unset is all effects.
+                          tolerationSeconds:
+                            type: integer
+                            description: How long a NoExecute taint is borne.
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: Added to the pods that get it.
+                    hourlyPrice:
+                      description: What one GPU costs for an hour.
+                      x-kubernetes-preserve-unknown-fields: true
+                    capacity:
+                      description: The GPUs that an autoscaler may add up to.
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  - nodeSelector
+                  x-kubernetes-preserve-unknown-fields: true
+                description: In the order in which a pod that names none tries them.
+              startTimeout:
+                type: string
+                description: 'How long a released pod may stay unbound, and a gang below its size. Default:
+                  "5m".'
+              packing:
+                type: object
+                properties:
+                  enabled:
+                    type: boolean
+                    description: 'Whether a pod is nominated to the fullest node it fits. Default: true.'
+                description: Keeping whole nodes free for large pods.
+                x-kubernetes-preserve-unknown-fields: true
+              gangs:
+                type: object
+                properties:
+                  enabled:
+                    type: boolean
+                    description: 'Whether a distributed job''s pods start and stop as one. Default: true.'
+                description: Distributed jobs.
+                x-kubernetes-preserve-unknown-fields: true
+              ignoredResources:
+                type: array
+                items:
+                  type: string
+                description: 'Resources that pods ask for and no node lists. Nodes need not have them.
+                  Default: ["nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores"].'
+              users:
+                type: object
+                properties:
+                  labels:
+                    type: array
+                    items:
+                      type: string
+                    description: 'Labels that name the user of a pod that a service account creates. Default:
+                      ["hub.jupyter.org/username"].'
+                  annotateWorkloads:
+                    type: boolean
+                    description: Note on a new workload who applied it.
+                description: How a pod's user is known.
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-preserve-unknown-fields: true
           status:

@@ -3,15 +3,16 @@
 from functools import cache
 
 from webhook import bundled
-from webhook.admission.facts import Facts, Usage
-from webhook.admission.rehearsal import rehearse
-from webhook.admission.workloads import judge_workload, rehearse_templates
-from webhook.kube.amounts import Amounts
+from webhook.admission.dry_run import dry_run_pod
+from webhook.admission.facts import Facts, RecentUsage
+from webhook.admission.workloads import dry_run_templates, judge_workload
 from webhook.kube.meta import Owner
 from webhook.kube.priority import PriorityClasses
+from webhook.kube.resources import Resources
 from webhook.kube.workloads import Workload
 from webhook.policy.loading import load_objects
 from webhook.policy.reading import read
+from webhook.quota.usage import Usage
 
 
 @cache
@@ -26,8 +27,8 @@ def policies(*documents):
 
 def facts(in_force, used=0, **given):
     """`used` is GPUs of the default queue."""
-    use = {"default": Amounts(gpu=used * 1000)}
-    known = {"namespace": "lab", "now": 0, "usage": Usage(use, use)}
+    use = {"default": Resources.of(gpu=used * 1000)}
+    known = {"namespace": "lab", "now": 0, "usage": RecentUsage(Usage(use), Usage(use))}
     return Facts(**known | given, classes=PriorityClasses.of(in_force.classes))
 
 
@@ -37,14 +38,14 @@ def owner(group_kind, **labels):
 
 def admit(pod, *documents, **given):
     in_force = policies(*documents)
-    return rehearse(pod, in_force, facts(in_force, **given))
+    return dry_run_pod(pod, in_force, facts(in_force, **given))
 
 
 def apply(manifest, *documents, old=None, **given):
     in_force = policies(*documents)
     known, workload = facts(in_force, **given), Workload.of(manifest)
-    replaced = rehearse_templates(Workload.of(old), in_force, known) if old else []
-    return judge_workload(workload, rehearse_templates(workload, in_force, known), replaced)
+    replaced = dry_run_templates(Workload.of(old), in_force, known) if old else []
+    return judge_workload(workload, dry_run_templates(workload, in_force, known), replaced)
 
 
 def rules(decision):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.admission.engine import admit, facts, owner, policies, rules
 from tests.cluster.builders import container, pod, policy, queue, settings
-from webhook.admission.rehearsal import rehearse
+from webhook.admission.dry_run import dry_run_pod
 from webhook.kube.affinity import PREFERRED, REQUIRED
 from webhook.kube.names import KAI_QUEUE_LABEL, QUEUE_LABEL
 
@@ -86,7 +86,7 @@ def test_the_first_default_wins_and_warn_rules_only_say_what_they_would_do():
     def sizing(name, cpu, **rule):
         return policy(name, {"name": "cpu", "defaults": {"requests": {"cpu": cpu}}, **rule})
 
-    assert admit(pod("a"), sizing("b", 2), sizing("a", 1)).subject.request.cpu == 1000
+    assert admit(pod("a"), sizing("b", 2), sizing("a", 1)).subject.request["cpu"] == 1000
     result = admit(pod("a"), sizing("a", 1, mode="Warn"))
     assert result.patch == []
     assert "would change /spec/containers/0/resources" in result.decision.warnings[0]
@@ -172,7 +172,7 @@ def contains(whole, part):
 
 @given(pods)
 def test_every_patch_applies_loses_nothing_and_leaves_nothing_for_a_second_pass(manifest):
-    first = rehearse(manifest, BUSY, facts(BUSY))
+    first = dry_run_pod(manifest, BUSY, facts(BUSY))
     assert first.decision.allowed
     manifest["spec"].pop("priorityClassName", None)
     assert contains(first.subject.object, manifest)
@@ -181,4 +181,4 @@ def test_every_patch_applies_loses_nothing_and_leaves_nothing_for_a_second_pass(
     for each in terms:
         keys = [requirement.key for requirement in each.match_expressions]
         assert "hardware" in keys or not (keys or each.match_fields)
-    assert rehearse(first.subject.object, BUSY, facts(BUSY)).patch == []
+    assert dry_run_pod(first.subject.object, BUSY, facts(BUSY)).patch == []

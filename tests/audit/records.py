@@ -8,19 +8,20 @@ from typing import NamedTuple
 
 import pytest
 
-from webhook.admission.facts import Facts, Usage
+from webhook.admission.dry_run import dry_run_pod
+from webhook.admission.facts import Facts, RecentUsage
 from webhook.admission.quota import judged_on_known_use
-from webhook.admission.rehearsal import rehearse
-from webhook.admission.workloads import judge_workload, rehearse_templates
+from webhook.admission.workloads import dry_run_templates, judge_workload
 from webhook.audit.log import AuditLog
 from webhook.audit.record import Finding, Record, Reference
 from webhook.audit.recording import record_of, verdict_of
 from webhook.cli.main import main
-from webhook.kube.amounts import Amounts
 from webhook.kube.priority import PriorityClasses
+from webhook.kube.resources import Resources
 from webhook.kube.review import GroupKind, Request, User
 from webhook.kube.workloads import Workload
 from webhook.policy.loading import load_folder
+from webhook.quota.usage import Usage
 
 CONTROLLER = "system:serviceaccount:kube-system:replicaset-controller"
 CHAT = Reference("apps/v1", "Deployment", "chat", "uid-chat")
@@ -59,13 +60,15 @@ def decided(document, policies, used=None):
         namespace="team-a",
         classes=PriorityClasses.of(load_folder(None).classes),
         now=0,
-        usage=Usage({queue: Amounts(gpu=gpus * 1000) for queue, gpus in (used or {}).items()}),
+        usage=RecentUsage(
+            Usage({queue: Resources.of(gpu=gpus * 1000) for queue, gpus in (used or {}).items()})
+        ),
     )
     workload = Workload.of(document)
     if workload.is_pod:
-        decision = judged_on_known_use(rehearse(document, policies, facts).decision)
+        decision = judged_on_known_use(dry_run_pod(document, policies, facts).decision)
     else:
-        decision = judge_workload(workload, rehearse_templates(workload, policies, facts))
+        decision = judge_workload(workload, dry_run_templates(workload, policies, facts))
     kind = GroupKind(workload.as_owner.group, "v1", workload.kind)
     request = Request("", kind, namespace="team-a", user_info=User("team-a-engineer"))
     verdict = verdict_of(decision) or "submitted"

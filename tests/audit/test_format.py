@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from webhook.audit.record import Record
-from webhook.audit.seen import Seen
+from webhook.audit.redacted_input import Seen
 
 ROOT = Path(__file__).parents[2]
 SAMPLE = ROOT / "tests" / "formats" / "audit-v1.jsonl"

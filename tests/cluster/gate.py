@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from tests.cluster.builders import pod
 from webhook.cluster.api import ApiError
-from webhook.queues.snapshot import RELEASED_CONDITION
+from webhook.kube.names import RELEASED_CONDITION
 from webhook.sandbox.replica import GPUWARDEN
 
 _REGISTRATIONS = [

@@ -8,7 +8,7 @@ from webhook.install.registration import MUTATING
 from webhook.kube.names import NAMESPACE
 from webhook.live.doctor import install
 from webhook.live.doctor.examination import CHECKS
-from webhook.live.doctor.findings import Patient
+from webhook.live.doctor.findings import DoctorContext
 from webhook.sandbox.replica import GPUWARDEN
 
 GPU = "nvidia.com/gpu"
@@ -17,7 +17,7 @@ HUGE = {"limits": [{"type": "Container", "max": {GPU: "2"}}]}
 
 
 def problems(cluster, check):
-    found = CHECKS[check](Patient(cluster.api, NAMESPACE, None))
+    found = CHECKS[check](DoctorContext(cluster.api, NAMESPACE, None))
     return [f"{each.level}: {each.message}. {each.fix}" for each in found if each.level != "ok"]
 
 
@@ -84,7 +84,7 @@ def test_a_lost_bundle_shows_as_a_cause_and_as_refused_pods(cluster):
 
 
 def test_a_dead_leader_is_noticed_though_the_lease_names_it(cluster, monkeypatch):
-    monkeypatch.setattr(install, "_LEASE_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(install, "_LEASE_TIMEOUT_SECONDS", 0.5)
     cluster.installation.replicas[0].kill()
     assert "no replica leads" in problems(cluster, "leader")[0]
 

@@ -5,9 +5,9 @@ import time
 
 from tests.cluster.builders import deployment, document, job, pod, queue, settings
 from tests.cluster.gate import gpuwarden, wait_held
-from webhook.cluster.shelves import usage_shelf
+from webhook.cluster.configmap_store import usage_store
 from webhook.kube.names import NAMESPACE
-from webhook.queues.history import History
+from webhook.quota.history import History
 
 AT_ONCE = {"minRuntime": "0s"}
 STATUS = f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-status"
@@ -101,17 +101,17 @@ def test_a_pod_whose_queue_vanished_says_so_keeps_others_gates_and_can_be_delete
 
 
 def test_past_usage_outlives_the_leader_that_measured_it(cluster):
-    shelf = usage_shelf(cluster.api, NAMESPACE)
+    store = usage_store(cluster.api, NAMESPACE)
     (first,) = cluster.installation.replicas
     first.terminate()  # It remembers the GPUs of earlier tests, which would dwarf these two.
-    shelf.write(History(version=1, at=time.time()))
+    store.write(History(version=1, at=time.time()))
     first.start()
     first.wait_ready()
     cluster.add_node("only", gpus=2)
     cluster.apply(settings(fairShare={"halfLife": "10s"}), queue("heavy"))
     cluster.apply(pod("a", 2, queue="heavy"), pod("b", 2, queue="heavy"))
     cluster.wait_for(
-        lambda: (history := shelf.read()) and history.fractions().get("heavy", 0) > 0.2
+        lambda: (history := store.read()) and history.fractions().get("heavy", 0) > 0.2
     )
     cluster.apply(settings(fairShare={"halfLife": "1h"}))
     cluster.delete("b")

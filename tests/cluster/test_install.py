@@ -13,7 +13,7 @@ from webhook.install.certificates import issue
 from webhook.install.registration import REGISTRATIONS
 from webhook.kube.names import GATE, NAMESPACE
 from webhook.live.doctor.examination import examine
-from webhook.live.doctor.findings import Patient
+from webhook.live.doctor.findings import DoctorContext
 from webhook.sandbox.replica import GPUWARDEN
 
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
@@ -33,7 +33,7 @@ def run(*command, **options):
 
 
 def test_doctor_says_that_nothing_is_installed(plane):
-    findings = list(examine(Patient(plane.api, NAMESPACE, None)))
+    findings = list(examine(DoctorContext(plane.api, NAMESPACE, None)))
     errors = {each.check for each in findings if each.level == "error"}
     assert errors >= {"registration", "leader", "policies"}
 

@@ -7,7 +7,7 @@ import pytest
 from tests.cluster.builders import document
 from tests.cluster.waiting import wait_for
 from webhook.cluster import watch
-from webhook.cluster.watch import Mirror, Watch
+from webhook.cluster.watch import Informer, Watch
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 OURS = {"labelSelector": "test=watch"}
@@ -74,7 +74,7 @@ def test_a_change_that_the_callback_failed_on_comes_back_in_a_list(api, started)
 
 def test_an_object_that_does_not_fit_the_type_hides_no_others(api, started):
     add(api, "unfit")
-    mirror = started(Mirror(api, MAPS, Counted, params=OURS))
+    mirror = started(Informer(api, MAPS, Counted, params=OURS))
     add(api, "fit", n="1")
     wait_for(lambda: mirror.items == {"fit": Counted({"n": "1"})})
     api.patch(f"{MAPS}/fit", {"data": None})

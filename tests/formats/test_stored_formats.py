@@ -10,7 +10,7 @@ import msgspec
 import pytest
 import yaml
 
-from webhook.cluster.shelves import ConfigMap, status_shelf, usage_shelf
+from webhook.cluster.configmap_store import ConfigMap, status_store, usage_store
 from webhook.offline.simulation.scenario import load_setup
 
 HERE = Path(__file__).parent
@@ -24,10 +24,10 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize(("name", "shelf"), [("usage", usage_shelf), ("status", status_shelf)])
-def test_the_leaders_config_maps(name, shelf):
+@pytest.mark.parametrize(("name", "store"), [("usage", usage_store), ("status", status_store)])
+def test_the_leaders_config_maps(name, store):
     text = (HERE / f"{name}-v1.json").read_text()
-    opened = shelf(None, "any").opened(ConfigMap({f"{name}.json": text}))
+    opened = store(None, "any").opened(ConfigMap({f"{name}.json": text}))
     assert holds(msgspec.to_builtins(opened), json.loads(text))
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webhook.kube.amounts import amount_of, describe, format_amount
 from webhook.kube.quantity import QuantityError, parse_quantity
+from webhook.kube.resources import amount_of, describe, format_amount
 
 
 @pytest.mark.parametrize(

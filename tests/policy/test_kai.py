@@ -1,7 +1,7 @@
 import pytest
 
 from tests.policy.documents import kai_queue
-from webhook.kube.amounts import NO_BOUND, NOTHING, UNBOUNDED, Amounts
+from webhook.kube.resources import NO_BOUND, UNBOUNDED, Resources
 from webhook.policy.conversion import converted
 from webhook.policy.loading import load_documents
 from webhook.policy.reading import read_text
@@ -27,15 +27,16 @@ def queues(request):
 
 def test_cpu_is_in_millicores_and_memory_in_megabytes(queues):
     team = queues.get("team")
-    assert team.quota == Amounts(gpu=500, cpu=1500, memory=4096 * 10**6)
-    assert team.limit == Amounts(gpu=2000, cpu=UNBOUNDED, memory=8192 * 10**6)
+    assert team.quota == Resources.of(gpu=500, cpu=1500, memory=4096 * 10**6)
+    assert team.limit == Resources.of(gpu=2000, cpu=UNBOUNDED, memory=8192 * 10**6)
     assert (team.parent.name, team.priority, team.weight) == ("top", 7, 3)
 
 
 def test_minus_one_is_no_bound_and_unset_is_zero(queues):
     top, bare = queues.get("top"), queues.get("bare")
+    zero = {"gpu": 0, "cpu": 0, "memory": 0}
     assert (top.quota, top.limit) == (NO_BOUND, NO_BOUND)
-    assert (bare.quota, bare.limit, bare.weight) == (NOTHING, NOTHING, 0)
+    assert (bare.quota, bare.limit, bare.weight) == (zero, zero, 0)
 
 
 def test_conversion_says_what_may_surprise():

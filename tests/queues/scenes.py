@@ -2,11 +2,12 @@
 
 from itertools import count
 
-from webhook.kube.amounts import Amounts
 from webhook.kube.node import Constraints
+from webhook.kube.resources import Resources
+from webhook.planner.records import NodeRecord, PodRecord, Shape, needs_of
 from webhook.policy.loading import load_objects
 from webhook.queues.planner import plan
-from webhook.queues.snapshot import NodeRecord, PodRecord, Shape, Snapshot, needs_of
+from webhook.queues.snapshot import Snapshot
 
 GPU = "nvidia.com/gpu"
 NOW = 100_000
@@ -27,7 +28,7 @@ def pod(name, queue, gpus=1, priority=TRAIN, *, on="", cpu=0, resource=GPU, wher
         namespace="ns",
         name=name,
         queue=queue,
-        request=Amounts(gpus * 1000, cpu * 1000),
+        request=Resources.of(gpus * 1000, cpu * 1000),
         preemptible=priority < BUILD,
         priority=priority,
         shape=Shape(needs_of({resource: gpus * 1000, "cpu": cpu * 1000}), where or Constraints()),

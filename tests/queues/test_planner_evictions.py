@@ -121,7 +121,7 @@ def test_a_job_larger_than_its_share_runs_on_while_its_queue_is_owed_time(usage,
         ([], {}, {"unevictable": {"g": "a budget."}}, "ns/g cannot be evicted: a budget."),
         ([], {"priority": BUILD}, {}, "are full"),
         ([], {"predates_install": True}, {}, "are full"),
-        ([], {"gone_by": NOW - 3600}, {}, "are full"),
+        ([], {"deletion_deadline": NOW - 3600}, {}, "are full"),
     ],
 )
 def test_a_pod_that_cannot_reclaim_is_told_what_is_in_the_way(documents, fields, more, said):
@@ -144,7 +144,7 @@ def test_no_one_is_evicted_unless_that_makes_the_pod_fit():
 
 @pytest.mark.parametrize(("gone_in", "gone"), [(30, []), (10**6, ["g"])])
 def test_a_terminating_pod_is_room_on_its_way_unless_its_grace_is_endless(gone_in, gone):
-    pods = [pod("g", "guest", on="n", gone_by=NOW + gone_in), pod("p", "owner")]
+    pods = [pod("g", "guest", on="n", deletion_deadline=NOW + gone_in), pod("p", "owner")]
     decided = planned(OWNER_AND_GUEST, [node("n", 1)], pods)
     assert (evicted(decided), reasons(decided)) == (gone, {"p": "MakingRoom"})
 
@@ -157,7 +157,7 @@ def test_freed_room_is_kept_for_its_pod_even_from_pods_in_quota():
     assert evicted(first) == ["victim0", "victim1"]
 
     arrivals = [pod("small", "a"), pod("in-quota", "owner")]
-    slow = replace(victims[1], gone_by=NOW + 30)
+    slow = replace(victims[1], deletion_deadline=NOW + 30)
     second = planned(tree, nodes, [*staying, slow, large, *arrivals], memory=first.memory)
     assert (released(second), evicted(second)) == ([], [])
 

@@ -62,7 +62,9 @@ def check_turn(world, now):
     assert all(each.uid in freed or each.uid in turn.plan.holds for each in before if each.gated)
     assert len({each.uid for each in turn.evicted}) == len(turn.evicted)
 
-    staying = [each for each in before if each.gone_by is None and each not in turn.evicted]
+    staying = [
+        each for each in before if each.deletion_deadline is None and each not in turn.evicted
+    ]
     for eviction in turn.plan.evictions:
         for victim in (each.pod for each in eviction.victims):
             assert victim.preemptible
@@ -76,7 +78,9 @@ def check_turn(world, now):
 
 def check_room_was_made(world, eviction, node_name, staying):
     claimant = eviction.pod
-    totals = gpus_by_level(world, {claimant, *(each for each in staying if not each.gated)})
+    totals = gpus_by_level(
+        world, [claimant, *(each for each in staying if not each.gated and each != claimant)]
+    )
     assert all(totals[level] <= level.limit.gpu for level in levels(world, claimant))
     if not node_name:
         assert not any(victim.pod.node for victim in eviction.victims)
@@ -88,11 +92,11 @@ def check_room_was_made(world, eviction, node_name, staying):
     ):  # The victims may be for the limit, and the room the scheduler's to make.
         there = [each for each in there if each.priority >= claimant.priority or each.protected]
     assert sum(each.request.gpu for each in [*there, claimant]) <= host.allocatable[GPU]
-    assert sum(each.request.cpu for each in [*there, claimant]) <= host.allocatable["cpu"]
+    assert sum(each.request["cpu"] for each in [*there, claimant]) <= host.allocatable["cpu"]
 
 
 def let_go(world, dice, chance):
-    going = [uid for uid, each in world.pods.items() if each.gone_by is not None]
+    going = [uid for uid, each in world.pods.items() if each.deletion_deadline is not None]
     for uid in going:
         if dice.random() < chance:
             del world.pods[uid]
@@ -105,7 +109,13 @@ def play(dice):
 
     def add(new):
         number = next(serial)
-        fresh = {"gated": True, "node": "", "nominated": "", "gone_by": None, "started": 0}
+        fresh = {
+            "gated": True,
+            "node": "",
+            "nominated": "",
+            "deletion_deadline": None,
+            "started": 0,
+        }
         world.pods[f"p{number}"] = replace(new, uid=f"p{number}", created=number, **fresh)
 
     def turn():

@@ -39,7 +39,7 @@ def test_a_parents_limit_binds_its_children_together():
 
 
 def test_a_terminating_pod_still_counts_against_the_limit():
-    pods = [pod("old", "a", on="n", gone_by=NOW + 10), pod("new", "a")]
+    pods = [pod("old", "a", on="n", deletion_deadline=NOW + 10), pod("new", "a")]
     assert reasons(planned([queue("a", 1, 1)], ROOMY, pods)) == {"new": "MakingRoom"}
 
 
@@ -122,7 +122,7 @@ def test_we_evict_a_borrower_when_the_scheduler_would_pick_an_old_classless_pod(
         node("n", 4, cpu=1),
         node("n", 4, pods=0),
         node("n", 1),
-        node("n", 4, barriers=(CORDON,)),
+        node("n", 4, blocking_taints=(CORDON,)),
     ],
 )
 def test_a_borrower_is_not_released_to_a_node_that_cannot_take_it(unusable):
@@ -215,7 +215,7 @@ def test_a_pod_gated_only_for_cpu_obeys_the_cpu_limit_and_not_the_gpu_line():
 
 
 def test_a_gated_pod_that_is_being_deleted_is_left_alone():
-    decided = planned(A_AND_B, ROOMY, [pod("p", "a", gone_by=NOW)])
+    decided = planned(A_AND_B, ROOMY, [pod("p", "a", deletion_deadline=NOW)])
     assert (released(decided), decided.holds) == ([], {})
 
 

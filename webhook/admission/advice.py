@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
-from webhook.kube.amounts import NOTHING, describe
 from webhook.kube.names import GROUP, PRIORITY_LABEL, QUEUE_LABEL
+from webhook.kube.resources import NOTHING, describe
 
 _UNMETERED_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
 _KAI_PREEMPTIBILITY = "kai.scheduler/preemptibility"

@@ -63,13 +63,13 @@ def _check_exists(subject: Subject, name: str) -> None:
         return
     asks = f'{subject.title} has priority class "{name}"'
     if not classes.complete:
-        subject.doubts.append(
+        subject.warnings.append(
             f"{asks}, which these files do not define. It is taken to be preemptible; "
             "add its PriorityClass to be sure."
         )
     elif name == subject.pod.spec.priority_class_name:
         # Only a template gets here: the API server itself refuses such a pod.
-        subject.doubts.append(f"{asks}, which does not exist. No pod starts until it does.")
+        subject.warnings.append(f"{asks}, which does not exist. No pod starts until it does.")
     else:
         known = ", ".join(each for each in classes.values if each not in SYSTEM_VALUES)
         fix = f"Label it {PRIORITY_LABEL} with one of: {known}." if known else "Create the class."

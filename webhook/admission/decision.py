@@ -6,7 +6,8 @@ import msgspec
 
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
-from webhook.queues.ledger import Reservation, Shortfall
+from webhook.quota.ledger import Reservation
+from webhook.quota.usage import Shortfall
 
 
 class Decision(msgspec.Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from webhook.admission.subject import Subject
-from webhook.kube.amounts import ONE_GPU
+from webhook.kube.resources import ONE_GPU
 
 
 class Failure(msgspec.Struct, frozen=True):

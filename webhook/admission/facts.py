@@ -8,14 +8,14 @@ from webhook.kube.claims import Claim
 from webhook.kube.meta import Owner
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.review import User
-from webhook.queues.ledger import Use
+from webhook.quota.usage import Usage
 
 
-class Usage(msgspec.Struct, frozen=True):
+class RecentUsage(msgspec.Struct, frozen=True):
     """A recent look at the queues. Only a reservation in the ledger is exact."""
 
-    non_preemptible: Use = {}
-    released: Use = {}  # preemptible or not
+    non_preemptible: Usage = msgspec.field(default_factory=Usage)
+    released: Usage = msgspec.field(default_factory=Usage)  # preemptible or not
 
 
 class Facts(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,7 +27,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     owners: tuple[Owner, ...] = ()  # top first
     # By kind and name. One that the pod names and that is not here could not be read.
     claims: Mapping[tuple[str, str], Claim] = {}
-    usage: Usage = Usage()
+    usage: RecentUsage = msgspec.field(default_factory=RecentUsage)
     # Why the chain of owners is cut short, if it is.
     owners_problem: str = ""
     # False where no controller would ever remove a gate.

@@ -7,10 +7,11 @@ import msgspec
 from webhook.admission.decision import Decision, in_force
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
-from webhook.kube.amounts import ONE_GPU, Resource, describe, format_amount, unit
 from webhook.kube.names import PRIORITY_LABEL
+from webhook.kube.resources import ONE_GPU, describe, format_amount, unit
 from webhook.policy.tree import Queue
-from webhook.queues.ledger import Reservation, Shortfall, first_shortfall
+from webhook.quota.ledger import Reservation
+from webhook.quota.usage import Shortfall
 
 
 def reservation_for(subject: Subject) -> Reservation | None:
@@ -27,7 +28,7 @@ def judged_on_known_use(decision: Decision) -> Decision:
     (subject,) = decision.subjects
     assert subject.queue
     used = subject.facts.usage.non_preemptible
-    return with_shortfall(decision, first_shortfall(subject.queue, subject.request, used))
+    return with_shortfall(decision, used.shortfall(subject.queue, subject.request))
 
 
 def with_shortfall(decision: Decision, shortfall: Shortfall | None) -> Decision:
@@ -38,7 +39,7 @@ def with_shortfall(decision: Decision, shortfall: Shortfall | None) -> Decision:
     return msgspec.structs.replace(
         decision,
         violations=decision.violations + found,
-        advice=tuple(subject.doubts),
+        advice=tuple(subject.warnings),
         shortfall=shortfall,
     )
 
@@ -78,7 +79,7 @@ def quota_in_use(subject: Subject, shortfall: Shortfall) -> str:
     )
 
 
-def borrowing(subject: Subject, resource: Resource) -> str:
+def borrowing(subject: Subject, resource: str) -> str:
     """How to get by without quota."""
     values, bar = subject.facts.classes.values, subject.policies.settings.non_preemptible_from
     preemptible = [name for name, value in values.items() if value < bar]

@@ -41,7 +41,7 @@ def _claimed_gpus(subject: Subject, kind: str, name: str) -> int:
         message = f"{uses}, which cannot be read, so its GPUs cannot be counted.\nCreate it first."
         # A workload may well be applied before its claims. Its pods are judged again.
         if subject.workload:
-            subject.doubts.append(message)
+            subject.warnings.append(message)
         else:
             subject.problems.append(Violation("claim", message))
         return 0

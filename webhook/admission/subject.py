@@ -6,9 +6,9 @@ import msgspec
 
 from webhook.admission.facts import Facts
 from webhook.admission.violation import Violation
-from webhook.kube.amounts import NOTHING
 from webhook.kube.meta import Json
 from webhook.kube.pod import Container, Pod
+from webhook.kube.resources import NOTHING
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.tree import Queue
 
@@ -42,7 +42,7 @@ class Subject:
         self.priority = 0
         # What the built-in checks found on the way.
         self.problems: list[Violation] = []
-        self.doubts: list[str] = []
+        self.warnings: list[str] = []
         # What CEL sees, by the class and request that it was made for.
         self.activations: dict[object, object] = {}
 

@@ -11,11 +11,11 @@ from webhook.admission.resolve import resolve
 from webhook.admission.rules import broken_rules
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
-from webhook.kube.amounts import NO_BOUND, RESOURCES, Amounts
 from webhook.kube.meta import Metadata
 from webhook.kube.names import CLAIMED_ANNOTATION, GATE, QUEUE_LABEL
 from webhook.kube.pod import PodSpec
 from webhook.kube.requests import container_limits, container_requests
+from webhook.kube.resources import NO_BOUND, RESOURCES, Resources
 from webhook.policy.tree import Queue
 
 _AGAIN = "Delete the pod and create it again."
@@ -85,7 +85,7 @@ def _tampering(new: Subject, old: Subject) -> Iterator[Violation]:
 
 def _growth(new: Subject, old: Subject) -> Iterator[Violation]:
     """A resize cannot wait at the gate, so it may not take more of what the queue bounds."""
-    growth = Amounts(*(max(0, new.request[each] - old.request[each]) for each in RESOURCES))
+    growth = Resources.of(*(max(0, new.request[each] - old.request[each]) for each in RESOURCES))
     for level in new.queue.path_to_root() if new.queue else ():
         if growth.meets(level.limit) or growth.meets(NO_BOUND if new.preemptible else level.quota):
             yield Violation(

@@ -20,7 +20,7 @@ def validate_pod(subject: Subject) -> Decision:
         found += _way_round_gate(subject)
     violations = in_force(found, subject.policies.settings.enforcing)
     denied = any(violation.denies for violation in violations)
-    advice = (*subject.doubts, *(() if denied else advice_for(subject)))
+    advice = (*subject.warnings, *(() if denied else advice_for(subject)))
     return Decision((subject,), violations, advice, reservation_for(subject))
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
-from webhook.kube.amounts import NOTHING
+from webhook.kube.resources import NOTHING
 from webhook.kube.workloads import Template, Workload
-from webhook.queues.ledger import charge
+from webhook.quota.usage import Usage
 
 
 def rollout_sticks(
@@ -21,8 +21,8 @@ def rollout_sticks(
     assert subject.queue
     added = max(0, subject.replicas - sum(old.replicas for old in replaced))
     usage = subject.facts.usage
-    used = dict(usage.released if subject.preemptible else usage.non_preemptible)
-    charge(used, subject.queue, subject.request * added)
+    used = Usage(usage.released if subject.preemptible else usage.non_preemptible)
+    used.add(subject.queue, subject.request * added)
     for level in subject.queue.path_to_root():
         word, bound = ("limit", level.limit) if subject.preemptible else ("quota", level.quota)
         if subject.request.first_above(bound, used.get(level.name, NOTHING)):

@@ -8,18 +8,18 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from webhook.admission.decision import Decision, in_force
+from webhook.admission.dry_run import DryRun, dry_run_pod
 from webhook.admission.facts import Facts
 from webhook.admission.quota import borrowing, level_name, over_quota, quota_in_use
-from webhook.admission.rehearsal import Rehearsal, rehearse
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.admission.workload_advice import eviction_fails_job, rollout_sticks
-from webhook.kube.amounts import describe
 from webhook.kube.meta import Json
 from webhook.kube.names import KAI_QUEUE_LABEL, PRIORITY_LABEL, QUEUE_LABEL
+from webhook.kube.resources import Resources, describe
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.policy_set import PolicySet
-from webhook.queues.ledger import charge, first_shortfall, refund
+from webhook.quota.usage import Usage
 
 # These never finish, so replicas that do not fit together now never will.
 _LONG_RUNNING = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
@@ -48,10 +48,10 @@ def as_relabelling(decision: Decision, workload: Workload) -> Decision:
     )
 
 
-def rehearse_templates(workload: Workload, policies: PolicySet, facts: Facts) -> list[Rehearsal]:
+def dry_run_templates(workload: Workload, policies: PolicySet, facts: Facts) -> list[DryRun]:
     facts = msgspec.structs.replace(facts, owners=workload.pod_owners)
     return [
-        rehearse(
+        dry_run_pod(
             _pod_of(each, workload),
             policies,
             facts,
@@ -63,7 +63,7 @@ def rehearse_templates(workload: Workload, policies: PolicySet, facts: Facts) ->
 
 
 def judge_workload(
-    workload: Workload, pods: Sequence[Rehearsal], replaced: Sequence[Rehearsal] = ()
+    workload: Workload, pods: Sequence[DryRun], replaced: Sequence[DryRun] = ()
 ) -> Decision:
     """`pods` are its rehearsed templates, and `replaced` those of the version it updates."""
     subjects = tuple(pod.subject for pod in pods)
@@ -73,7 +73,7 @@ def judge_workload(
     for subject in reserving:
         violations += in_force(_never_fits(subject, workload), subject.policies.settings.enforcing)
     if any(violation.denies for violation in violations):
-        advice = [doubt for subject in subjects for doubt in subject.doubts]
+        advice = [doubt for subject in subjects for doubt in subject.warnings]
     else:
         before = [pod.subject for pod in replaced]
         advice += _shortfalls_now(reserving, before)
@@ -98,10 +98,10 @@ def _pod_of(template: Template, workload: Workload) -> Json:
 def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
     assert subject.queue
     together = subject.request * subject.replicas
-    if shortfall := first_shortfall(subject.queue, subject.request, {}):
+    if shortfall := Usage().shortfall(subject.queue, subject.request):
         yield over_quota(subject, shortfall)
     elif workload.kind in _LONG_RUNNING and (
-        shortfall := first_shortfall(subject.queue, together, {})
+        shortfall := Usage().shortfall(subject.queue, together)
     ):
         resource, quota = shortfall.resource, shortfall.level.quota
         most = quota[resource] // subject.request[resource]
@@ -119,14 +119,18 @@ def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
 def _shortfalls_now(reserving: Sequence[Subject], replaced: Sequence[Subject]) -> Iterator[str]:
     if not reserving:
         return
-    used = dict(reserving[0].facts.usage.non_preemptible)
+    used = Usage(reserving[0].facts.usage.non_preemptible)
     for old in replaced:
         if old.queue and not old.preemptible:
-            refund(used, old.queue, old.request * old.replicas)
+            # Its pods may not all have been admitted.
+            held, asked = used[old.queue.name], old.request * old.replicas
+            used.subtract(
+                old.queue, Resources({key: min(n, held[key]) for key, n in asked.items()})
+            )
     for subject in reserving:
         assert subject.queue
         together = subject.request * subject.replicas
-        if shortfall := first_shortfall(subject.queue, together, used):
+        if shortfall := used.shortfall(subject.queue, together):
             resource = shortfall.resource
             yield (
                 f"quota: {subject.workload} needs {describe(resource, together[resource])} as "
@@ -134,4 +138,4 @@ def _shortfalls_now(reserving: Sequence[Subject], replaced: Sequence[Subject]) -
                 f"{quota_in_use(subject, shortfall)}. Pods that do not fit are denied until "
                 f"quota is free; or {borrowing(subject, resource)}."
             )
-        charge(used, subject.queue, together)
+        used.add(subject.queue, together)

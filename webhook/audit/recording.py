@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
 from webhook.admission.decision import Decision
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.audit.record import About, Finding, Record, Reference, Use, Verdict
-from webhook.audit.seen import expressions_of, secrets_named, seen_by_rules
-from webhook.kube.amounts import NOTHING, RESOURCES, UNBOUNDED, Resource
+from webhook.audit.redacted_input import expressions_of, secrets_named, seen_by_rules
 from webhook.kube.meta import Metadata, Owner
 from webhook.kube.names import GROUP
+from webhook.kube.resources import NOTHING, RESOURCES, UNBOUNDED, Resource
 from webhook.kube.review import Request
 from webhook.policy.documents import Require
 from webhook.policy.policy_set import PolicySet
@@ -107,8 +105,8 @@ def _usage(subject: Subject, decision: Decision) -> Iterator[Use]:
     for level in subject.queue.path_to_root() if subject.queue else ():
         used = subject.facts.usage.non_preemptible.get(level.name, NOTHING)
         used = short.used if short and short.level.name == level.name else used
-        for resource, quota in zip(RESOURCES, msgspec.structs.astuple(level.quota), strict=True):
-            if quota < UNBOUNDED or resource == "gpu":
+        for resource in RESOURCES:
+            if (quota := level.quota[resource]) < UNBOUNDED or resource == "gpu":
                 bound = _in_units(resource, quota) if quota < UNBOUNDED else None
                 yield Use(level.name, resource, _in_units(resource, used[resource]), bound)
 

@@ -7,7 +7,7 @@ import select
 
 from gevent.monkey import get_original
 
-_PATIENCE_MILLISECONDS = 500
+_TIMEOUT_MILLISECONDS = 500
 
 
 class SharedStream:
@@ -35,7 +35,7 @@ class SharedStream:
         try:
             rest = b"\n" + line if self._mid_line else line
             while rest:
-                self._stalled = not self._poll.poll(0 if self._stalled else _PATIENCE_MILLISECONDS)
+                self._stalled = not self._poll.poll(0 if self._stalled else _TIMEOUT_MILLISECONDS)
                 if self._stalled:
                     raise BlockingIOError(errno.EAGAIN, "nothing is reading it")
                 rest = rest[os.write(self._descriptor, rest[: select.PIPE_BUF]) :]

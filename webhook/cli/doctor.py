@@ -23,10 +23,10 @@ def command(
     """
     from webhook.cluster.api import Api
     from webhook.live.doctor.examination import examine
-    from webhook.live.doctor.findings import Patient
+    from webhook.live.doctor.findings import DoctorContext
 
     findings = []
-    for finding in examine(Patient(Api.connect(kubeconfig), system_namespace, policies)):
+    for finding in examine(DoctorContext(Api.connect(kubeconfig), system_namespace, policies)):
         findings.append(finding)
         if output is Format.TEXT:
             say(f"{finding.level:<9}{finding.check:<15}{one_line(finding.message)}")

@@ -31,9 +31,9 @@ from webhook.kube.names import EXEMPT_NAMESPACES
 from webhook.policy.loading import load_folder
 from webhook.policy.policy_set import PolicySet
 from webhook.server.app import application
-from webhook.server.arbiter import Replica
 from webhook.server.backend import Backend
 from webhook.server.cluster import ClusterBackend
+from webhook.server.gunicorn_app import Replica
 from webhook.server.memory import MemoryBackend
 from webhook.server.recorder import Recorder
 from webhook.server.reviewer import Reviewer

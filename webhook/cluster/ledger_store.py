@@ -10,14 +10,12 @@ from webhook import metrics
 from webhook.cluster.api import TIMEOUT, Api, ApiError
 from webhook.cluster.watch import Watch
 from webhook.kube.meta import Metadata, View
-from webhook.queues.ledger import Ledger
+from webhook.quota.ledger import Ledger, decode_ledger
 
 log = logging.getLogger(__name__)
 
 NAME = "gpuwarden-ledger"
 KEY = "ledger.json"
-
-_decode = msgspec.json.Decoder(Ledger).decode
 
 
 class _ConfigMap(View, frozen=True):
@@ -109,7 +107,7 @@ def _stored(config_map: _ConfigMap | None) -> Stored:
     if config_map is None:
         return Stored()
     try:
-        ledger = _decode(config_map.data.get(KEY, ""))
+        ledger = decode_ledger(config_map.data.get(KEY, ""))
     except (msgspec.DecodeError, RecursionError) as error:
         log.debug("the ledger is garbled: %s", error)
         ledger = None

@@ -162,7 +162,7 @@ class Watch(Generic[T]):
         self.problem = problem
 
 
-class Mirror(Generic[T]):
+class Informer(Generic[T]):
     """A small collection, kept by name.
 
     `items` is replaced and never changed, so a reader needs no lock.

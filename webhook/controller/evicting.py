@@ -11,29 +11,29 @@ from webhook.audit.record import Record, Reference
 from webhook.cluster.api import ApiError
 from webhook.cluster.owners import Owners
 from webhook.controller.budgets import beyond_budgets
+from webhook.controller.context import LeaderContext
 from webhook.controller.releasing import pod_path
-from webhook.controller.term import Term
-from webhook.kube.amounts import ONE_GPU
 from webhook.kube.meta import Owner
 from webhook.kube.pod import Pod
+from webhook.kube.resources import ONE_GPU
+from webhook.planner.records import PodRecord
 from webhook.queues.plan import Eviction, Victim
-from webhook.queues.snapshot import PodRecord
 
 _RETRY_SECONDS = 10
 _GONE = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
 
 
 class Evictor:
-    def __init__(self, term: Term) -> None:
-        self._term, self._owners = term, Owners(term.api)
+    def __init__(self, context: LeaderContext) -> None:
+        self._context, self._owners = context, Owners(context.api)
         self._unseen: dict[str, float] = {}  # by when each is to be gone
         self._refused: dict[str, tuple[float, str]] = {}
 
     def amend(self, pods: dict[str, PodRecord]) -> dict[str, str]:
         """Shows our evictions in the records. Returns the pods that may not be evicted, and why."""
         self._unseen = {uid: by for uid, by in self._unseen.items() if uid in pods}
-        for uid, gone_by in self._unseen.items():
-            pods[uid] = msgspec.structs.replace(pods[uid], gone_by=gone_by)
+        for uid, deletion_deadline in self._unseen.items():
+            pods[uid] = msgspec.structs.replace(pods[uid], deletion_deadline=deletion_deadline)
         now = time.monotonic()
         self._refused = {uid: each for uid, each in self._refused.items() if each[0] > now}
         return {uid: why for uid, (_, why) in self._refused.items()}
@@ -46,7 +46,7 @@ class Evictor:
             return False
         passed = [self._send(victim.pod, pod, dry_run=True) for victim, pod in victims]
         if len(victims) > 1 or not all(passed):
-            refused = beyond_budgets(self._term.api, (pod for _, pod in victims))
+            refused = beyond_budgets(self._context.api, (pod for _, pod in victims))
             self._refuse(refused)
             if refused or not all(passed):
                 return False
@@ -58,14 +58,14 @@ class Evictor:
         return True
 
     def _read(self, record: PodRecord) -> Pod | None:
-        pod = self._term.api.find(pod_path(record), Pod)
+        pod = self._context.api.find(pod_path(record), Pod)
         if pod and pod.metadata.uid == record.uid and not pod.finished:
             return pod
         self._unseen[record.uid] = time.time()  # The watch is about to say so.
         return None
 
     def _send(self, record: PodRecord, pod: Pod, *, dry_run: bool) -> bool:
-        longest = max(1, int(self._term.policies.current.settings.max_grace_period))
+        longest = max(1, int(self._context.policies.current.settings.max_grace_period))
         wanted = pod.spec.termination_grace_period_seconds
         grace = longest if wanted is None else min(wanted, longest)
         body = {
@@ -74,10 +74,10 @@ class Evictor:
             "metadata": {"name": record.name, "namespace": record.namespace},
             "deleteOptions": {"gracePeriodSeconds": grace, "preconditions": {"uid": record.uid}},
         }
-        if not self._term.leading():
+        if not self._context.leading():
             return False
         try:
-            self._term.api.create(
+            self._context.api.create(
                 f"{pod_path(record)}/eviction",
                 body,
                 params={"dryRun": "All"} if dry_run else None,
@@ -104,7 +104,7 @@ class Evictor:
         self._refused |= {uid: (until, why) for uid, why in reasons.items()}
 
     def _record(self, victim: Victim, pod: Pod, top: Owner | None) -> None:
-        term, evicted = self._term, victim.pod
+        context, evicted = self._context, victim.pod
         itself = Reference("v1", "Pod", evicted.name, evicted.uid)
         record = Record(
             decision="evicted",
@@ -116,12 +116,12 @@ class Evictor:
             priority_class=pod.spec.priority_class_name,
             gpus=evicted.request.gpu / ONE_GPU,
             message=victim.message,
-            policy_hash=term.policies.current.digest,
+            policy_hash=context.policies.current.digest,
         )
-        term.audit.write(record)
+        context.audit.write(record)
         metrics.count_eviction(evicted.queue, victim.cause.lower())
         message = f"{victim.message} [record {record.id}]"
-        term.events.emit(evicted.namespace, itself, victim.cause, message)
+        context.events.emit(evicted.namespace, itself, victim.cause, message)
         if top:  # The pod is about to go, and its owner is what people look at.
             about_pod = f"Pod {evicted.name}: {message}"
-            term.events.emit(evicted.namespace, record.workload, victim.cause, about_pod)
+            context.events.emit(evicted.namespace, record.workload, victim.cause, about_pod)

@@ -1,4 +1,4 @@
-"""The leader's duty at the gate: take a snapshot, plan, and carry the plan out."""
+"""The leader's runnable at the gate: take a snapshot, plan, and carry the plan out."""
 
 import logging
 import threading
@@ -10,11 +10,11 @@ import msgspec
 from webhook import metrics
 from webhook.cluster.api import ApiError
 from webhook.controller.bookkeeping import USAGE_SECONDS, Bookkeeper
+from webhook.controller.context import LeaderContext
 from webhook.controller.evicting import Evictor
 from webhook.controller.nodes import Nodes
 from webhook.controller.releasing import Releaser
 from webhook.controller.telling import Teller
-from webhook.controller.term import Term
 from webhook.queues.plan import Eviction, Hold
 from webhook.queues.planner import plan
 from webhook.queues.snapshot import Memory, Snapshot
@@ -30,12 +30,16 @@ _LEISURE = 20
 
 
 class GateKeeper:
-    def __init__(self, term: Term) -> None:
-        self._term = term
+    def __init__(self, context: LeaderContext) -> None:
+        self._context = context
         self._woken, self._stopped = threading.Event(), threading.Event()
-        self._nodes = Nodes(term.api, self.wake)
-        self._releaser, self._evictor, self._teller = Releaser(term), Evictor(term), Teller(term)
-        self._books = Bookkeeper(term)
+        self._nodes = Nodes(context.api, self.wake)
+        self._releaser, self._evictor, self._teller = (
+            Releaser(context),
+            Evictor(context),
+            Teller(context),
+        )
+        self._books = Bookkeeper(context)
         self._memory = Memory()
         self._plan_seconds = 0.0
         self._thread = threading.Thread(target=self._run, name="gate", daemon=True)
@@ -51,12 +55,12 @@ class GateKeeper:
         self._stopped.set()
         self._woken.set()
         self._nodes.watch.stop()
-        self._thread.join()  # The next term's keeper must not plan beside this one.
+        self._thread.join()  # The next context's keeper must not plan beside this one.
         metrics.publish_queues([])
 
     def _run(self) -> None:
         while not self._stopped.is_set():
-            if not (self._nodes.watch.synced.wait(_TICK_SECONDS) and self._term.leading()):
+            if not (self._nodes.watch.synced.wait(_TICK_SECONDS) and self._context.leading()):
                 self._stopped.wait(0.1)
                 continue
             try:
@@ -69,9 +73,9 @@ class GateKeeper:
 
     def _round(self) -> None:
         self._woken.clear()
-        started, now, policies = time.monotonic(), time.time(), self._term.policies.current
-        with self._term.pods.lock:
-            pods = dict(self._term.pods.records)
+        started, now, policies = time.monotonic(), time.time(), self._context.policies.current
+        with self._context.pods.lock:
+            pods = dict(self._context.pods.records)
         refused = self._releaser.amend(pods)
         unevictable = self._evictor.amend(pods)
         snapshot = Snapshot(
@@ -120,6 +124,6 @@ class GateKeeper:
             self._stopped.wait(self._plan_seconds / 5)
 
     def _pods_wait(self) -> bool:
-        with self._term.pods.lock:
-            records = self._term.pods.records.values()
+        with self._context.pods.lock:
+            records = self._context.pods.records.values()
             return any(pod.gated or (pod.queue and not pod.node) for pod in records)

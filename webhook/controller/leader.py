@@ -1,4 +1,4 @@
-"""Stands for election, and while elected settles the ledger and runs the other duties."""
+"""Stands for election, and while elected settles the ledger and runs the other runnables."""
 
 import logging
 import threading
@@ -12,11 +12,11 @@ from webhook.cluster.events import Events
 from webhook.cluster.lease import Lease, lease_path
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.policies import ClusterPolicies, PolicySource
+from webhook.controller.context import LeaderContext, Runnable
 from webhook.controller.gatekeeper import GateKeeper
+from webhook.controller.ledger_reconciler import LedgerReconciler, SupersededError
 from webhook.controller.pods import Pods
-from webhook.controller.settler import Settler, SupersededError
 from webhook.controller.status import StatusWriter
-from webhook.controller.term import Duty, Term
 from webhook.kube.meta import Object
 
 log = logging.getLogger(__name__)
@@ -26,11 +26,11 @@ _SETTLE_PAUSE = 0.25
 _POLL = 0.25
 
 
-def duties_of(term: Term) -> list[Duty]:
-    duties: list[Duty] = [GateKeeper(term)]
-    if isinstance(term.policies, ClusterPolicies):
-        duties.append(StatusWriter(term, term.policies))
-    return duties
+def runnables_of(context: LeaderContext) -> list[Runnable]:
+    runnables: list[Runnable] = [GateKeeper(context)]
+    if isinstance(context.policies, ClusterPolicies):
+        runnables.append(StatusWriter(context, context.policies))
+    return runnables
 
 
 class Leader:
@@ -38,12 +38,12 @@ class Leader:
         self._api, self._namespace, self._exempt = api, namespace, exempt
         self._audit, self._events = audit, Events(api)
         self._changed = threading.Event()
-        self._duties: list[Duty] = []
+        self._runnables: list[Runnable] = []
 
     def wake(self) -> None:
         self._changed.set()
-        for duty in self._duties:
-            duty.wake()
+        for runnable in self._runnables:
+            runnable.wake()
 
     def run(self, policies: PolicySource, stopping: threading.Event) -> None:
         while not (policies.synced.wait(_POLL) or stopping.is_set()):
@@ -69,8 +69,8 @@ class Leader:
         with ExitStack() as cleanup:
             store = LedgerStore(self._api, self._namespace, self._changed.set)
             cleanup.callback(store.watch.start().stop)
-            settler = Settler(self._api, store, leading)
-            settler.take_over()
+            reconciler = LedgerReconciler(self._api, store, leading)
+            reconciler.take_over()
 
             pods = Pods(self._api, policies.current, self._exempt, self._installed_at())
             pods.listeners.append(self.wake)
@@ -79,27 +79,27 @@ class Leader:
                 if not leading():
                     return
 
-            term = Term(
+            context = LeaderContext(
                 self._api, self._namespace, policies, pods, self._audit, self._events, leading
             )
-            self._duties = duties_of(term)
-            cleanup.callback(self._duties.clear)
-            for duty in self._duties:
-                duty.start()
-                cleanup.callback(duty.stop)
+            self._runnables = runnables_of(context)
+            cleanup.callback(self._runnables.clear)
+            for runnable in self._runnables:
+                runnable.start()
+                cleanup.callback(runnable.stop)
             while leading() and pods.follow(policies.current):
-                self._settle(settler, pods)
+                self._settle(reconciler, pods)
 
-    def _settle(self, settler: Settler, pods: Pods) -> None:
+    def _settle(self, reconciler: LedgerReconciler, pods: Pods) -> None:
         self._changed.clear()
         try:
-            settler.settle(pods)
+            reconciler.settle(pods)
         except ApiError as error:
             log.warning("cannot settle the ledger: %s", error)
             time.sleep(1)
             return
         time.sleep(_SETTLE_PAUSE)
-        look = settler.seconds_to_next_look()
+        look = reconciler.seconds_to_next_look()
         self._changed.wait(1 if look is None else min(look, 1))
 
     def _installed_at(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from webhook.cluster.api import Api
 from webhook.cluster.watch import Watch
 from webhook.kube.node import Node
-from webhook.queues.snapshot import NodeRecord, node_record
+from webhook.planner.records import NodeRecord, node_record
 
 
 class Nodes:

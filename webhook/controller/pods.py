@@ -12,13 +12,13 @@ from webhook.cluster.api import Api
 from webhook.cluster.claims import claimed_now
 from webhook.cluster.owners import Owners
 from webhook.cluster.watch import Watch
-from webhook.kube.amounts import NOTHING, Amounts
 from webhook.kube.names import CLAIMED_ANNOTATION, QUEUE_LABEL
 from webhook.kube.pod import Pod
 from webhook.kube.quantity import QuantityError
 from webhook.kube.requests import pod_requests
+from webhook.kube.resources import NOTHING, Resources
+from webhook.planner.records import PodRecord, pod_record
 from webhook.policy.policy_set import PolicySet
-from webhook.queues.snapshot import PodRecord, pod_record
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Pods:
         self, api: Api, policies: PolicySet, exempt: Collection[str], installed_at: str
     ) -> None:
         self.records: dict[str, PodRecord] = {}  # by uid, in order of arrival
-        self.non_preemptible: dict[str, Amounts] = {}  # by the pods' own queue
+        self.non_preemptible: dict[str, Resources] = {}  # by the pods' own queue
         self.listeners: list[Callable[[], object]] = []
         self.lock = threading.Lock()  # hold it to read the two dicts
         self._api, self._owners, self._policies = api, Owners(api), policies
@@ -138,7 +138,7 @@ class Pods:
             predates_install=request.gpu > 0 and (old or not marked) and not pod.spec.gated,
         )
 
-    def _queue(self, pod: Pod, request: Amounts, old: bool) -> str:
+    def _queue(self, pod: Pod, request: Resources, old: bool) -> str:
         """Other pods get in while we are down, so only a new GPU pod's label is beyond doubt."""
         metadata = pod.metadata
         stamp = metadata.labels.get(QUEUE_LABEL, "")
@@ -152,7 +152,7 @@ class Pods:
             self._unvouched[metadata.uid] = labelled_queue(owners, metadata.labels)
         return self._would_be_in(metadata.uid, metadata.namespace, request)
 
-    def _would_be_in(self, uid: str, namespace: str, request: Amounts) -> str:
+    def _would_be_in(self, uid: str, namespace: str, request: Resources) -> str:
         asked = self._unvouched.get(uid, "")
         queue = usable_queue(self._policies.queues, namespace, asked, request.gpu)
         return queue.name if queue else ""

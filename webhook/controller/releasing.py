@@ -11,14 +11,14 @@ import msgspec
 
 from webhook.cluster.api import ApiError
 from webhook.cluster.claims import claimed_now
-from webhook.controller.term import Term
-from webhook.kube.amounts import describe
+from webhook.controller.context import LeaderContext
 from webhook.kube.claims import claim_source
 from webhook.kube.meta import Json
 from webhook.kube.pod import WITHOUT_GATE, Pod
 from webhook.kube.requests import pod_requests
+from webhook.kube.resources import describe
+from webhook.planner.records import PodRecord
 from webhook.queues.plan import Hold, Reason, Release
-from webhook.queues.snapshot import PodRecord
 
 log = logging.getLogger(__name__)
 
@@ -31,16 +31,16 @@ def pod_path(pod: PodRecord) -> str:
     return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
-def patch_pod(term: Term, pod: PodRecord, change: Json) -> None:
+def patch_pod(context: LeaderContext, pod: PodRecord, change: Json) -> None:
     """The uid keeps the change off a new pod of the same name."""
     path = pod_path(pod) + ("/status" if "status" in change else "")
     body = {"metadata": {"uid": pod.uid}, **change}
-    term.api.patch(path, body, msgspec.Raw, kind="strategic", metadata_only=True)
+    context.api.patch(path, body, msgspec.Raw, kind="strategic", metadata_only=True)
 
 
 class Releaser:
-    def __init__(self, term: Term) -> None:
-        self._term = term
+    def __init__(self, context: LeaderContext) -> None:
+        self._context = context
         self._unseen: dict[str, Release] = {}  # sent, and the watch still shows the gate
         self._unsure: set[str] = set()  # of those, the ones that got no clear answer
         self._refused: dict[str, tuple[float, Hold]] = {}
@@ -70,14 +70,14 @@ class Releaser:
         if pod.claims_devices and pod.uid not in self._unsure and (why := self._outgrown(pod)):
             self._refuse(pod, why)
             return
-        if release.node and self._term.leading():
+        if release.node and self._context.leading():
             with suppress(ApiError):  # It is only a hint.
-                patch_pod(self._term, pod, {"status": {"nominatedNodeName": release.node}})
-        if not self._term.leading():
+                patch_pod(self._context, pod, {"status": {"nominatedNodeName": release.node}})
+        if not self._context.leading():
             return
         self._unseen[pod.uid] = release
         try:
-            patch_pod(self._term, pod, WITHOUT_GATE)
+            patch_pod(self._context, pod, WITHOUT_GATE)
         except ApiError as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 log.warning("cannot release pod %s: %s", pod.full_name, error)
@@ -95,7 +95,7 @@ class Releaser:
 
     def _outgrown(self, record: PodRecord) -> str:
         """A claim or its template can be swapped for a larger one while the pod waits."""
-        api, accelerators = self._term.api, self._term.policies.current.settings.accelerators
+        api, accelerators = self._context.api, self._context.policies.current.settings.accelerators
         try:
             pod = api.get(pod_path(record), Pod)
         except ApiError as error:

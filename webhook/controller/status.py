@@ -9,7 +9,7 @@ import msgspec
 
 from webhook.cluster.api import ApiError
 from webhook.cluster.policies import ClusterPolicies, collection
-from webhook.controller.term import Term
+from webhook.controller.context import LeaderContext
 from webhook.kube.meta import Json
 from webhook.kube.quantity import format_thousandths
 from webhook.metrics import QueueFigures
@@ -28,8 +28,8 @@ _SECONDS_PER_WRITE = 0.05
 
 
 class StatusWriter:
-    def __init__(self, term: Term, source: ClusterPolicies) -> None:
-        self._term, self._source = term, source
+    def __init__(self, context: LeaderContext, source: ClusterPolicies) -> None:
+        self._context, self._source = context, source
         self._reported: dict[Key, Standing] = {}
         self._changed, self._stopped = threading.Event(), threading.Event()
 
@@ -57,14 +57,14 @@ class StatusWriter:
 
     def _write_changes(self) -> int:
         self._reported = self._source.standings
-        figures = {("Queue", each.queue): each for each in self._term.figures}
+        figures = {("Queue", each.queue): each for each in self._context.figures}
         writes = 0
         for key, standing in self._reported.items():
             present = self._source.statuses.get(key, {})
             wanted = status_of(standing, figures.get(key), present, time.time())
             if any(present.get(field) != value for field, value in wanted.items()):
                 writes += 1
-                may_write = self._term.leading() and not self._stopped.is_set()
+                may_write = self._context.leading() and not self._stopped.is_set()
                 if not (may_write and self._write(standing, wanted)):
                     break
         return writes
@@ -75,7 +75,7 @@ class StatusWriter:
         # The uid keeps it off a new resource of the same name.
         body = {"metadata": {"uid": standing.stored.uid}, "status": status}
         try:
-            self._term.api.patch(f"{collection(kind)}/{name}/status", body)
+            self._context.api.patch(f"{collection(kind)}/{name}/status", body)
         except ApiError as error:
             if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 log.warning("cannot write the status of %s %r: %s", kind, name, error)

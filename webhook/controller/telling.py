@@ -9,11 +9,12 @@ import msgspec
 
 from webhook.audit.record import Reference
 from webhook.cluster.api import ApiError
+from webhook.controller.context import LeaderContext
 from webhook.controller.releasing import patch_pod
-from webhook.controller.term import Term
+from webhook.kube.names import RELEASED_CONDITION
 from webhook.kube.pod import Condition
+from webhook.planner.records import PodRecord
 from webhook.queues.plan import Hold
-from webhook.queues.snapshot import RELEASED_CONDITION, PodRecord
 
 log = logging.getLogger(__name__)
 
@@ -32,15 +33,15 @@ class _Told(msgspec.Struct, frozen=True):
 
 
 class Teller:
-    def __init__(self, term: Term) -> None:
-        self._term = term
+    def __init__(self, context: LeaderContext) -> None:
+        self._context = context
         self._told: dict[str, _Told] = {}  # pods that show a reason to wait
         self._allowance = float(_WRITES_PER_SECOND)
         self._counted_at = time.monotonic()
-        with term.pods.lock:
-            for uid, pod in term.pods.records.items():
-                if pod.told and pod.told.reason != _RELEASED.reason:
-                    self._told[uid] = _Told(pod.told)
+        with context.pods.lock:
+            for uid, pod in context.pods.records.items():
+                if pod.released_condition and pod.released_condition.reason != _RELEASED.reason:
+                    self._told[uid] = _Told(pod.released_condition)
 
     @property
     def has_work(self) -> bool:
@@ -57,7 +58,7 @@ class Teller:
         due = sorted(self._due(pods, holds, now), key=lambda each: each[0])
         until = time.monotonic() + seconds
         for _, uid, condition in due:
-            if self._allowance < 1 or time.monotonic() > until or not self._term.leading():
+            if self._allowance < 1 or time.monotonic() > until or not self._context.leading():
                 return
             self._allowance -= 1
             self._write(pods[uid], condition)
@@ -66,7 +67,7 @@ class Teller:
         self, pods: Mapping[str, PodRecord], holds: Mapping[str, Hold | None], now: float
     ) -> Iterator[tuple[float, str, Condition]]:
         """Each with when it fell due."""
-        patience = max(_NEW_NUMBERS_SECONDS, len(holds) / _NEW_NUMBERS_PER_SECOND)
+        timeout = max(_NEW_NUMBERS_SECONDS, len(holds) / _NEW_NUMBERS_PER_SECOND)
         for uid in self._told.keys() - holds.keys():
             if not pods[uid].gated:
                 yield self._told[uid].at, uid, _RELEASED
@@ -76,7 +77,7 @@ class Teller:
             status = "False" if pods[uid].gated else "True"
             told = self._told.get(uid) or _Told(Condition())
             same_reason = (told.condition.status, told.condition.reason) == (status, hold.reason)
-            due = told.at + (patience if same_reason else _NEW_REASON_SECONDS)
+            due = told.at + (timeout if same_reason else _NEW_REASON_SECONDS)
             if due <= now and not (same_reason and told.condition.message == hold.message):
                 yield due, uid, Condition(RELEASED_CONDITION, status, hold.reason, hold.message)
 
@@ -86,7 +87,7 @@ class Teller:
             now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             condition = msgspec.structs.replace(condition, last_transition_time=now)
         try:
-            patch_pod(self._term, pod, {"status": {"conditions": [condition]}})
+            patch_pod(self._context, pod, {"status": {"conditions": [condition]}})
         except ApiError as error:
             log.debug("cannot set the condition of pod %s: %s", pod.full_name, error)
             self._told[pod.uid] = _Told(before, time.monotonic())
@@ -98,6 +99,6 @@ class Teller:
             del self._told[pod.uid]
         if waits and before.reason != condition.reason:
             about = Reference("v1", "Pod", pod.name, pod.uid)
-            self._term.events.emit(
+            self._context.events.emit(
                 pod.namespace, about, condition.reason, condition.message, warning=False
             )

@@ -14,7 +14,7 @@ from webhook.kube.pod import WITHOUT_GATE, Pod
 
 # A create that was admitted just before the registration went may be stored this much later.
 _QUIET_SECONDS = 2.0
-_PATIENCE_SECONDS = 10.0  # For API servers that have not noticed yet, and refuse our change.
+_TIMEOUT_SECONDS = 10.0  # For API servers that have not noticed yet, and refuse our change.
 
 
 class Removal(msgspec.Struct, frozen=True):
@@ -43,7 +43,7 @@ def remove(api: Api, report: Callable[[str], None]) -> Removal:
             if newly_released := refusals.keys() - stuck.keys() - released:
                 released |= newly_released
                 last_progress = time.monotonic()
-            elif waited >= _PATIENCE_SECONDS:
+            elif waited >= _TIMEOUT_SECONDS:
                 stuck = {pod: refusals[pod] or "the gate came back" for pod in gated}
                 return Removal(any(was_registered), len(released - stuck.keys()), stuck)
             time.sleep(0.5)

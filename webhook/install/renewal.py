@@ -20,7 +20,7 @@ from typing import Self
 import msgspec
 
 from webhook.cluster.api import Api, ApiError, Json
-from webhook.cluster.watch import Mirror
+from webhook.cluster.watch import Informer
 from webhook.errors import InputError
 from webhook.install import certificates
 from webhook.install.certificates import Identity
@@ -76,7 +76,7 @@ class Renewal:
         self._next_certificate, self._serve_at = b"", 0.0
         self._changed = threading.Event()
         self._mirrors = [
-            Mirror(
+            Informer(
                 api,
                 path,
                 dict,

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from webhook.kube.amounts import ONE_GPU, UNBOUNDED, Amounts
 from webhook.kube.requests import Requests
+from webhook.kube.resources import ONE_GPU, UNBOUNDED, Resources
 
 _WHOLE_GPUS = (
     "nvidia.com/gpu",
@@ -46,10 +46,10 @@ class Accelerators:
         weighted = sum(amount * self.weight(name) for name, amount in requests.items())
         return -(-weighted // 1000)
 
-    def amounts(self, requests: Requests, claimed: int = 0) -> Amounts:
+    def amounts(self, requests: Requests, claimed: int = 0) -> Resources:
         """What a queue is charged for these requests and `claimed` thousandths of a GPU."""
         # The cap keeps absurd requests within what JSON readers take for an integer.
-        return Amounts(
+        return Resources.of(
             min(self.gpus(requests) + claimed, UNBOUNDED),
             min(requests.get("cpu", 0), UNBOUNDED),
             min(-(-requests.get("memory", 0) // 1000), UNBOUNDED),

@@ -1,9 +1,9 @@
-"""Node affinity."""
+"""Node affinity and pod anti-affinity."""
 
 import msgspec
 
-from webhook.kube.meta import View
-from webhook.kube.selectors import Requirement
+from webhook.kube.meta import Json, View
+from webhook.kube.selectors import LabelSelector, Requirement
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -36,5 +36,19 @@ class NodeAffinity(View, frozen=True):
         return self.required.node_selector_terms if self.required else ()
 
 
+class PodAffinityTerm(View, frozen=True):
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    topology_key: str = ""
+
+
+class PodAffinity(View, frozen=True):
+    required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=REQUIRED)
+    preferred: tuple[Json, ...] = msgspec.field(default=(), name=PREFERRED)
+
+
 class Affinity(View, frozen=True):
     node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None

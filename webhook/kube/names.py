@@ -13,3 +13,19 @@ CLAIMED_ANNOTATION = f"{GROUP}/claimed-milligpus"
 
 # Exempt in the webhook registration itself, so that an outage of ours cannot reach them.
 EXEMPT_NAMESPACES = ("kube-system", "gpu-operator", "nvidia-gpu-operator")
+
+# The GPU pods of one distributed job, and how many of them start together.
+GANG_LABEL = f"{GROUP}/gang"
+GANG_SIZE_ANNOTATION = f"{GROUP}/gang-size"
+# "true" where the controller creates later members only once earlier ones are bound or ready.
+GANG_STAGED_ANNOTATION = f"{GROUP}/gang-staged"
+MODEL_LABEL = f"{GROUP}/gpu-model"
+OTHER_MODEL = "other"  # of a node that matches no model
+USER_ANNOTATION = f"{GROUP}/user"
+# The top owner, as in "Job/sweep", where the pod's own owner reference does not tell it.
+WORKLOAD_ANNOTATION = f"{GROUP}/workload"
+
+# Our conditions on a pod. The first is False, with the reason, while the pod is held.
+RELEASED_CONDITION = f"{GROUP}/Released"
+# On the last member of a gang that is being evicted, so that a new leader finishes the eviction.
+GANG_EVICTION_CONDITION = f"{GROUP}/GangEviction"

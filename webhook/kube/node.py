@@ -8,10 +8,13 @@ from webhook.kube.affinity import Term
 from webhook.kube.meta import Metadata, View
 from webhook.kube.pod import PodSpec
 from webhook.kube.quantity import Quantity
+from webhook.kube.selectors import Requirement
 from webhook.kube.tolerations import Taint, Toleration
 
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 OUT_OF_SERVICE = (CORDON.key, "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+# A queued pod's constraints are checked against every node, so their number is limited.
+MAX_CONSTRAINTS = 500
 
 
 class NodeSpec(View, frozen=True):
@@ -29,18 +32,42 @@ class Node(View, frozen=True):
     status: NodeStatus = NodeStatus()
 
     @property
-    def barriers(self) -> tuple[Taint, ...]:
+    def blocking_taints(self) -> tuple[Taint, ...]:
         """The taints that keep pods off. A cordon counts before its taint has been added."""
         taints = tuple(each for each in self.spec.taints if each.effect != "PreferNoSchedule")
         return (*taints, CORDON) if self.spec.unschedulable and CORDON not in taints else taints
 
 
+class AntiAffinity(msgspec.Struct, frozen=True, cache_hash=True):
+    """A required term: no pod that it selects may be in the same topology domain."""
+
+    topology_key: str
+    labels: tuple[Requirement, ...]
+    namespaces: tuple[str, ...]
+    namespace_labels: tuple[Requirement, ...] | None = None  # selects more namespaces
+
+    @classmethod
+    def of(cls, spec: PodSpec, namespace: str) -> "tuple[AntiAffinity, ...]":
+        anti_affinity = spec.affinity.pod_anti_affinity if spec.affinity else None
+        return tuple(
+            cls(
+                term.topology_key,
+                term.label_selector.requirements,
+                term.namespaces or (() if term.namespace_selector else (namespace,)),
+                term.namespace_selector.requirements if term.namespace_selector else None,
+            )
+            for term in (anti_affinity.required if anti_affinity else ())
+            if term.label_selector
+        )
+
+
 class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
-    """What a pod requires of a node, apart from room."""
+    """What a pod requires of a node's name, labels and taints."""
 
     tolerations: tuple[Toleration, ...] = ()
     selector: tuple[tuple[str, str], ...] = ()
     terms: tuple[Term, ...] | None = None
+    volumes: tuple[tuple[Term, ...], ...] = ()  # the node affinity of each bound volume
 
     @classmethod
     def of(cls, spec: PodSpec) -> "Constraints":
@@ -48,11 +75,19 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
         terms = required.node_selector_terms if required else None
         return cls(spec.tolerations, tuple(sorted(spec.node_selector.items())), terms)
 
-    def allow(self, name: str, labels: Mapping[str, str], barriers: tuple[Taint, ...]) -> bool:
+    @property
+    def size(self) -> int:
+        """How many tolerations, selector labels and affinity requirements it has."""
+        terms = self.terms or ()
+        requirements = (len(term.match_expressions + term.match_fields) or 1 for term in terms)
+        return len(self.tolerations) + len(self.selector) + sum(requirements)
+
+    def allow(self, name: str, labels: Mapping[str, str], taints: tuple[Taint, ...]) -> bool:
+        affinities = self.volumes if self.terms is None else (self.terms, *self.volumes)
         return (
             all(labels.get(key) == value for key, value in self.selector)
-            and (self.terms is None or any(_selects(term, name, labels) for term in self.terms))
-            and all(any(each.tolerates(taint) for each in self.tolerations) for taint in barriers)
+            and all(any(_selects(term, name, labels) for term in terms) for terms in affinities)
+            and all(any(each.tolerates(taint) for each in self.tolerations) for taint in taints)
         )
 
 

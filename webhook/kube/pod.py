@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import msgspec
+
 from webhook.kube.affinity import Affinity, NodeAffinity
-from webhook.kube.meta import Metadata, View
+from webhook.kube.meta import Json, Metadata, View
 from webhook.kube.names import GATE
 from webhook.kube.quantity import Quantity
 from webhook.kube.tolerations import Toleration
@@ -17,7 +19,7 @@ class ClaimUse(View, frozen=True):
     name: str = ""
 
 
-class Resources(View, frozen=True):
+class ResourceRequirements(View, frozen=True):
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
     claims: tuple[ClaimUse, ...] = ()
@@ -29,12 +31,27 @@ class Variable(View, frozen=True):
     value_from: dict[str, Any] | None = None
 
 
+class Port(View, frozen=True):
+    host_port: int = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
+    protocol: str = ""
+
+
 class Container(View, frozen=True):
     name: str = ""
     image: str = ""
-    resources: Resources | None = None
+    resources: ResourceRequirements | None = None
     restart_policy: str = ""
     env: tuple[Variable, ...] = ()
+    ports: tuple[Port, ...] = ()
+
+
+class VolumeClaimSource(View, frozen=True):
+    claim_name: str = ""
+
+
+class Volume(View, frozen=True):
+    persistent_volume_claim: VolumeClaimSource | None = None
 
 
 class Gate(View, frozen=True):
@@ -51,7 +68,7 @@ class PodSpec(View, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
     ephemeral_containers: tuple[Container, ...] = ()
-    resources: Resources | None = None
+    resources: ResourceRequirements | None = None
     overhead: dict[str, Quantity] = {}
     resource_claims: tuple[ClaimReference, ...] = ()
     priority_class_name: str = ""
@@ -62,6 +79,8 @@ class PodSpec(View, frozen=True):
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
     scheduling_gates: tuple[Gate, ...] = ()
+    topology_spread_constraints: tuple[Json, ...] = ()
+    volumes: tuple[Volume, ...] = ()
     scheduler_name: str = ""
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from webhook.kube.pod import Container, PodSpec, Resources
+from webhook.kube.pod import Container, PodSpec, ResourceRequirements
 from webhook.kube.quantity import Quantity, thousandths
 
 # Thousandths by resource name, for every resource: memory is in thousandths of a byte.
@@ -37,7 +37,7 @@ def pod_requests(spec: PodSpec) -> Requests:
     return _added(requests, _read(spec.overhead)) if spec.overhead else requests
 
 
-def _pod_level(resources: Resources, of_containers: Requests) -> Requests:
+def _pod_level(resources: ResourceRequirements, of_containers: Requests) -> Requests:
     """A pod-level request replaces the containers' sum; a lone limit only fills a gap."""
     limits = {name: limit for name, limit in resources.limits.items() if name not in of_containers}
     return {

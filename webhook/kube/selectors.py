@@ -29,6 +29,11 @@ class LabelSelector(View, frozen=True):
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
 
+    @property
+    def requirements(self) -> tuple[Requirement, ...]:
+        equal = (Requirement(key, "In", (value,)) for key, value in self.match_labels.items())
+        return (*equal, *self.match_expressions)
+
     def selects(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(
             requirement.holds_for(labels) for requirement in self.match_expressions

@@ -7,11 +7,11 @@ from datetime import datetime
 import msgspec
 
 from webhook.cluster.api import Api
+from webhook.cluster.configmap_store import status_store
 from webhook.cluster.lease import lease_path
-from webhook.cluster.shelves import status_shelf
 from webhook.errors import InputError
-from webhook.kube.amounts import ONE_GPU, UNBOUNDED, Resource, format_amount
-from webhook.queues.figures import Figures, QueueFigures
+from webhook.kube.resources import ONE_GPU, UNBOUNDED, Resource, format_amount
+from webhook.quota.status import ClusterStatus, QueueUsage
 
 HEADERS = ("queue", "quota", "limit", "used", "non-preemptible", "borrowed", "waiting")
 HEADERS_OF_GPUS = ("past usage", "fair share")
@@ -40,8 +40,8 @@ class QueueReport(msgspec.Struct, frozen=True, rename="camel"):
     fair_share: float
 
 
-def read_figures(api: Api, namespace: str) -> Figures:
-    if figures := status_shelf(api, namespace).read():
+def read_figures(api: Api, namespace: str) -> ClusterStatus:
+    if figures := status_store(api, namespace).read():
         return figures
     raise InputError(
         f'gpuwarden has published no figures in namespace "{namespace}". '
@@ -56,17 +56,17 @@ def has_leader(api: Api, namespace: str) -> bool:
     return time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp() < _SILENCE_SECONDS
 
 
-def path_to(figures: Figures, name: str) -> list[QueueFigures]:
+def path_to(figures: ClusterStatus, name: str) -> list[QueueUsage]:
     """The queue and those above it, top first."""
     named = {queue.name: queue for queue in figures.queues}
-    path: list[QueueFigures] = []
+    path: list[QueueUsage] = []
     while queue := named.pop(name, None):
         path.insert(0, queue)
         name = queue.parent
     return path
 
 
-def report_of(queue: QueueFigures) -> QueueReport:
+def report_of(queue: QueueUsage) -> QueueReport:
     def use(resource: Resource) -> Use:
         scale = 1 if resource == "memory" else 1000
         quota, limit, *rest = _amounts(queue, resource)
@@ -86,7 +86,7 @@ def report_of(queue: QueueFigures) -> QueueReport:
     )
 
 
-def rows(queues: list[QueueFigures], resource: Resource) -> Iterator[list[str]]:
+def rows(queues: list[QueueUsage], resource: Resource) -> Iterator[list[str]]:
     """Children are indented under their parent, which must come first."""
     depths = {"": -1}
     for queue in queues:
@@ -99,7 +99,7 @@ def rows(queues: list[QueueFigures], resource: Resource) -> Iterator[list[str]]:
         yield ["  " * depth + queue.name, *cells]
 
 
-def _amounts(queue: QueueFigures, resource: Resource) -> tuple[int, ...]:
+def _amounts(queue: QueueUsage, resource: Resource) -> tuple[int, ...]:
     quota, used = queue.quota[resource], queue.used[resource]
     non_preemptible, waiting = queue.non_preemptible[resource], queue.waiting[resource]
     return quota, queue.limit[resource], used, non_preemptible, max(0, used - quota), waiting

@@ -11,13 +11,12 @@ from webhook.admission.facts import Facts
 from webhook.admission.quota import with_shortfall
 from webhook.admission.subject import Subject
 from webhook.admission.validate import validate_pod
-from webhook.admission.workloads import judge_workload, rehearse_templates
+from webhook.admission.workloads import dry_run_templates, judge_workload
 from webhook.audit.record import Finding, Reference
 from webhook.audit.recording import findings_of, verdict_of
 from webhook.cluster.api import Api
 from webhook.cluster.claims import read_claims
 from webhook.cluster.owners import Owners
-from webhook.kube.amounts import Amounts
 from webhook.kube.meta import Metadata, Owner, OwnerReference
 from webhook.kube.names import QUEUE_LABEL
 from webhook.kube.pod import Pod
@@ -25,7 +24,7 @@ from webhook.kube.priority import PriorityClasses
 from webhook.kube.workloads import Workload
 from webhook.live.inventory import Inventory
 from webhook.policy.policy_set import PolicySet
-from webhook.queues.ledger import charge, first_shortfall
+from webhook.quota.usage import Usage
 
 
 class Offender(msgspec.Struct, frozen=True):
@@ -89,13 +88,13 @@ class _Scanner:
                     reserving.append(decision)
                 else:
                     yield self._pod(decision)
-        used: dict[str, Amounts] = {}
+        used = Usage()
         reserving.sort(key=lambda each: each.subjects[0].pod.metadata.creation_timestamp or "")
         for decision in reserving:
             (subject,) = decision.subjects
             assert subject.queue
-            shortfall = first_shortfall(subject.queue, subject.request, used)
-            charge(used, subject.queue, subject.request)
+            shortfall = used.shortfall(subject.queue, subject.request)
+            used.add(subject.queue, subject.request)
             yield self._pod(with_shortfall(decision, shortfall))
 
     def _counts(self, metadata: Metadata) -> bool:
@@ -108,7 +107,7 @@ class _Scanner:
         itself = Reference(workload.api_version, workload.kind, own.name, own.uid)
         try:
             pods = [msgspec.convert({"spec": each.spec}, Pod) for each in workload.templates]
-            rehearsed = rehearse_templates(workload, self._policies, self._facts(own, pods))
+            rehearsed = dry_run_templates(workload, self._policies, self._facts(own, pods))
         except msgspec.ValidationError:
             self._inventory.unread.append(f"the pod template of {workload.title}")
             return None

@@ -7,10 +7,9 @@ import msgspec
 from webhook.cluster.api import Api
 from webhook.errors import InputError
 from webhook.kube.meta import View
-from webhook.kube.names import GATE, QUEUE_LABEL
+from webhook.kube.names import GATE, QUEUE_LABEL, RELEASED_CONDITION
 from webhook.kube.pod import Condition, Pod
 from webhook.queues.plan import Cause
-from webhook.queues.snapshot import RELEASED_CONDITION
 
 State = Literal["Waiting", "Pending", "Running", "Terminating", "Finished", "Evicted", "Denied"]
 _ENDINGS = (*Cause, "Preempted")  # the last is the scheduler's

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from webhook.admission.rehearsal import Rehearsal
-from webhook.kube.amounts import ONE_GPU
+from webhook.admission.dry_run import DryRun
 from webhook.kube.meta import group_of
 from webhook.kube.names import GROUP
+from webhook.kube.resources import ONE_GPU
 from webhook.offline.explain import Explanation, explanation_of
 from webhook.offline.pretend_cluster import Applied, PretendCluster
 from webhook.policy.assembly import assemble
@@ -75,7 +75,7 @@ def result_of(applied: Applied, explain: bool = False) -> Result:
     )
 
 
-def _pod_result(pod: Rehearsal, applied: Applied, explain: bool) -> PodResult:
+def _pod_result(pod: DryRun, applied: Applied, explain: bool) -> PodResult:
     subject, exempt = pod.subject, applied.exempt
     own_class = pod.submitted["spec"].get("priorityClassName")
     whole, part = divmod(subject.request.gpu, ONE_GPU)

@@ -9,8 +9,8 @@ import msgspec
 from webhook.admission.actions import MUTATIONS
 from webhook.admission.class_choice import labelled_class
 from webhook.admission.decision import Decision
+from webhook.admission.dry_run import DryRun
 from webhook.admission.matching import exception_for, first_mismatch
-from webhook.admission.rehearsal import Rehearsal
 from webhook.admission.resolve import resolve
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
@@ -40,7 +40,7 @@ class Explanation(msgspec.Struct, frozen=True):
     diff: list[str]
 
 
-def explanation_of(pod: Rehearsal, final: Decision) -> Explanation:
+def explanation_of(pod: DryRun, final: Decision) -> Explanation:
     """`final` is the decision on the whole workload, the quota included."""
     built_in = {each.rule: each for each in final.violations if "/" not in each.rule}
     checks = (RuleTrace(name, "built in", outcome_of(each), "") for name, each in built_in.items())
@@ -53,7 +53,7 @@ def outcome_of(violation: Violation) -> Outcome:
     return "denied" if violation.denies else "warned" if violation.warns else "audited"
 
 
-def trace(pod: Rehearsal) -> Iterator[RuleTrace]:
+def trace(pod: DryRun) -> Iterator[RuleTrace]:
     """Every rule, in the order they run."""
     after = pod.subject
     typed = msgspec.convert(pod.submitted, Pod, strict=False)
@@ -71,7 +71,7 @@ def trace(pod: Rehearsal) -> Iterator[RuleTrace]:
         yield RuleTrace(rule.id, rule.source, outcome, detail)
 
 
-def _diff(pod: Rehearsal) -> list[str]:
+def _diff(pod: DryRun) -> list[str]:
     """From the pod as submitted to the pod as stored. Environment values are left out."""
     from difflib import unified_diff
 

@@ -5,23 +5,23 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from webhook.admission.decision import Decision
-from webhook.admission.facts import Facts, Usage
+from webhook.admission.dry_run import DryRun, dry_run_pod
+from webhook.admission.facts import Facts, RecentUsage
 from webhook.admission.quota import judged_on_known_use
-from webhook.admission.rehearsal import Rehearsal, rehearse
 from webhook.admission.subject import Subject
-from webhook.admission.workloads import judge_workload, rehearse_templates
-from webhook.kube.amounts import Amounts
+from webhook.admission.workloads import dry_run_templates, judge_workload
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Object
 from webhook.kube.names import EXEMPT_NAMESPACES, NAMESPACE
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass, PriorityClasses
+from webhook.kube.resources import Resources
 from webhook.kube.review import User
 from webhook.kube.workloads import Workload, presumed_owners
 from webhook.policy.decoding import decode
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, did_you_mean, quoted
-from webhook.queues.ledger import charge, first_shortfall, refund
+from webhook.quota.usage import Usage
 
 _BUILT_IN_WORKLOADS = {
     "Pod",
@@ -37,7 +37,7 @@ class Applied(msgspec.Struct, frozen=True):
     document: Document
     workload: Workload
     namespace: str
-    pods: list[Rehearsal]  # one per template
+    pods: list[DryRun]  # one per template
     decision: Decision
     exempt: bool = False
 
@@ -52,9 +52,9 @@ class PretendCluster:
         self._classes = [*classes, *policies.classes]
         self._namespace_labels: dict[str, dict[str, str]] = {}
         self._claims: dict[str, dict[tuple[str, str], Claim]] = {}
-        self._non_preemptible: dict[str, Amounts] = {}
-        self._released: dict[str, Amounts] = {}
-        self._running: dict[Key, list[tuple[Subject, Amounts]]] = {}
+        self._non_preemptible = Usage()
+        self._released = Usage()
+        self._running: dict[Key, list[tuple[Subject, Resources]]] = {}
 
     def learn(self, document: Document) -> None:
         """Takes note of a class, a namespace or a claim. Anything else is passed over."""
@@ -91,19 +91,19 @@ class PretendCluster:
         for subject, request in ended:
             assert subject.queue
             for use in self._uses(subject):
-                refund(use, subject.queue, request)
+                use.subtract(subject.queue, request)
         return [subject for subject, _ in ended]
 
     def _judge(
         self, document: Document, workload: Workload, facts: Facts
-    ) -> tuple[list[Rehearsal], Decision]:
+    ) -> tuple[list[DryRun], Decision]:
         try:
             if not workload.is_pod:
-                pods = rehearse_templates(workload, self.policies, facts)
+                pods = dry_run_templates(workload, self.policies, facts)
                 return pods, judge_workload(workload, pods)
             if owner := workload.metadata.owner:
                 facts = msgspec.structs.replace(facts, owners=presumed_owners(owner))
-            pod = rehearse(workload.document, self.policies, facts)
+            pod = dry_run_pod(workload.document, self.policies, facts)
             return [pod], judged_on_known_use(pod.decision)
         except msgspec.ValidationError as error:
             for template in workload.templates:  # These say where, and what to write.
@@ -120,7 +120,7 @@ class PretendCluster:
             now=self.now,
             user=self.user,
             claims=self._claims.get(namespace, {}),
-            usage=Usage(dict(self._non_preemptible), dict(self._released)),
+            usage=RecentUsage(Usage(self._non_preemptible), Usage(self._released)),
         )
 
     def _start(self, key: Key, subjects: Iterable[Subject]) -> None:
@@ -129,18 +129,18 @@ class PretendCluster:
                 request = subject.request * self._admitted_replicas(subject)
                 self._running[key].append((subject, request))
                 for use in self._uses(subject):
-                    charge(use, subject.queue, request)
+                    use.add(subject.queue, request)
 
     def _admitted_replicas(self, subject: Subject) -> int:
         assert subject.queue
         count, used = subject.replicas, self._non_preemptible
         if self.policies.settings.enforcing and not subject.preemptible:
-            while short := first_shortfall(subject.queue, subject.request * count, used):
+            while short := used.shortfall(subject.queue, subject.request * count):
                 left = short.level.quota[short.resource] - short.used[short.resource]
                 count = max(0, left // subject.request[short.resource])
         return count
 
-    def _uses(self, subject: Subject) -> Iterator[dict[str, Amounts]]:
+    def _uses(self, subject: Subject) -> Iterator[Usage]:
         yield self._released
         if not subject.preemptible:
             yield self._non_preemptible

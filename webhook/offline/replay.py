@@ -7,24 +7,25 @@ from datetime import datetime
 import msgspec
 
 from webhook.admission.decision import Decision, in_force
-from webhook.admission.facts import Facts, Usage
+from webhook.admission.dry_run import dry_run_pod
+from webhook.admission.facts import Facts, RecentUsage
 from webhook.admission.matching import first_mismatch
 from webhook.admission.quota import judged_on_known_use
-from webhook.admission.rehearsal import rehearse
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
-from webhook.admission.workloads import judge_workload, rehearse_templates
+from webhook.admission.workloads import dry_run_templates, judge_workload
 from webhook.audit.query import Entry
 from webhook.audit.record import Finding, Record
 from webhook.audit.recording import SCALE, findings_of, verdict_of
-from webhook.audit.seen import Seen, expressions_of, left_out_named
-from webhook.kube.amounts import NOTHING, RESOURCES, UNBOUNDED, Amounts
+from webhook.audit.redacted_input import Seen, expressions_of, left_out_named
 from webhook.kube.meta import Metadata
 from webhook.kube.priority import PriorityClasses
+from webhook.kube.resources import RESOURCES, UNBOUNDED, Resources
 from webhook.kube.review import User
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.documents import DeviceVariables
 from webhook.policy.policy_set import PolicySet, Rule
+from webhook.quota.usage import Usage
 
 # The built-in checks that a policy can change. The others, such as a class that did not exist or
 # an owner that could not be read, would have failed under any policy.
@@ -133,7 +134,7 @@ class _Judge:
 
     def _decide(self, record: Record, seen: Seen, facts: Facts) -> Decision:
         if record.about == "pod":
-            pod = rehearse(seen.pods[0].document(), self._policies, facts)
+            pod = dry_run_pod(seen.pods[0].document(), self._policies, facts)
             return judged_on_known_use(pod.decision)
         templates = tuple(
             Template((), pod.get("metadata", {}), pod.get("spec", {}), each.replicas, {})
@@ -142,7 +143,7 @@ class _Judge:
         own, labels = record.object, seen.owners[0].labels if seen.owners else {}
         metadata = Metadata(name=own.name, uid=own.uid, labels=labels)
         workload = Workload(own.api_version, own.kind, metadata, {}, templates)
-        return judge_workload(workload, rehearse_templates(workload, self._policies, facts))
+        return judge_workload(workload, dry_run_templates(workload, self._policies, facts))
 
     def _facts(self, record: Record, seen: Seen) -> Facts:
         recorded = {each.pod.spec.priority_class_name: each.priority for each in seen.pods}
@@ -155,7 +156,7 @@ class _Judge:
             namespace_labels=seen.namespace_labels,
             owners=seen.owners,
             claims={(each.kind, each.name): each.claim for each in seen.claims},
-            usage=Usage(_use(record)),
+            usage=RecentUsage(_use(record)),
         )
 
     def _standing(self, record: Record, decision: Decision) -> Iterator[Violation]:
@@ -201,9 +202,9 @@ def _lacks_use(record: Record, decision: Decision) -> bool:
     )
 
 
-def _use(record: Record) -> dict[str, Amounts]:
-    used: dict[str, Amounts] = {}
+def _use(record: Record) -> Usage:
+    used = Usage()
     for use in record.usage:
         amounts = (round(use.used * SCALE[r]) if r == use.resource else 0 for r in RESOURCES)
-        used[use.queue] = used.get(use.queue, NOTHING) + Amounts(*amounts)
+        used[use.queue] += Resources.of(*amounts)
     return used

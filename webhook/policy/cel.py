@@ -19,7 +19,7 @@ Activation = Any
 _T = cel.Type
 _TEXTS = _T.Map(_T.STRING, _T.STRING)
 # Dotted names are declared whole, so that a typo in one is found at load.
-# Amounts are doubles declared as dyn, so that they compare with 2 as well as with 2.0.
+# Resources are doubles declared as dyn, so that they compare with 2 as well as with 2.0.
 VARIABLES = {
     "object": _T.Map(_T.STRING, _T.DYN),
     "request.namespace": _T.STRING,

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from webhook.kube.amounts import RESOURCES
 from webhook.kube.meta import Json
 from webhook.kube.names import API_VERSION
+from webhook.kube.resources import RESOURCES
 from webhook.policy.decoding import decode
 from webhook.policy.entries import entry_of, key_of
 from webhook.policy.kai import KAI_API_VERSION, KaiQueueSpec

@@ -25,7 +25,7 @@ def decode(document: Document, into: type[T], *path: str | int) -> T:
 
 
 def _decode_slowly(document: Document, value: Any, into: type[T], path: FieldPath) -> T:
-    from webhook.policy.fitting import fit  # A clean document does not pay for this import.
+    from webhook.policy.type_errors import fit  # A clean document does not pay for this import.
 
     try:
         return msgspec.convert(fit(document, value, into, path), into)

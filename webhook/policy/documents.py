@@ -24,7 +24,7 @@ class Section(
     pass
 
 
-class Bounds(Section, frozen=True):
+class BoundsSpec(Section, frozen=True):
     quota: Annotated[
         Quantity | None,
         doc(
@@ -38,16 +38,51 @@ class Bounds(Section, frozen=True):
     ] = None
 
 
-class GpuBounds(Bounds, frozen=True):
+class ModelBounds(Section, frozen=True):
+    quota: Annotated[
+        Quantity | None, doc("Guaranteed GPUs. Unset is 0, or on a parent the children's sum.")
+    ] = None
+    limit: Annotated[Quantity | None, doc("The most in use. Unset or -1 is no limit.")] = None
+
+
+class PerUser(Section, frozen=True):
+    limit: Annotated[
+        Quantity, doc("Non-preemptible pods past it are denied, and preemptible ones wait.")
+    ]
+
+
+class Budget(Section, frozen=True):
+    gpu_hours: Annotated[float, Meta(ge=0, le=10**12), doc("GPU time above the quota.")]
+    period: Annotated[Literal["Month", "Week"], doc("When it starts again, in UTC.")] = "Month"
+
+
+class Grant(Section, frozen=True):
+    gpus: Annotated[Quantity, doc("Added to the quota and the limit.")]
+    until: Annotated[str, doc("When it ends. A date is 00:00 UTC.")]
+    start: Annotated[str, doc("When it begins. Unset is at once.")] = msgspec.field(
+        default="", name="from"
+    )
+    model: Annotated[str, doc("The GPU model that it is of.")] = ""
+    reason: Annotated[str, doc("Why, for the audit log.")] = ""
+
+
+class GpuBounds(BoundsSpec, frozen=True):
     over_quota_weight: Annotated[
         float, Meta(ge=0, le=10**9), doc("Its share of idle GPUs, relative to its siblings.")
     ] = 1
+    models: Annotated[
+        dict[str, ModelBounds],
+        doc("By GPU model. One that is left out has quota 0. Unset, the quota is of any model."),
+    ] = {}
+    per_user: Annotated[PerUser | None, doc("The most GPUs for one user.")] = None
+    budget: Annotated[Budget | None, doc("Once it is spent, the queue borrows no more.")] = None
+    grants: Annotated[tuple[Grant, ...], doc("More quota for a time.")] = ()
 
 
 class QueueResources(Section, frozen=True):
     gpu: Annotated[GpuBounds, doc("In GPUs; fractions are allowed.")] = GpuBounds()
-    cpu: Annotated[Bounds, doc("In CPUs, such as 16 or 500m.")] = Bounds()
-    memory: Annotated[Bounds, doc("In bytes, such as 64Gi.")] = Bounds()
+    cpu: Annotated[BoundsSpec, doc("In CPUs, such as 16 or 500m.")] = BoundsSpec()
+    memory: Annotated[BoundsSpec, doc("In bytes, such as 64Gi.")] = BoundsSpec()
 
 
 class QueueSpec(Section, frozen=True):
@@ -59,6 +94,11 @@ class QueueSpec(Section, frozen=True):
         doc("Only these may use the queue, and it is their default. `*` stands for anything."),
     ] = ()
     priority: Annotated[int, doc("Higher queues get idle GPUs first.")] = 100
+    paused: Annotated[bool, doc("Accept its pods, but release none. Running ones go on.")] = False
+    ordering: Annotated[
+        Literal["Fifo", "Fair"],
+        doc("At one priority, Fair starts the user with the fewest GPUs first; Fifo the oldest."),
+    ] = "Fifo"
     resources: Annotated[QueueResources, doc("Quotas and limits.")] = QueueResources()
 
 
@@ -225,6 +265,29 @@ class Capacity(Section, frozen=True):
     gpu: Annotated[Quantity | None, doc("GPUs.")] = None
 
 
+class GpuModelSpec(Section, frozen=True):
+    name: Annotated[str, doc("How queues and pods name it.")]
+    node_selector: Annotated[Selector, doc("The labels of its nodes.")]
+    tolerations: Annotated[tuple[Toleration, ...], doc("Added to the pods that get it.")] = ()
+    hourly_price: Annotated[Quantity | None, doc("What one GPU costs for an hour.")] = None
+    capacity: Annotated[Quantity | None, doc("The GPUs that an autoscaler may add up to.")] = None
+
+
+class Packing(Section, frozen=True):
+    enabled: Annotated[bool, doc("Whether a pod is nominated to the fullest node it fits.")] = True
+
+
+class Gangs(Section, frozen=True):
+    enabled: Annotated[bool, doc("Whether a distributed job's pods start and stop as one.")] = True
+
+
+class Users(Section, frozen=True):
+    labels: Annotated[
+        Names, doc("Labels that name the user of a pod that a service account creates.")
+    ] = ("hub.jupyter.org/username",)
+    annotate_workloads: Annotated[bool, doc("Note on a new workload who applied it.")] = False
+
+
 class SettingsSpec(Section, frozen=True):
     """Cluster-wide settings. There is one, named `default`, and every field is optional."""
 
@@ -242,6 +305,18 @@ class SettingsSpec(Section, frozen=True):
     fair_share: Annotated[FairShare, doc("How idle GPUs are divided.")] = FairShare()
     reclaim: Annotated[Reclaim, doc("How borrowed GPUs are taken back.")] = Reclaim()
     capacity: Annotated[Capacity, doc("What an autoscaled cluster may grow to.")] = Capacity()
+    gpu_models: Annotated[
+        tuple[GpuModelSpec, ...], doc("In the order in which a pod that names none tries them.")
+    ] = ()
+    start_timeout: Annotated[
+        str, doc("How long a released pod may stay unbound, and a gang below its size.")
+    ] = "5m"
+    packing: Annotated[Packing, doc("Keeping whole nodes free for large pods.")] = Packing()
+    gangs: Annotated[Gangs, doc("Distributed jobs.")] = Gangs()
+    ignored_resources: Annotated[
+        Names, doc("Resources that pods ask for and no node lists. Nodes need not have them.")
+    ] = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
+    users: Annotated[Users, doc("How a pod's user is known.")] = Users()
 
 
 Spec = QueueSpec | PolicySpec | ExceptionSpec | SettingsSpec

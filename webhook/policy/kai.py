@@ -8,9 +8,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from webhook.kube.amounts import Resource, amount_of, format_amount
 from webhook.kube.quantity import Quantity
-from webhook.policy.documents import Bounds, GpuBounds, QueueResources, QueueSpec, Section
+from webhook.kube.resources import Resource, amount_of, format_amount
+from webhook.policy.documents import BoundsSpec, GpuBounds, QueueResources, QueueSpec, Section
 
 KAI_API_VERSION = "scheduling.run.ai/v2"
 
@@ -49,8 +49,8 @@ class KaiQueueSpec(Section, frozen=True):
                     _bound("gpu", gpu.limit),
                     gpu.over_quota_weight,
                 ),
-                cpu=Bounds(_bound("cpu", cpu.quota), _bound("cpu", cpu.limit)),
-                memory=Bounds(_bound("memory", memory.quota), _bound("memory", memory.limit)),
+                cpu=BoundsSpec(_bound("cpu", cpu.quota), _bound("cpu", cpu.limit)),
+                memory=BoundsSpec(_bound("memory", memory.quota), _bound("memory", memory.limit)),
             ),
         )
 

@@ -76,8 +76,9 @@ def structural(schema: Json) -> Json:
         result["properties"] = {key: structural(each) for key, each in schema["properties"].items()}
         del result["additionalProperties"]
         result[_KEEP_UNKNOWN] = True
-    if "items" in schema:
-        result["items"] = structural(schema["items"])
+    for key in ("items", "additionalProperties"):
+        if isinstance(schema.get(key), dict):
+            result[key] = structural(schema[key])
     return result
 
 

@@ -1,15 +1,38 @@
 """Cluster-wide settings, in the units that the engine computes with."""
 
 import re
+from collections.abc import Mapping
 
 import msgspec
 
 from webhook.kube.accelerators import BUILT_IN, Accelerators
-from webhook.kube.quantity import thousandths
-from webhook.policy.documents import SettingsSpec
+from webhook.kube.names import OTHER_MODEL
+from webhook.kube.quantity import parse_quantity, thousandths
+from webhook.kube.selectors import LabelSelector, Requirement
+from webhook.kube.tolerations import Toleration
+from webhook.policy.documents import GpuModelSpec, SettingsSpec
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|[smhdw])"
+
+
+class GpuModel(msgspec.Struct, frozen=True):
+    name: str
+    selector: tuple[Requirement, ...]
+    tolerations: tuple[Toleration, ...] = ()
+    hourly_price: float | None = None
+    capacity: int | None = None  # thousandths of a GPU
+
+    @classmethod
+    def of(cls, spec: GpuModelSpec) -> "GpuModel":
+        selector = msgspec.convert(msgspec.to_builtins(spec.node_selector), LabelSelector)
+        tolerations = msgspec.convert(msgspec.to_builtins(spec.tolerations), tuple[Toleration, ...])
+        price = None if spec.hourly_price is None else float(parse_quantity(spec.hourly_price))
+        capacity = None if spec.capacity is None else thousandths(spec.capacity)
+        return cls(spec.name, selector.requirements, tolerations, price, capacity)
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return all(requirement.holds_for(labels) for requirement in self.selector)
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -24,6 +47,13 @@ class Settings(msgspec.Struct, frozen=True):
     min_runtime: float
     max_grace_period: float
     capacity: int | None
+    gpu_models: tuple[GpuModel, ...]
+    start_timeout: float
+    packing: bool
+    gangs: bool
+    ignored_resources: tuple[str, ...]
+    user_labels: tuple[str, ...]
+    annotate_workloads: bool
 
     @classmethod
     def of(cls, spec: SettingsSpec) -> "Settings":
@@ -37,7 +67,19 @@ class Settings(msgspec.Struct, frozen=True):
             min_runtime=seconds(spec.reclaim.min_runtime),
             max_grace_period=seconds(spec.reclaim.max_grace_period),
             capacity=None if spec.capacity.gpu is None else thousandths(spec.capacity.gpu),
+            gpu_models=tuple(map(GpuModel.of, spec.gpu_models)),
+            start_timeout=seconds(spec.start_timeout),
+            packing=spec.packing.enabled,
+            gangs=spec.gangs.enabled,
+            ignored_resources=spec.ignored_resources,
+            user_labels=spec.users.labels,
+            annotate_workloads=spec.users.annotate_workloads,
         )
+
+    def model_of(self, node_labels: Mapping[str, str]) -> str:
+        """The first model that selects the node. Empty where no models are defined."""
+        names = (model.name for model in self.gpu_models if model.selects(node_labels))
+        return next(names, OTHER_MODEL if self.gpu_models else "")
 
 
 def seconds(duration: str) -> float:

@@ -6,9 +6,18 @@ from functools import lru_cache
 
 import msgspec
 
-from webhook.kube.amounts import NOTHING, RESOURCES, UNBOUNDED, Amounts, Resource, amount_of
 from webhook.kube.quantity import Quantity, thousandths
-from webhook.policy.documents import QueueSpec
+from webhook.kube.resources import (
+    MODEL,
+    RESOURCES,
+    UNBOUNDED,
+    USER,
+    Bounds,
+    Resource,
+    Resources,
+    amount_of,
+)
+from webhook.policy.documents import Budget, Grant, QueueSpec
 from webhook.policy.patterns import any_matches
 
 DEFAULT_QUEUE = "default"
@@ -21,9 +30,19 @@ class Queue(msgspec.Struct, frozen=True, eq=False):
     namespaces: tuple[str, ...]
     priority: int
     weight: float
-    quota: Amounts
-    limit: Amounts
+    quota: Bounds
+    limit: Bounds
     source: str = ""  # file:line, or the custom resource
+    paused: bool = False  # it, or a queue above it
+    fair_ordering: bool = False
+    tracks_users: bool = False  # for its ordering, or for a limit per user at any level
+    budget: Budget | None = None
+    grants: tuple[Grant, ...] = ()
+
+    def charge(self, request: Resources, model: str, user: str) -> Resources:
+        """What a pod counts for here: its GPUs also count for its model and its user."""
+        by_user = {USER + user: request.gpu} if self.tracks_users else {}
+        return Resources.of(*(request[each] for each in RESOURCES)).on_model(model) + by_user
 
     def path_to_root(self) -> Iterator["Queue"]:
         level: Queue | None = self
@@ -31,7 +50,7 @@ class Queue(msgspec.Struct, frozen=True, eq=False):
             yield level
             level = level.parent
 
-    def bounds(self, request: Amounts) -> bool:
+    def bounds(self, request: Resources) -> bool:
         """Whether a quota or a limit, at any level, restricts something in the request."""
         return any(
             request.meets(level.quota) or request.meets(level.limit)
@@ -82,42 +101,59 @@ class QueueTree:
         """Oldest first. The roots are the children of None."""
         return [self._queues[name] for name in self._child_names.get(_name_of(parent), ())]
 
-    def rolled_up(self, by_leaf: Mapping[str, Amounts]) -> dict[str, Amounts]:
-        """Each queue's amounts, its descendants' included."""
-        totals: dict[str, Amounts] = {}
-        for name, amounts in by_leaf.items():
-            if queue := self.get(name):
-                for level in queue.path_to_root():
-                    totals[level.name] = totals.get(level.name, NOTHING) + amounts
-        return totals
-
     def _linked(self, parent: Queue | None) -> Iterator[Queue]:
         for name in self._child_names.get(_name_of(parent), ()):
             spec = self._specs[name]
-            bounds = spec.resources
+            gpu, limit = spec.resources.gpu, self._limit(name)
             queue = Queue(
                 name=name,
                 parent=parent,
                 is_leaf=name not in self._child_names,
                 namespaces=spec.namespaces,
                 priority=spec.priority,
-                weight=bounds.gpu.over_quota_weight,
-                quota=Amounts(
-                    self._gpu_quota(name),
-                    _bound("cpu", bounds.cpu.quota),
-                    _bound("memory", bounds.memory.quota),
-                ),
-                limit=Amounts(*(_bound(each, getattr(bounds, each).limit) for each in RESOURCES)),
+                weight=gpu.over_quota_weight,
+                quota=self._quota(name),
+                limit=limit,
                 source=self._sources.get(name, ""),
+                paused=spec.paused or bool(parent and parent.paused),
+                fair_ordering=spec.ordering == "Fair" or bool(parent and parent.fair_ordering),
+                tracks_users=bool(gpu.per_user or (parent and parent.tracks_users))
+                or spec.ordering == "Fair",
+                budget=gpu.budget,
+                grants=gpu.grants,
             )
             yield queue
             yield from self._linked(queue)
 
-    def _gpu_quota(self, name: str) -> int:
-        quota = self._specs[name].resources.gpu.quota
-        if quota is not None:
-            return _bound("gpu", quota)
-        return min(UNBOUNDED, sum(map(self._gpu_quota, self._child_names.get(name, ()))))
+    def _limit(self, name: str) -> Bounds:
+        resources = self._specs[name].resources
+        limit = {str(each): _bound(each, getattr(resources, each).limit) for each in RESOURCES}
+        models = {MODEL + m: _bound("gpu", each.limit) for m, each in resources.gpu.models.items()}
+        return Bounds(limit | models | self._per_user(name))
+
+    def _quota(self, name: str) -> Bounds:
+        resources = self._specs[name].resources
+        gpu, children = resources.gpu, [self._quota(n) for n in self._child_names.get(name, ())]
+
+        def written_or_summed(key: str, written: Quantity | None) -> int:
+            summed = sum(min(child[key], child.gpu) for child in children)
+            return min(summed, UNBOUNDED) if written is None else _bound("gpu", written)
+
+        models = {
+            MODEL + m: written_or_summed(MODEL + m, each.quota) for m, each in gpu.models.items()
+        }
+        whole = written_or_summed("gpu", gpu.quota)
+        if models and gpu.quota is None:
+            whole = min(sum(models.values()), UNBOUNDED)
+        others = {"cpu": _bound("cpu", resources.cpu.quota)}
+        others["memory"] = _bound("memory", resources.memory.quota)
+        unlisted = {f"{MODEL}*": 0} if models else {}
+        return Bounds({"gpu": whole} | others | models | unlisted | self._per_user(name))
+
+    def _per_user(self, name: str) -> dict[str, int]:
+        """It bounds the quota too, so that a non-preemptible pod past it is denied."""
+        per_user = self._specs[name].resources.gpu.per_user
+        return {f"{USER}*": _bound("gpu", per_user.limit)} if per_user else {}
 
     def _access(self, namespace: str) -> Access:
         def precedence(queue: Queue) -> tuple[bool, int, str]:

@@ -5,8 +5,8 @@ from typing import get_args
 
 import msgspec
 
-from webhook.kube.amounts import RESOURCES
 from webhook.kube.quantity import parse_quantity
+from webhook.kube.resources import RESOURCES
 from webhook.policy import syntax
 from webhook.policy.documents import (
     Action,

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice, takewhile
 
-from webhook.kube.amounts import RESOURCES, UNBOUNDED, Resource
+from webhook.kube.resources import RESOURCES, UNBOUNDED, Resource
+from webhook.planner.records import PodRecord, Shape
 from webhook.policy.tree import Queue
 from webhook.queues.room import Host, Hosts, fits
-from webhook.queues.snapshot import PodRecord, Shape, Snapshot
+from webhook.queues.snapshot import Snapshot
 from webhook.queues.standing import Standing
 from webhook.queues.victims import Victims, cost, fewest
 

@@ -5,8 +5,9 @@ mixed sizes that would cost a sixth of the cluster, so borrowers have an allowan
 Once it is spent, those that are keeping room go on, and no other begins until it has recovered.
 """
 
+from webhook.planner.records import PodRecord
 from webhook.queues.room import Free, Host, Hosts, add
-from webhook.queues.snapshot import Keeping, PodRecord
+from webhook.queues.snapshot import Keeping
 
 ALLOWANCE = 0.03  # of the cluster's GPU time
 _HALF_LIFE = 12 * 3600

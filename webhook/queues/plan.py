@@ -5,8 +5,9 @@ from enum import StrEnum
 
 import msgspec
 
-from webhook.queues.figures import Figures
-from webhook.queues.snapshot import Memory, PodRecord
+from webhook.planner.records import PodRecord
+from webhook.queues.snapshot import Memory
+from webhook.quota.status import ClusterStatus
 
 
 class Reason(StrEnum):
@@ -58,4 +59,4 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     # By uid: every pod that stays gated, and every released one for which there is no room yet.
     holds: dict[str, Hold]
     memory: Memory
-    figures: Figures
+    figures: ClusterStatus

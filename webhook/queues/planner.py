@@ -15,22 +15,23 @@ from collections import defaultdict
 from itertools import takewhile
 from math import inf
 
-from webhook.kube.amounts import NOTHING
+from webhook.kube.resources import NOTHING
+from webhook.planner.records import PodRecord
 from webhook.queues import wording
 from webhook.queues.evictions import VictimFinder
 from webhook.queues.figures import figures_of
 from webhook.queues.keeping import Keeper
-from webhook.queues.ledger import Shortfall
 from webhook.queues.plan import Cause, Eviction, Hold, Plan, Release
 from webhook.queues.preemption import endangered
 from webhook.queues.room import Host, Hosts, fits
-from webhook.queues.snapshot import Memory, PodRecord, Snapshot
+from webhook.queues.snapshot import Memory, Snapshot
 from webhook.queues.standing import Standing
 from webhook.queues.steering import steered
 from webhook.queues.supply import supply_of
 from webhook.queues.turns import in_turn
 from webhook.queues.victims import Victims
 from webhook.queues.ways import Way, Ways
+from webhook.quota.usage import Shortfall
 
 # How far a terminating pod may be from its deadline, either way, and still be room on its way.
 # Beyond that it has an endless grace period, a finalizer or a dead node.
@@ -41,7 +42,9 @@ def plan(snapshot: Snapshot, now: float) -> Plan:
     planner = _Planner(snapshot, now)
     if snapshot.settings.enforcing:
         return planner.run()
-    releases = [Release(pod) for pod in snapshot.pods if pod.gated and pod.gone_by is None]
+    releases = [
+        Release(pod) for pod in snapshot.pods if pod.gated and pod.deletion_deadline is None
+    ]
     return Plan(releases=releases, evictions=[], holds={}, memory=Memory(), figures=planner.figures)
 
 
@@ -56,7 +59,11 @@ class _Planner:
         self._claims: dict[Host, list[PodRecord]] = defaultdict(list)
 
         earliest, latest = now - _PATIENCE, now + snapshot.settings.max_grace_period + _PATIENCE
-        terminating = {pod.uid: pod.gone_by for pod in snapshot.pods if pod.gone_by is not None}
+        terminating = {
+            pod.uid: pod.deletion_deadline
+            for pod in snapshot.pods
+            if pod.deletion_deadline is not None
+        }
         self._leaving = {uid for uid, time in terminating.items() if earliest <= time <= latest}
         self._pods = [pod for pod in snapshot.pods if pod.queue and self._counts(pod)]
         supply = supply_of(snapshot)
@@ -80,7 +87,7 @@ class _Planner:
     def run(self) -> Plan:
         promised, in_quota = self._snapshot.memory.promises, self._standing.in_quota
         # Released pods that have room come first: the scheduler is giving it to them anyway.
-        unbound = [pod for pod in self._pods if not pod.node and pod.gone_by is None]
+        unbound = [pod for pod in self._pods if not pod.node and pod.deletion_deadline is None]
         unbound.sort(key=lambda pod: (pod.uid not in promised, not pod.nominated))
         waiting = [pod for pod in unbound if pod.gated or not self._has_room(pod)]
         for pod in waiting:
@@ -93,7 +100,7 @@ class _Planner:
             self._consider(pod)
         # A copied manifest can bring our gate to a pod that has no queue to wait in.
         unqueued = (pod for pod in self._snapshot.pods if pod.gated and not pod.queue)
-        strays = [Release(pod) for pod in unqueued if pod.gone_by is None]
+        strays = [Release(pod) for pod in unqueued if pod.deletion_deadline is None]
         return Plan(
             releases=[*steered(self._released, self._claims, self._holds, self._hosts), *strays],
             evictions=self._evictions,
@@ -107,7 +114,7 @@ class _Planner:
         queue = self._snapshot.queues.get(pod.queue)
         if not pod.gated:
             return queue is not None
-        if pod.gone_by is not None:
+        if pod.deletion_deadline is not None:
             return False
         if not (queue and queue.is_leaf):
             self._holds[pod.uid] = wording.no_queue(pod, queue)

@@ -6,8 +6,8 @@ nothing of "non-preemptible", so a pod for which it would take such a one stays 
 
 from itertools import islice
 
+from webhook.planner.records import PodRecord
 from webhook.queues.room import Free, Host, Hosts, add, fits
-from webhook.queues.snapshot import PodRecord
 
 _COMPARED = 4  # hosts: the scheduler makes the real choice, so a sample will do
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from itertools import islice
 
 from webhook.kube.node import Constraints
-from webhook.queues.snapshot import Needs, NodeRecord, PodRecord, Shape
+from webhook.planner.records import Needs, NodeRecord, PodRecord, Shape
 
 Free = dict[str, int]
 
@@ -36,7 +36,7 @@ class Host:
 
     def allows(self, constraints: Constraints) -> bool:
         if (allowed := self._allows.get(constraints)) is None:
-            allowed = constraints.allow(self.name, self.node.labels, self.node.barriers)
+            allowed = constraints.allow(self.name, self.node.labels, self.node.blocking_taints)
             self._allows[constraints] = allowed
         return allowed
 

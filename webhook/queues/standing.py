@@ -4,22 +4,23 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from math import inf
 
-from webhook.kube.amounts import NO_BOUND, NOTHING, RESOURCES, Amounts, Resource
+from webhook.kube.resources import NO_BOUND, NOTHING, RESOURCES, Resources
+from webhook.planner.records import PodRecord
 from webhook.policy.tree import Queue
-from webhook.queues.fair_share import fair_shares
-from webhook.queues.ledger import Shortfall, first_shortfall
-from webhook.queues.snapshot import PodRecord, Snapshot
+from webhook.queues.snapshot import Snapshot
+from webhook.quota.fair_share import fair_shares
+from webhook.quota.usage import Shortfall, Usage
 
 Path = tuple[Queue, ...]
 
 
-class Tally(dict[str, Amounts]):
-    """Amounts by queue name, each queue's descendants included."""
+class Tally(Usage):
+    """Resources by queue name, each queue's descendants included."""
 
-    def __missing__(self, name: str) -> Amounts:
+    def __missing__(self, name: str) -> Resources:
         return NOTHING
 
-    def add(self, path: Iterable[Queue], amounts: Amounts) -> None:
+    def add(self, path: Iterable[Queue], amounts: Resources) -> None:  # type: ignore[override]
         for level in path:
             self[level.name] += amounts
 
@@ -117,10 +118,10 @@ class Standing:
         used = Tally()
         # Behind a waiting borrower, a queue's waiting pods are borrowers too. Otherwise a stream
         # of small ones would pass it for ever.
-        full: set[tuple[str, Resource]] = set()
+        full: set[tuple[str, str]] = set()
         for pod in sorted(pods, key=_quota_order):
             path, request = self.paths[pod.queue], pod.request
-            shortfall = first_shortfall(path[0], request, used)
+            shortfall = used.shortfall(path[0], request)
             if not pod.preemptible and not pod.gated:
                 shortfall = None  # It holds its quota, even one that was lowered since.
             if shortfall and not pod.preemptible:
@@ -137,5 +138,5 @@ def _quota_order(pod: PodRecord) -> tuple[bool, bool, int, float, bool]:
     return pod.preemptible, pod.gated and not pod.preemptible, -pod.priority, pod.created, pod.gated
 
 
-def _asks_for_any(pod: PodRecord, full: set[tuple[str, Resource]]) -> bool:
+def _asks_for_any(pod: PodRecord, full: set[tuple[str, str]]) -> bool:
     return any((pod.queue, resource) in full and pod.request[resource] for resource in RESOURCES)

@@ -8,9 +8,9 @@ only where its own choice could do harm.
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from webhook.planner.records import PodRecord, Shape
 from webhook.queues.plan import Release
 from webhook.queues.room import Host, Hosts, fits
-from webhook.queues.snapshot import PodRecord, Shape
 
 
 def steered(

@@ -4,8 +4,8 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from webhook.planner.records import PodRecord
 from webhook.policy.tree import Queue
-from webhook.queues.snapshot import PodRecord
 from webhook.queues.standing import Standing
 
 

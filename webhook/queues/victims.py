@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from webhook.queues.snapshot import PodRecord
+from webhook.planner.records import PodRecord
 
 K = TypeVar("K")
 Victims = Sequence[PodRecord]

@@ -2,11 +2,12 @@
 
 import msgspec
 
+from webhook.planner.records import PodRecord
 from webhook.queues.evictions import VictimFinder
 from webhook.queues.plan import Cause
 from webhook.queues.preemption import endangered, harmless_preemption
 from webhook.queues.room import Host, Hosts
-from webhook.queues.snapshot import Offer, PodRecord, Snapshot
+from webhook.queues.snapshot import Offer, Snapshot
 from webhook.queues.standing import Standing
 from webhook.queues.victims import Victims
 

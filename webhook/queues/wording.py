@@ -2,13 +2,13 @@
 
 from functools import lru_cache
 
-from webhook.kube import amounts
-from webhook.kube.amounts import UNBOUNDED, Resource
+from webhook.kube import resources as amounts
+from webhook.kube.resources import UNBOUNDED, Resource
+from webhook.planner.records import PodRecord
 from webhook.policy.tree import Queue
-from webhook.queues.ledger import Shortfall
 from webhook.queues.plan import Cause, Hold, Reason, Victim
-from webhook.queues.snapshot import PodRecord
 from webhook.queues.standing import Standing
+from webhook.quota.usage import Shortfall
 
 # A plan words thousands of holds out of a few dozen numbers.
 describe = lru_cache(maxsize=1024)(amounts.describe)
@@ -118,7 +118,7 @@ def _position(standing: Standing, pod: PodRecord) -> str:
 
 
 def _main_resource(pod: PodRecord) -> Resource:
-    return "gpu" if pod.request.gpu else "cpu" if pod.request.cpu else "memory"
+    return "gpu" if pod.request.gpu else "cpu" if pod.request["cpu"] else "memory"
 
 
 def _asked(pod: PodRecord) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from webhook.admission.rehearsal import as_api_server_fills_in
+from webhook.admission.dry_run import as_api_server_fills_in
 from webhook.kube import patch
 from webhook.kube.meta import Json, Object, View, group_of
 from webhook.kube.patch import Operation

@@ -42,7 +42,7 @@ def application(
         if path not in reviews:
             return operations(environ, start_response)
         started = time.monotonic()
-        deadline = started + _patience(environ["QUERY_STRING"])
+        deadline = started + _timeout(environ["QUERY_STRING"])
         status, content_type = "200 OK", "application/json"
         try:
             _check_caller(environ, require_client_certificate)
@@ -89,7 +89,7 @@ def _check_caller(environ: WSGIEnvironment, require_client_certificate: bool) ->
 
 
 @lru_cache(maxsize=64)
-def _patience(query: str) -> float:
+def _timeout(query: str) -> float:
     try:
         timeout = seconds(parse_qs(query)["timeout"][0]) or _DEFAULT_TIMEOUT
     except (KeyError, ValueError):

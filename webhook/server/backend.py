@@ -11,7 +11,8 @@ from webhook.kube.pod import Pod
 from webhook.kube.review import Request
 from webhook.kube.workloads import Workload
 from webhook.policy.policy_set import PolicySet
-from webhook.queues.ledger import Reservation, Shortfall
+from webhook.quota.ledger import Reservation
+from webhook.quota.usage import Shortfall
 
 
 class UnavailableError(Exception):

@@ -8,24 +8,25 @@ from contextlib import suppress
 
 from webhook.admission.class_choice import labelled_class
 from webhook.admission.documents import Occupancy
-from webhook.admission.facts import Facts, Usage
+from webhook.admission.facts import Facts, RecentUsage
 from webhook.admission.queue_choice import labelled_queue
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.claims import read_claims
+from webhook.cluster.configmap_store import status_store
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.occupancy import LiveOccupancy
 from webhook.cluster.owners import Owners
 from webhook.cluster.policies import PolicySource
-from webhook.cluster.shelves import status_shelf
-from webhook.cluster.watch import Mirror
+from webhook.cluster.watch import Informer
 from webhook.kube.meta import Object
 from webhook.kube.names import API_VERSION
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass, PriorityClasses
 from webhook.kube.workloads import Workload
 from webhook.policy.policy_set import PolicySet
-from webhook.queues.figures import Figures
-from webhook.queues.ledger import Ledger, Reservation, Shortfall, Use
+from webhook.quota.ledger import Ledger, Reservation
+from webhook.quota.status import ClusterStatus
+from webhook.quota.usage import Shortfall, Usage
 from webhook.server.backend import Call, OutdatedPolicyError, UnavailableError
 from webhook.server.committer import Committer
 
@@ -43,12 +44,14 @@ class ClusterBackend:
         self._store = LedgerStore(api, namespace)
         self._committer = Committer(self._store)
         self._classes = PriorityClasses.of([])
-        self._class_mirror = Mirror(api, _CLASSES, PriorityClass, on_update=self._classes_changed)
-        self._namespaces = Mirror(api, "/api/v1/namespaces", Object, metadata_only=True)
+        self._class_informer = Informer(
+            api, _CLASSES, PriorityClass, on_update=self._classes_changed
+        )
+        self._namespaces = Informer(api, "/api/v1/namespaces", Object, metadata_only=True)
         self._username = ""
-        self._use: tuple[Ledger | None, PolicySet | None, Use] = None, None, {}
-        self._released: Use = {}
-        self._status_watch = status_shelf(api, namespace).watch(self._figures_changed)
+        self._use: tuple[Ledger | None, PolicySet | None, Usage] = None, None, Usage()
+        self._released: Usage = Usage()
+        self._status_watch = status_store(api, namespace).watch(self._figures_changed)
         self._ready = threading.Event()
         self._waiting_for = "the API server"
         threading.Thread(target=self._start, args=[prepare], name="start", daemon=True).start()
@@ -87,7 +90,7 @@ class ClusterBackend:
             owners=owners,
             owners_problem=problem,
             claims=read_claims(self._api, namespace, references, deadline) if references else {},
-            usage=Usage(self._non_preemptible_use(call.policies), self._released),
+            usage=RecentUsage(self._non_preemptible_use(call.policies), self._released),
         )
 
     def reserve(self, call: Call, uid: str, reservation: Reservation) -> Shortfall | None:
@@ -106,8 +109,11 @@ class ClusterBackend:
         """The leader sees it go."""
 
     def _start(self, prepare: Callable[[], object]) -> None:
-        watches = self._class_mirror.watch, self._namespaces.watch, self._store.watch
-        for watch in (*watches, self._status_watch):  # Figures only advise, so we do not wait.
+        watches = self._class_informer.watch, self._namespaces.watch, self._store.watch
+        for watch in (
+            *watches,
+            self._status_watch,
+        ):  # The status only advises: no wait.
             watch.start()
         while not self._username:
             try:
@@ -125,11 +131,13 @@ class ClusterBackend:
             watch.synced.wait()
         self._ready.set()
 
-    def _figures_changed(self, figures: Figures | None) -> None:
-        self._released = {queue.name: queue.used for queue in figures.queues} if figures else {}
+    def _figures_changed(self, figures: ClusterStatus | None) -> None:
+        self._released = Usage(
+            {queue.name: queue.used for queue in (figures.queues if figures else ())}
+        )
 
     def _classes_changed(self) -> None:
-        self._classes = PriorityClasses.of(self._class_mirror.items.values())
+        self._classes = PriorityClasses.of(self._class_informer.items.values())
 
     def _queue_arrives(self, name: str, deadline: float) -> bool:
         """A queue applied in the same breath as its pod is worth a short wait."""
@@ -148,7 +156,7 @@ class ClusterBackend:
         with suppress(ApiError):
             path = self._api.resource_path("scheduling.k8s.io/v1", "PriorityClass", name=name)
             found = self._api.get(path, PriorityClass, timeout=deadline - time.monotonic())
-            return PriorityClasses.of([*self._class_mirror.items.values(), found])
+            return PriorityClasses.of([*self._class_informer.items.values(), found])
         return self._classes
 
     def _namespace(self, name: str, deadline: float) -> Object:
@@ -160,8 +168,8 @@ class ClusterBackend:
         except ApiError as error:
             raise UnavailableError(f"its namespace cannot be read: {error}") from error
 
-    def _non_preemptible_use(self, policies: PolicySet) -> Use:
+    def _non_preemptible_use(self, policies: PolicySet) -> Usage:
         ledger = self._store.known.ledger
         if ledger is not self._use[0] or policies is not self._use[1]:
-            self._use = ledger, policies, ledger.use(policies.queues) if ledger else {}
+            self._use = ledger, policies, ledger.use(policies.queues) if ledger else Usage()
         return self._use[2]

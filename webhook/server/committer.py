@@ -7,13 +7,14 @@ import time
 from webhook.cluster.api import ApiError
 from webhook.cluster.ledger_store import LedgerStore, Stored
 from webhook.policy.tree import QueueTree
-from webhook.queues.ledger import Ledger, Reservation, Shortfall, shortfalls
+from webhook.quota.ledger import Ledger, Reservation, shortfalls
+from webhook.quota.usage import Shortfall
 from webhook.server.backend import UnavailableError
 
 log = logging.getLogger(__name__)
 
 # Long enough for a leader to rebuild a lost ledger, short enough not to hold a caller for long.
-_MOST_PATIENCE = 8.0
+_LONGEST_WAIT = 8.0
 _PAUSE = 0.1
 
 
@@ -41,7 +42,7 @@ class Committer:
         with self._arrived:
             self._arrivals.append(waiter)
             self._arrived.notify()
-        if not waiter.done.wait(min(deadline - time.monotonic(), _MOST_PATIENCE)):
+        if not waiter.done.wait(min(deadline - time.monotonic(), _LONGEST_WAIT)):
             waiter.done.set()
             cause = self._obstacle or "the API server is slow to take the write"
             raise UnavailableError(f"its quota cannot be checked, because {cause}")

@@ -18,7 +18,7 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 # The API server closes idle connections after 90 s. If we closed first, its next call could fail.
 IDLE_SECONDS = 120
 # For a handshake, for the head of a request once it has begun, and for an answer to be taken.
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 LARGEST_HEAD = 32 * 2**10
 _CHUNK = 16 * 2**10  # one TLS record
 _LINGER_SECONDS = 3
@@ -121,8 +121,8 @@ class Connection:
     def _next_request(self) -> _Request:
         requests, size = self._requests, 0
         if not requests:
-            size = self._receive(IDLE_SECONDS if self.last_answer else PATIENCE_SECONDS)
-        deadline = time.monotonic() + PATIENCE_SECONDS
+            size = self._receive(IDLE_SECONDS if self.last_answer else TIMEOUT_SECONDS)
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not (requests and requests[0].has_head):
             if size > LARGEST_HEAD:
                 raise HttpParserError(f"its head is longer than {LARGEST_HEAD} bytes")

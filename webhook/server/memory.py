@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Sequence
 
 from webhook.admission.documents import Occupancy
-from webhook.admission.facts import Facts, Usage
+from webhook.admission.facts import Facts, RecentUsage
 from webhook.kube.meta import Owner
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass, PriorityClasses
 from webhook.kube.workloads import Workload, presumed_owners
 from webhook.policy.policy_set import PolicySet
-from webhook.queues.ledger import Ledger, Reservation, Shortfall, shortfalls
+from webhook.quota.ledger import Ledger, Reservation, shortfalls
+from webhook.quota.usage import Shortfall
 from webhook.server.backend import Call
 
 _MOST_WORKLOADS = 10_000
@@ -41,7 +42,7 @@ class MemoryBackend:
             now=time.time(),
             user=call.request.user_info,
             owners=self._owners(pods[0]) if pods else (),
-            usage=Usage(self._ledger.use(call.policies.queues)),
+            usage=RecentUsage(self._ledger.use(call.policies.queues)),
             gates=False,
         )
 

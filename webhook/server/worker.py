@@ -9,7 +9,7 @@ import gevent
 from gevent.server import StreamServer
 from gunicorn.workers.ggevent import GeventWorker
 
-from webhook.server.connection import PATIENCE_SECONDS, Connection
+from webhook.server.connection import TIMEOUT_SECONDS, Connection
 
 # A Service goes on sending connections for a moment after its pod is told to stop.
 DRAIN_SECONDS = 2.0
@@ -72,7 +72,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
             return
         connection = Connection(self.wsgi, self._stopping.is_set)
         self._connections[connection] = gevent.getcurrent()
-        client.settimeout(PATIENCE_SECONDS)
+        client.settimeout(TIMEOUT_SECONDS)
         try:
             with self.app.tls.context().wrap_socket(client, server_side=True) as secured:
                 connection.serve(secured)

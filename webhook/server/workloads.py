@@ -6,9 +6,9 @@ from webhook.admission.decision import Decision
 from webhook.admission.workloads import (
     as_relabelling,
     asks_for_nothing_new,
+    dry_run_templates,
     is_relabelled,
     judge_workload,
-    rehearse_templates,
 )
 from webhook.kube.meta import Json, Metadata
 from webhook.kube.pod import Pod
@@ -47,8 +47,8 @@ def _judge(call: Call, backend: Backend, workload: Workload, old: Workload | Non
         for each in workload.templates
     ]
     facts = backend.facts(call, pods)
-    replaced = rehearse_templates(old, call.policies, facts) if old else []
-    return judge_workload(workload, rehearse_templates(workload, call.policies, facts), replaced)
+    replaced = dry_run_templates(old, call.policies, facts) if old else []
+    return judge_workload(workload, dry_run_templates(workload, call.policies, facts), replaced)
 
 
 def _read(raw: msgspec.Raw) -> Workload:

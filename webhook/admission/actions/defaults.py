@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from webhook.admission.subject import Subject
 from webhook.kube import patch
 from webhook.kube.patch import Operation
-from webhook.kube.pod import Container, Resources
+from webhook.kube.pod import Container, ResourceRequirements
 from webhook.kube.quantity import Quantity, thousandths
 from webhook.policy.documents import Defaults, DefaultSizes
 
@@ -14,7 +14,7 @@ def mutate(actions: Sequence[Defaults], subject: Subject) -> list[Operation]:
     spec = subject.pod.spec
     # Containers share what the pod sets for itself, and defaults could add up to more.
     shared = spec.resources.requests | spec.resources.limits if spec.resources else {}
-    defaults = Resources(
+    defaults = ResourceRequirements(
         requests=_first_of((action.requests for action in actions), shared),
         limits=_first_of((action.limits for action in actions), shared),
     )
@@ -38,8 +38,8 @@ def _first_of(sizes: Iterable[DefaultSizes], skipped: Iterable[str]) -> dict[str
     return chosen
 
 
-def _fill_in(path: str, container: Container, defaults: Resources) -> list[Operation]:
-    present = container.resources or Resources()
+def _fill_in(path: str, container: Container, defaults: ResourceRequirements) -> list[Operation]:
+    present = container.resources or ResourceRequirements()
     # A container's own limit is its request already.
     requests = {
         name: quantity
@@ -54,7 +54,9 @@ def _fill_in(path: str, container: Container, defaults: Resources) -> list[Opera
         if name not in present.limits
     }
     if container.resources is None:
-        return [patch.add(path, Resources(requests, limits))] if requests or limits else []
+        return (
+            [patch.add(path, ResourceRequirements(requests, limits))] if requests or limits else []
+        )
     return [
         *patch.put(f"{path}/requests", present.requests, requests),
         *patch.put(f"{path}/limits", present.limits, limits),

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from webhook.admission.subject import Subject
-from webhook.kube.amounts import RESOURCES, Amounts, amount_of, describe
 from webhook.kube.pod import Container
 from webhook.kube.requests import container_limits, container_requests
+from webhook.kube.resources import RESOURCES, Resources, amount_of, describe
 from webhook.policy.documents import Maximum, Sizes
 
 
@@ -20,14 +20,14 @@ def check(action: Maximum, subject: Subject) -> Iterator[str]:
             yield from _excesses(action.per_container, size, title, "container")
 
 
-def _size(container: Container, subject: Subject) -> Amounts:
+def _size(container: Container, subject: Subject) -> Resources:
     """A container may grow to its limit, so that counts too, as it does in a LimitRange."""
     requests, limits = container_requests(container), container_limits(container)
     most = {name: max(amount, limits.get(name, 0)) for name, amount in requests.items()}
     return subject.policies.settings.accelerators.amounts(most, subject.claimed_by(container))
 
 
-def _excesses(maximum: Sizes, asked: Amounts, title: str, scope: str) -> Iterator[str]:
+def _excesses(maximum: Sizes, asked: Resources, title: str, scope: str) -> Iterator[str]:
     for resource in RESOURCES:
         quantity = getattr(maximum, resource)
         if quantity is not None and asked[resource] > (most := amount_of(resource, quantity)):

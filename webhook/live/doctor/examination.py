@@ -8,9 +8,9 @@ import msgspec
 from webhook.cluster.api import ApiError
 from webhook.errors import InputError
 from webhook.live.doctor import fit, install
-from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, Patient, error, warning
+from webhook.live.doctor.findings import INSTALL_AGAIN, DoctorContext, Finding, error, warning
 
-CHECKS: dict[str, Callable[[Patient], Iterator[Finding]]] = {
+CHECKS: dict[str, Callable[[DoctorContext], Iterator[Finding]]] = {
     "registration": install.registration,
     "replicas": install.replicas,
     "certificate": install.certificate,
@@ -24,22 +24,24 @@ CHECKS: dict[str, Callable[[Patient], Iterator[Finding]]] = {
 }
 
 
-def examine(patient: Patient) -> Iterator[Finding]:
+def examine(context: DoctorContext) -> Iterator[Finding]:
     try:
-        patient.api.username()
+        context.api.username()
     except ApiError as refusal:
         raise InputError(f"{refusal.message}. Check that `kubectl version` works.") from refusal
     for name, check in CHECKS.items():
-        findings = _findings(check, patient)
+        findings = _findings(check, context)
         # A check may end with its all-clear, which counts only if it found nothing else.
         problems = [each for each in findings if each.level != "ok"]
         for finding in problems or findings:
             yield msgspec.structs.replace(finding, check=name)
 
 
-def _findings(check: Callable[[Patient], Iterator[Finding]], patient: Patient) -> list[Finding]:
+def _findings(
+    check: Callable[[DoctorContext], Iterator[Finding]], context: DoctorContext
+) -> list[Finding]:
     try:
-        return list(check(patient))
+        return list(check(context))
     except ApiError as refusal:
         if refusal.status == HTTPStatus.NOT_FOUND:
             return [error(f"part of the install is missing: {refusal.message}", INSTALL_AGAIN)]

@@ -10,10 +10,10 @@ import msgspec
 from webhook.cluster.api import Api, Json
 from webhook.cluster.policies import collection
 from webhook.install.registration import NAME, REGISTRATIONS
-from webhook.kube.amounts import total
 from webhook.kube.names import EXEMPT_NAMESPACES
 from webhook.kube.node import Node
 from webhook.kube.quantity import thousandths
+from webhook.kube.resources import total
 from webhook.policy.documents import PLURALS
 from webhook.policy.entries import Key
 from webhook.policy.loading import load_folder
@@ -48,7 +48,7 @@ def some(names: Iterable[str]) -> str:
     return ", ".join(listed[:3]) + (f" and {len(listed) - 3} more" if len(listed) > 3 else "")
 
 
-class Patient:
+class DoctorContext:
     """What several checks read, each part fetched once."""
 
     def __init__(self, api: Api, namespace: str, folder: Path | None) -> None:

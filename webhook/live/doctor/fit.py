@@ -5,13 +5,21 @@ from collections.abc import Iterator
 import msgspec
 
 from webhook.cluster.api import Json
-from webhook.kube.amounts import UNBOUNDED, describe
 from webhook.kube.node import OUT_OF_SERVICE, Node
 from webhook.kube.priority import PriorityClass
 from webhook.kube.quantity import thousandths
+from webhook.kube.resources import UNBOUNDED, describe
 from webhook.kube.selectors import Requirement
 from webhook.kube.tolerations import Toleration
-from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, Patient, error, ok, some, warning
+from webhook.live.doctor.findings import (
+    INSTALL_AGAIN,
+    DoctorContext,
+    Finding,
+    error,
+    ok,
+    some,
+    warning,
+)
 from webhook.policy.documents import Match, Placement, Priority
 from webhook.policy.lint.names import doubts
 from webhook.policy.loading import load_folder
@@ -19,14 +27,14 @@ from webhook.policy.loading import load_folder
 _EVERY_GPU_POD = (Match(), Match(gpu=True), Match(queued=True), Match(gpu=True, queued=True))
 
 
-def policies(patient: Patient) -> Iterator[Finding]:
-    for (kind, name), standing in patient.standings.items():
+def policies(context: DoctorContext) -> Iterator[Finding]:
+    for (kind, name), standing in context.standings.items():
         fix = f"kubectl edit {kind.lower()}.gpuwarden.dev {name}"
         if standing.problem:
             yield error(f"{kind} {name} is not in force as written: {standing.problem}", fix)
-        for doubt in doubts(standing.in_force, patient.policies) if standing.in_force else ():
+        for doubt in doubts(standing.in_force, context.policies) if standing.in_force else ():
             yield warning(doubt, fix)
-    in_force = patient.policies
+    in_force = context.policies
     if not in_force.settings.enforcing:
         yield warning(
             "the mode is Warn: nothing is denied, held or evicted",
@@ -43,11 +51,11 @@ def policies(patient: Patient) -> Iterator[Finding]:
         )
 
 
-def classes(patient: Patient) -> Iterator[Finding]:
-    listed = list(patient.api.list("/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass))
+def classes(context: DoctorContext) -> Iterator[Finding]:
+    listed = list(context.api.list("/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass))
     values = {each.metadata.name: each.value for each in listed}
-    threshold = patient.policies.settings.non_preemptible_from
-    for rule in patient.policies.rules:
+    threshold = context.policies.settings.non_preemptible_from
+    for rule in context.policies.rules:
         if isinstance(rule.action, Priority) and rule.action.default not in ("", *values):
             yield error(
                 f"rule {rule.id} gives the class {rule.action.default}, which does not exist",
@@ -67,8 +75,8 @@ def classes(patient: Patient) -> Iterator[Finding]:
         yield ok(", ".join(f"{name} {value}" for name, value in present.items()))
 
 
-def nodes(patient: Patient) -> Iterator[Finding]:
-    if not patient.gpu_nodes:
+def nodes(context: DoctorContext) -> Iterator[Finding]:
+    if not context.gpu_nodes:
         yield warning(
             "no node offers a GPU that the policy counts",
             "Install the vendor's device plugin, or name its resource in the Settings' "
@@ -77,25 +85,25 @@ def nodes(patient: Patient) -> Iterator[Finding]:
         return
     placements = {
         rule.id: rule.action
-        for rule in patient.policies.rules
+        for rule in context.policies.rules
         if isinstance(rule.action, Placement) and rule.mode == "Enforce"
     }
-    for rule in patient.policies.rules:
+    for rule in context.policies.rules:
         if rule.id in placements and rule.match in _EVERY_GPU_POD:
-            yield from _labels(patient.gpu_nodes, rule.id, placements[rule.id])
+            yield from _labels(context.gpu_nodes, rule.id, placements[rule.id])
     tolerations = [
         msgspec.convert(msgspec.to_builtins(each), Toleration)
         for placement in placements.values()
         for each in placement.tolerations
     ]
-    yield from _taints(patient.gpu_nodes, tolerations)
-    gpus = describe("gpu", patient.gpus(patient.gpu_nodes))
-    yield ok(f"{gpus} on {some(node.metadata.name for node in patient.gpu_nodes)}")
+    yield from _taints(context.gpu_nodes, tolerations)
+    gpus = describe("gpu", context.gpus(context.gpu_nodes))
+    yield ok(f"{gpus} on {some(node.metadata.name for node in context.gpu_nodes)}")
 
 
-def quotas(patient: Patient) -> Iterator[Finding]:
-    tree = patient.policies.queues
-    capacity = max(patient.gpus(patient.gpu_nodes), patient.policies.settings.capacity or 0)
+def quotas(context: DoctorContext) -> Iterator[Finding]:
+    tree = context.policies.queues
+    capacity = max(context.gpus(context.gpu_nodes), context.policies.settings.capacity or 0)
     for parent in (queue for queue in tree if not queue.is_leaf):
         promised = sum(child.quota.gpu for child in tree.children(parent))
         if parent.quota.gpu < min(promised, UNBOUNDED):
@@ -112,9 +120,9 @@ def quotas(patient: Patient) -> Iterator[Finding]:
         yield ok(message)
 
 
-def native_limits(patient: Patient) -> Iterator[Finding]:
-    is_gpu = patient.policies.settings.accelerators.weight
-    for namespace, name, spec in _governed(patient, "limitranges"):
+def native_limits(context: DoctorContext) -> Iterator[Finding]:
+    is_gpu = context.policies.settings.accelerators.weight
+    for namespace, name, spec in _governed(context, "limitranges"):
         # The API server has already copied a maximum into the default.
         defaults = {
             resource: amount
@@ -127,7 +135,7 @@ def native_limits(patient: Patient) -> Iterator[Finding]:
                 "asks for none, and the queue is charged for it",
                 "Take GPUs out of the LimitRange: a `maximum` rule caps them without that.",
             )
-    for namespace, name, spec in _governed(patient, "resourcequotas"):
+    for namespace, name, spec in _governed(context, "resourcequotas"):
         capped = [key for key in spec.get("hard", {}) if is_gpu(key.removeprefix("requests."))]
         if capped:
             yield warning(
@@ -157,7 +165,7 @@ def _taints(gpu_nodes: list[Node], tolerations: list[Toleration]) -> Iterator[Fi
     barred = [
         (node.metadata.name, taint.key)
         for node in gpu_nodes
-        for taint in node.barriers
+        for taint in node.blocking_taints
         if taint.key not in OUT_OF_SERVICE and not any(t.tolerates(taint) for t in tolerations)
     ]
     if barred:
@@ -166,7 +174,7 @@ def _taints(gpu_nodes: list[Node], tolerations: list[Toleration]) -> Iterator[Fi
             f"no rule tolerates the taint {some(keys)} of {some(names)}",
             "Add it to a placement rule's tolerations, unless pods are to bring their own.",
         )
-    untainted = [node.metadata.name for node in gpu_nodes if not node.barriers]
+    untainted = [node.metadata.name for node in gpu_nodes if not node.blocking_taints]
     if untainted and (wanted := next((each for each in tolerations if each.key), None)):
         taint = f"{wanted.key}={wanted.value}:{wanted.effect or 'NoSchedule'}"
         yield warning(
@@ -175,9 +183,9 @@ def _taints(gpu_nodes: list[Node], tolerations: list[Toleration]) -> Iterator[Fi
         )
 
 
-def _governed(patient: Patient, resource: str) -> Iterator[tuple[str, str, Json]]:
-    for item in patient.api.list(f"/api/v1/{resource}"):
-        if item["metadata"]["namespace"] not in patient.exempt:
+def _governed(context: DoctorContext, resource: str) -> Iterator[tuple[str, str, Json]]:
+    for item in context.api.list(f"/api/v1/{resource}"):
+        if item["metadata"]["namespace"] not in context.exempt:
             yield item["metadata"]["namespace"], item["metadata"]["name"], item["spec"]
 
 

@@ -14,10 +14,18 @@ from webhook.cluster.lease import lease_path
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.install import certificates, manifests
 from webhook.install.registration import NAME
-from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, Patient, error, ok, some, warning
+from webhook.live.doctor.findings import (
+    INSTALL_AGAIN,
+    DoctorContext,
+    Finding,
+    error,
+    ok,
+    some,
+    warning,
+)
 
 _RENEW_SOON = timedelta(days=14)
-_LEASE_PATIENCE_SECONDS = 5.0  # A leader renews every 2 s.
+_LEASE_TIMEOUT_SECONDS = 5.0  # A leader renews every 2 s.
 _FIX_CERTIFICATE = (
     "A running replica, or cert-manager, mends this by itself: see why it does not in its log. "
     "With a certificate of your own, renew it and give its authority to the install."
@@ -42,34 +50,34 @@ _PROBE = {
 }
 
 
-def registration(patient: Patient) -> Iterator[Finding]:
-    missing = [path.rpartition("/")[2] for path, each in patient.registrations.items() if not each]
+def registration(context: DoctorContext) -> Iterator[Finding]:
+    missing = [path.rpartition("/")[2] for path, each in context.registrations.items() if not each]
     if missing:
         yield error(f"there is no {NAME} among the {' or the '.join(missing)}", INSTALL_AGAIN)
         return
-    if unguarded := {patient.namespace, "kube-system"} - patient.exempt:
+    if unguarded := {context.namespace, "kube-system"} - context.exempt:
         yield error(
             f"{some(unguarded)} is not exempt, so an outage could keep itself from ending",
             f"Pass --system-namespace if gpuwarden is installed elsewhere. {INSTALL_AGAIN}",
         )
-    pod_hooks = [each for each in patient.webhooks if each["name"] == "pods.gpuwarden.dev"]
+    pod_hooks = [each for each in context.webhooks if each["name"] == "pods.gpuwarden.dev"]
     if [each["failurePolicy"] for each in pod_hooks] != ["Fail", "Fail"]:
         yield error("GPU pods are let in unchecked when no replica answers", INSTALL_AGAIN)
     else:
-        yield _dry_run(patient)
+        yield _dry_run(context)
 
 
-def replicas(patient: Patient) -> Iterator[Finding]:
-    if not any("service" in each["clientConfig"] for each in patient.webhooks):
+def replicas(context: DoctorContext) -> Iterator[Finding]:
+    if not any("service" in each["clientConfig"] for each in context.webhooks):
         return
-    if patient.deployment is None:
-        yield error(f"there is no Deployment {patient.namespace}/{NAME}", INSTALL_AGAIN)
+    if context.deployment is None:
+        yield error(f"there is no Deployment {context.namespace}/{NAME}", INSTALL_AGAIN)
         return
-    wanted = patient.deployment["spec"]["replicas"]
-    ready = patient.deployment["status"].get("readyReplicas", 0)
+    wanted = context.deployment["spec"]["replicas"]
+    ready = context.deployment["status"].get("readyReplicas", 0)
     message = f"{ready} of {wanted} replicas are ready"
     if ready < wanted:
-        fix = f"See why: kubectl -n {patient.namespace} describe pods"
+        fix = f"See why: kubectl -n {context.namespace} describe pods"
         yield (warning if ready else error)(message, fix)
     elif ready < 2:
         fix = "Run at least two, or GPU pods are refused during every restart."
@@ -78,15 +86,15 @@ def replicas(patient: Patient) -> Iterator[Finding]:
         yield ok(message)
 
 
-def certificate(patient: Patient) -> Iterator[Finding]:
-    bundles = {each["clientConfig"].get("caBundle", "") for each in patient.webhooks}
+def certificate(context: DoctorContext) -> Iterator[Finding]:
+    bundles = {each["clientConfig"].get("caBundle", "") for each in context.webhooks}
     if not bundles:
         return
     trusted = [base64.b64decode(bundle) for bundle in bundles]
     if not all(map(certificates.certificates_in, trusted)):
         yield error("a webhook has no caBundle to trust the server by", _FIX_CERTIFICATE)
         return
-    chain = _stored_chain(patient)
+    chain = _stored_chain(context)
     if chain and not all(_trusts(bundle, chain) for bundle in trusted):
         yield error("the caBundle does not trust the certificate in our Secret", _FIX_CERTIFICATE)
         return
@@ -104,23 +112,23 @@ def certificate(patient: Patient) -> Iterator[Finding]:
         yield ok(f"{subject} is valid until {end:%Y-%m-%d}")
 
 
-def leader(patient: Patient) -> Iterator[Finding]:
-    fix = f"Read the replicas' logs: kubectl -n {patient.namespace} logs deployment/{NAME}"
-    if not (holder := _live_holder(patient)):
+def leader(context: DoctorContext) -> Iterator[Finding]:
+    fix = f"Read the replicas' logs: kubectl -n {context.namespace} logs deployment/{NAME}"
+    if not (holder := _live_holder(context)):
         yield error("no replica leads, so no pod is released and no quota is freed", fix)
-    elif LedgerStore(patient.api, patient.namespace).read().ledger is None:
+    elif LedgerStore(context.api, context.namespace).read().ledger is None:
         yield error(f"{holder} leads, but has not built the ledger", fix)
     else:
         yield ok(f"{holder} leads, and keeps the ledger")
 
 
-def permissions(patient: Patient) -> Iterator[Finding]:
-    account = f"/api/v1/namespaces/{patient.namespace}/serviceaccounts/{NAME}"
-    if patient.api.find(account) is None:
+def permissions(context: DoctorContext) -> Iterator[Finding]:
+    account = f"/api/v1/namespaces/{context.namespace}/serviceaccounts/{NAME}"
+    if context.api.find(account) is None:
         return  # A server outside the cluster acts as a user that we cannot know.
-    needs = list(_needs(patient))
+    needs = list(_needs(context))
     with ThreadPoolExecutor(8) as pool:
-        granted = list(pool.map(partial(_may, patient), needs))
+        granted = list(pool.map(partial(_may, context), needs))
     lacking = [
         f"{need['verb']} {need['resource']}/{need['subresource']}".rstrip("/")
         for need, allowed in zip(needs, granted, strict=True)
@@ -132,14 +140,14 @@ def permissions(patient: Patient) -> Iterator[Finding]:
         yield ok(f"the ServiceAccount has all {len(needs)} permissions that it needs")
 
 
-def _dry_run(patient: Patient) -> Finding:
+def _dry_run(context: DoctorContext) -> Finding:
     """The one proof that the address, the network and the certificates all work together."""
-    listed = patient.api.list("/api/v1/namespaces", params={"fieldSelector": "status.phase=Active"})
-    names = {each["metadata"]["name"] for each in listed} - patient.exempt
+    listed = context.api.list("/api/v1/namespaces", params={"fieldSelector": "status.phase=Active"})
+    names = {each["metadata"]["name"] for each in listed} - context.exempt
     namespace = min(names, key=lambda name: (name != "default", name), default="default")
     try:
         path = f"/api/v1/namespaces/{namespace}/pods"
-        patient.api.create(path, _PROBE, params={"dryRun": "All"}, timeout=30)
+        context.api.create(path, _PROBE, params={"dryRun": "All"}, timeout=30)
     except ApiError as refusal:
         if "failed calling webhook" in refusal.message and "gpuwarden.dev" in refusal.message:
             return error(
@@ -155,23 +163,23 @@ def _dry_run(patient: Patient) -> Finding:
     return ok("the API server calls gpuwarden, and it answers")
 
 
-def _pod_spec(patient: Patient) -> Json:
-    return dict(patient.deployment["spec"]["template"]["spec"]) if patient.deployment else {}
+def _pod_spec(context: DoctorContext) -> Json:
+    return dict(context.deployment["spec"]["template"]["spec"]) if context.deployment else {}
 
 
-def _own_secret(patient: Patient) -> str | None:
+def _own_secret(context: DoctorContext) -> str | None:
     """The name of the Secret that the server keeps by itself."""
-    containers = _pod_spec(patient).get("containers", ())
+    containers = _pod_spec(context).get("containers", ())
     flags = (flag for each in containers for flag in each.get("args", ()))
     return next((flag.split("=")[1] for flag in flags if flag.startswith("--cert-secret=")), None)
 
 
-def _stored_chain(patient: Patient) -> list[x509.Certificate]:
-    volumes = {each["name"]: each for each in _pod_spec(patient).get("volumes", ())}
-    name = _own_secret(patient) or volumes.get("tls", {}).get("secret", {}).get("secretName")
+def _stored_chain(context: DoctorContext) -> list[x509.Certificate]:
+    volumes = {each["name"]: each for each in _pod_spec(context).get("volumes", ())}
+    name = _own_secret(context) or volumes.get("tls", {}).get("secret", {}).get("secretName")
     if not name:
         return []
-    secret = patient.api.get(f"/api/v1/namespaces/{patient.namespace}/secrets/{name}")
+    secret = context.api.get(f"/api/v1/namespaces/{context.namespace}/secrets/{name}")
     return certificates.certificates_in(base64.b64decode(secret.get("data", {}).get("tls.crt", "")))
 
 
@@ -179,21 +187,21 @@ def _trusts(bundle: bytes, chain: list[x509.Certificate]) -> bool:
     return any(certificates.issuer_of(each, bundle) for each in chain)
 
 
-def _live_holder(patient: Patient) -> str | None:
+def _live_holder(context: DoctorContext) -> str | None:
     """Sees the Lease renewed, since our clock may not agree with the leader's."""
-    path, deadline = lease_path(patient.namespace), time.monotonic() + _LEASE_PATIENCE_SECONDS
-    first = patient.api.find(path)
+    path, deadline = lease_path(context.namespace), time.monotonic() + _LEASE_TIMEOUT_SECONDS
+    first = context.api.find(path)
     while first and time.monotonic() < deadline:
         time.sleep(0.2)
-        spec = patient.api.get(path)["spec"]
+        spec = context.api.get(path)["spec"]
         if spec != first["spec"] and spec.get("holderIdentity"):
             return str(spec["holderIdentity"]).rpartition("_")[0]
     return None
 
 
-def _needs(patient: Patient) -> Iterator[dict[str, str]]:
+def _needs(context: DoctorContext) -> Iterator[dict[str, str]]:
     """What the install's own roles grant."""
-    secret = _own_secret(patient)
+    secret = _own_secret(context)
     for role in manifests.permissions():
         for rule in role.get("rules", ()) if role["metadata"]["name"] == NAME else ():
             group, name = rule["apiGroups"][0], rule.get("resourceNames", [""])[0]
@@ -202,7 +210,7 @@ def _needs(patient: Patient) -> Iterator[dict[str, str]]:
                 continue
             where = {
                 "group": group,
-                "namespace": patient.namespace if role["kind"] == "Role" else "",
+                "namespace": context.namespace if role["kind"] == "Role" else "",
                 "name": secret if secret and is_secret else name,
             }
             for resource, _, subresource in (each.partition("/") for each in rule["resources"]):
@@ -210,12 +218,12 @@ def _needs(patient: Patient) -> Iterator[dict[str, str]]:
                     yield where | {"verb": verb, "resource": resource, "subresource": subresource}
 
 
-def _may(patient: Patient, attributes: dict[str, str]) -> bool:
-    group = f"system:serviceaccounts:{patient.namespace}"
+def _may(context: DoctorContext, attributes: dict[str, str]) -> bool:
+    group = f"system:serviceaccounts:{context.namespace}"
     spec = {
-        "user": f"system:serviceaccount:{patient.namespace}:{NAME}",
+        "user": f"system:serviceaccount:{context.namespace}:{NAME}",
         "groups": [group, "system:serviceaccounts", "system:authenticated"],
         "resourceAttributes": attributes,
     }
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    return bool(patient.api.create(path, {"spec": spec})["status"]["allowed"])
+    return bool(context.api.create(path, {"spec": spec})["status"]["allowed"])

@@ -8,8 +8,8 @@ from typing import TextIO
 
 import msgspec
 
-from webhook.kube.amounts import ONE_GPU, UNBOUNDED
-from webhook.queues.figures import Figures
+from webhook.kube.resources import ONE_GPU, UNBOUNDED
+from webhook.quota.status import ClusterStatus
 
 SAMPLES = 240
 HEADERS = (
@@ -64,7 +64,7 @@ class Meter:
         self._allocated = {name: [0.0] * SAMPLES for name in queues}
         self._share = {name: [0.0] * SAMPLES for name in queues}
 
-    def spend(self, start: float, end: float, figures: Figures) -> None:
+    def spend(self, start: float, end: float, figures: ClusterStatus) -> None:
         """The figures held from `start` until `end`."""
         for index in range(
             int(start / self._interval), min(SAMPLES, int(end / self._interval) + 1)
@@ -76,7 +76,9 @@ class Meter:
                     self._allocated[queue.name][index] += queue.running_gpus * weight
                     self._share[queue.name][index] += queue.share * weight
 
-    def result(self, k_value: float, figures: Figures, unfinished: Mapping[str, int]) -> Result:
+    def result(
+        self, k_value: float, figures: ClusterStatus, unfinished: Mapping[str, int]
+    ) -> Result:
         gpus, hours = figures.gpus / ONE_GPU, self._duration / 3600
         quotas = {queue.name: queue.quota.gpu for queue in figures.queues}
 

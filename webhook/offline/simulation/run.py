@@ -11,17 +11,16 @@ from random import Random
 import msgspec
 
 from webhook.errors import InputError
-from webhook.kube.amounts import Amounts
 from webhook.kube.quantity import thousandths
 from webhook.offline.simulation.results import Meter, Result, span
 from webhook.offline.simulation.scenario import MOST_AT_ONCE, Scenario, Setup, choices
 from webhook.offline.simulation.submission import Template
 from webhook.offline.simulation.world import World
+from webhook.planner.records import NodeRecord, PodRecord
 from webhook.policy.settings import seconds
-from webhook.queues.figures import Figures
-from webhook.queues.history import History
-from webhook.queues.ledger import charge, first_shortfall
-from webhook.queues.snapshot import NodeRecord, PodRecord
+from webhook.quota.history import History
+from webhook.quota.status import ClusterStatus
+from webhook.quota.usage import Usage
 
 
 class _Job(msgspec.Struct):
@@ -81,7 +80,7 @@ class _Run:
         by_queue = Counter(job.template.queue for job in unfinished)
         return self._meter.result(world.settings.k_value, figures, by_queue)
 
-    def _settle(self) -> Figures:
+    def _settle(self) -> ClusterStatus:
         """Does everything that happens at this instant."""
         while True:
             while self._agenda and self._agenda[0][0] <= self._now:
@@ -128,24 +127,24 @@ class _Run:
 
     def _retry_denied(self) -> None:
         denied, self._denied = self._denied, []
-        full: set[PodRecord] = set()
+        full: set[int] = set()
         for job in denied:
-            if job.template not in full and self._has_quota(job):
+            if id(job.template) not in full and self._has_quota(job):
                 self._create_pod(job)
             else:
-                full.add(job.template)
+                full.add(id(job.template))
                 self._denied.append(job)
 
     def _has_quota(self, job: _Job) -> bool:
         world, pod = self._world, job.template
         if pod.preemptible or not world.settings.enforcing:
             return True
-        used: dict[str, Amounts] = {}
+        used = Usage()
         for other in world.pods.values():
             if not other.preemptible and (queue := world.queues.get(other.queue)):
-                charge(used, queue, other.request)
+                used.add(queue, other.request)
         queue = world.queues.get(pod.queue)
-        return queue is not None and not first_shortfall(queue, pod.request, used)
+        return queue is not None and not used.shortfall(queue, pod.request)
 
     def _create_pod(self, job: _Job) -> None:
         uid = str(next(self._serial))
@@ -174,8 +173,8 @@ class _Run:
         """Its controller makes a new pod at once, which goes to the back of the line."""
         job = self._jobs.pop(pod.uid)
         self._meter.counts[pod.queue][how] += 1
-        if (dying := self._world.pods.get(pod.uid)) and dying.gone_by is not None:
-            self._at(dying.gone_by, partial(self._world.pods.pop, pod.uid))
+        if (dying := self._world.pods.get(pod.uid)) and dying.deletion_deadline is not None:
+            self._at(dying.deletion_deadline, partial(self._world.pods.pop, pod.uid))
             job.waiting_since, ran = self._now, self._now - dying.started
             if self._streams[job.stream].checkpoints:
                 job.left -= ran
@@ -189,6 +188,6 @@ def _nodes(scenario: Scenario) -> Iterator[NodeRecord]:
     for group in scenario.nodes:
         sizes = {group.resource: group.gpus, "cpu": group.cpu, "memory": group.memory, "pods": 110}
         allocatable = {name: thousandths(size) for name, size in sizes.items()}
-        barriers = tuple(each for each in group.taints if each.effect != "PreferNoSchedule")
+        blocking_taints = tuple(each for each in group.taints if each.effect != "PreferNoSchedule")
         for _ in range(group.count):
-            yield NodeRecord(next(names), allocatable, group.labels, barriers)
+            yield NodeRecord(next(names), allocatable, group.labels, blocking_taints)

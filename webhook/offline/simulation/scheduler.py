@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
+from webhook.planner.records import NodeRecord, PodRecord
 from webhook.queues.preemption import highest, preemption_victims
 from webhook.queues.room import Host, Hosts, fits
-from webhook.queues.snapshot import NodeRecord, PodRecord
 
 
 def schedule(
@@ -14,7 +14,7 @@ def schedule(
     pending = [pod for pod in pods if not (pod.node or pod.gated or pod.gated_by_others)]
     if not pending:
         return {}, []
-    hosts = Hosts(nodes, pods, {pod.uid for pod in pods if pod.gone_by is not None})
+    hosts = Hosts(nodes, pods, {pod.uid for pod in pods if pod.deletion_deadline is not None})
     bindings, preemptions = {}, []
     # A nominated node is kept from pods of the same priority and below.
     for pod in sorted(pending, key=lambda each: (-each.priority, not each.nominated)):

@@ -4,14 +4,14 @@ from math import inf
 
 import msgspec
 
+from webhook.admission.dry_run import dry_run_pod
 from webhook.admission.facts import Facts
-from webhook.admission.rehearsal import rehearse
 from webhook.kube.meta import Json, Owner
 from webhook.kube.names import PRIORITY_LABEL, QUEUE_LABEL
 from webhook.kube.priority import PriorityClasses
 from webhook.offline.simulation.scenario import Setup, Stream, choices
+from webhook.planner.records import PodRecord, pod_record
 from webhook.policy.loading import load_folder
-from webhook.queues.snapshot import PodRecord, pod_record
 
 
 class Template(msgspec.Struct, frozen=True):
@@ -31,9 +31,9 @@ def templates(setup: Setup, now: float) -> list[list[Template]]:
         group, _, kind = stream.owner_kind.rpartition("/")
         owners = (Owner(group, kind, stream.name),)
         facts = Facts(namespace=stream.namespace, classes=known, now=now, owners=owners)
-        rehearsal = rehearse(_pod(stream, gpus), setup.policies, facts)
-        subject = rehearsal.subject
-        if denials := rehearsal.decision.denials:
+        dry_run = dry_run_pod(_pod(stream, gpus), setup.policies, facts)
+        subject = dry_run.subject
+        if denials := dry_run.decision.denials:
             cause = " ".join(f"the policy denies it: {denials[0]}".split())
             raise setup.document.error(("spec", "jobs", index), cause)
         if subject.queue is None or not subject.request.gpu:

@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 
 from webhook.offline.simulation.scheduler import schedule
+from webhook.planner.records import NodeRecord, PodRecord
 from webhook.policy.settings import Settings
 from webhook.policy.tree import QueueTree
 from webhook.queues.plan import Plan
 from webhook.queues.planner import plan
-from webhook.queues.snapshot import Memory, NodeRecord, PodRecord, Snapshot
+from webhook.queues.snapshot import Memory, Snapshot
 
 
 class Turn(msgspec.Struct, frozen=True):
@@ -65,7 +66,7 @@ class World:
     def _terminate(self, victims: Iterable[PodRecord], now: float) -> None:
         for victim in victims:
             if self.pods[victim.uid].node:
-                self._change(victim.uid, gone_by=now + self._grace)
+                self._change(victim.uid, deletion_deadline=now + self._grace)
             else:
                 del self.pods[victim.uid]
 

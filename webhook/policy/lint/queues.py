@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from webhook.kube.amounts import RESOURCES, UNBOUNDED, Resource, describe
+from webhook.kube.resources import RESOURCES, UNBOUNDED, Resource, describe
 from webhook.policy.entries import Entry
 from webhook.policy.lint.finding import Finding
 from webhook.policy.patterns import any_matches

@@ -10,8 +10,9 @@ import msgspec
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.watch import Watch
 from webhook.kube.meta import View
-from webhook.queues.figures import Figures
-from webhook.queues.history import History
+from webhook.kube.resources import decode_resources
+from webhook.quota.history import History
+from webhook.quota.status import ClusterDetail, ClusterStatus
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class ConfigMap(View, frozen=True):
     data: dict[str, str] = {}
 
 
-class Shelf(Generic[T]):
+class ConfigMapStore(Generic[T]):
     """One value with one writer, so the last write wins. Missing or unreadable is None."""
 
     def __init__(self, api: Api, namespace: str, subject: str, into: type[T]) -> None:
@@ -57,15 +58,20 @@ class Shelf(Generic[T]):
         if config_map is None:
             return None
         try:
-            return msgspec.json.decode(config_map.data.get(self._key, ""), type=self._into)
+            text = config_map.data.get(self._key, "")
+            return msgspec.json.decode(text, type=self._into, dec_hook=decode_resources)
         except (msgspec.DecodeError, RecursionError) as error:
             log.warning("ignoring ConfigMap %s, which cannot be read: %s", self._name, error)
             return None
 
 
-def usage_shelf(api: Api, namespace: str) -> Shelf[History]:
-    return Shelf(api, namespace, "usage", History)
+def usage_store(api: Api, namespace: str) -> ConfigMapStore[History]:
+    return ConfigMapStore(api, namespace, "usage", History)
 
 
-def status_shelf(api: Api, namespace: str) -> Shelf[Figures]:
-    return Shelf(api, namespace, "status", Figures)
+def status_store(api: Api, namespace: str) -> ConfigMapStore[ClusterStatus]:
+    return ConfigMapStore(api, namespace, "status", ClusterStatus)
+
+
+def detail_store(api: Api, namespace: str) -> ConfigMapStore[ClusterDetail]:
+    return ConfigMapStore(api, namespace, "detail", ClusterDetail)

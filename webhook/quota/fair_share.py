@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from webhook.kube.amounts import ONE_GPU
+from webhook.kube.resources import ONE_GPU
 from webhook.policy.tree import Queue, QueueTree
 
 

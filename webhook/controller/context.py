@@ -1,4 +1,4 @@
-"""What the leader's duties share during one unbroken spell of leading."""
+"""What the leader's runnables share during one unbroken spell of leading."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -13,7 +13,7 @@ from webhook.controller.pods import Pods
 from webhook.metrics import QueueFigures
 
 
-class Term(msgspec.Struct, frozen=True):
+class LeaderContext(msgspec.Struct, frozen=True):
     api: Api
     namespace: str  # our own
     policies: PolicySource
@@ -24,7 +24,7 @@ class Term(msgspec.Struct, frozen=True):
     figures: list[QueueFigures] = []  # of the latest plan; replaced in place
 
 
-class Duty(Protocol):
+class Runnable(Protocol):
     """Work that runs in a thread of its own for as long as the term lasts."""
 
     def start(self) -> object: ...

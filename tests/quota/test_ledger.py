@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.cluster.builders import queue
-from webhook.kube.amounts import Amounts
+from webhook.kube.resources import Resources
 from webhook.policy.loading import load_objects
-from webhook.queues.ledger import Ledger, Reservation, shortfalls
+from webhook.quota.ledger import Ledger, Reservation, decode_ledger, shortfalls
 
 EMPTY = Ledger(version=1, epoch=1, settled={}, pending={})
 
@@ -18,7 +18,7 @@ def tree(parent_of_a="company"):
 
 
 def wanting(name, gpus):
-    return Reservation("ns", "pod", name, Amounts(gpu=gpus * 1000))
+    return Reservation("ns", "pod", name, Resources.of(gpu=gpus * 1000))
 
 
 def levels(ledger, *wanted):
@@ -41,14 +41,16 @@ def test_a_dry_run_takes_nothing_and_a_repeat_takes_nothing_more():
 
 
 def test_use_follows_a_queue_to_its_new_parent():
-    ledger = EMPTY.settled_to({"a": Amounts(gpu=1000), "gone": Amounts(gpu=5000)}, ())
-    assert ledger.use(tree()) == {"a": Amounts(gpu=1000), "company": Amounts(gpu=1000)}
-    assert ledger.use(tree(parent_of_a=None)) == {"a": Amounts(gpu=1000)}
+    ledger = EMPTY.settled_to({"a": Resources.of(gpu=1000), "gone": Resources.of(gpu=5000)}, ())
+    assert ledger.use(tree()) == {"a": Resources.of(gpu=1000), "company": Resources.of(gpu=1000)}
+    assert ledger.use(tree(parent_of_a=None)) == {"a": Resources.of(gpu=1000)}
 
 
 def test_a_full_gpu_quota_does_not_refuse_a_pod_that_asks_for_none():
-    ledger = EMPTY.settled_to({"a": Amounts(gpu=9000)}, ())
-    assert levels(ledger, ("1", Reservation("ns", "pod", "a", Amounts(cpu=1)), False)) == [None]
+    ledger = EMPTY.settled_to({"a": Resources.of(gpu=9000)}, ())
+    assert levels(ledger, ("1", Reservation("ns", "pod", "a", Resources.of(cpu=1)), False)) == [
+        None
+    ]
 
 
 @given(st.lists(st.lists(st.tuples(st.sampled_from("ab"), st.integers(1, 5)))))
@@ -67,6 +69,6 @@ def test_no_batching_passes_a_quota_or_refuses_what_would_still_fit(batches):
 
 def test_a_ledger_of_version_1_opens_whole():
     stored = (Path(__file__).parents[1] / "formats" / "ledger-v1.json").read_bytes()
-    ledger = msgspec.json.decode(stored, type=Ledger)
-    assert ledger.use(tree())["company"] == Amounts(3000, 500, 2**30)
+    ledger = decode_ledger(stored)
+    assert ledger.use(tree())["company"] == Resources.of(3000, 500, 2**30)
     assert msgspec.to_builtins(ledger) == msgspec.json.decode(stored)

@@ -16,7 +16,7 @@ from webhook.kube.pod import Pod
 from webhook.policy.policy_set import PolicySet
 
 
-class Rehearsal(msgspec.Struct, frozen=True):
+class DryRun(msgspec.Struct, frozen=True):
     submitted: Json
     patch: list[Operation]
     decision: Decision  # with the quota still to be judged
@@ -27,9 +27,9 @@ class Rehearsal(msgspec.Struct, frozen=True):
         return self.decision.subjects[0]
 
 
-def rehearse(
+def dry_run_pod(
     document: Json, policies: PolicySet, facts: Facts, *, workload: str = "", replicas: int = 1
-) -> Rehearsal:
+) -> DryRun:
     """Raises msgspec.ValidationError for what is not a pod."""
 
     def subject(pod: Json) -> Subject:
@@ -40,7 +40,7 @@ def rehearse(
     operations = mutate_pod(subject(submitted))
     patched = patch.applied(submitted, operations) if operations else submitted
     admitted = subject(as_api_server_fills_in(patched, facts.namespace))
-    return Rehearsal(submitted, operations, validate_pod(admitted))
+    return DryRun(submitted, operations, validate_pod(admitted))
 
 
 def as_api_server_fills_in(pod: Json, namespace: str) -> Json:

@@ -11,7 +11,7 @@ from webhook.cluster.api import Api, ApiError
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.controller.pods import Pods
 from webhook.kube.pod import Pod
-from webhook.queues.ledger import Ledger, Reservation
+from webhook.quota.ledger import Ledger, Reservation
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +27,18 @@ class SupersededError(Exception):
     """The ledger carries another leader's epoch."""
 
 
-class _Vigil(msgspec.Struct):
+class PendingReservation(msgspec.Struct):
     """A reservation whose pod we wait for, by our own clock."""
 
     since: float
     next_look: float
 
 
-class Settler:
+class LedgerReconciler:
     def __init__(self, api: Api, store: LedgerStore, leading: Callable[[], bool]) -> None:
         self._api, self._store, self._leading = api, store, leading
         self._epoch = 0
-        self._vigils: dict[str, _Vigil] = {}
+        self._pending: dict[str, PendingReservation] = {}
         self._spent: set[str] = set()
 
     def take_over(self) -> None:
@@ -77,7 +77,9 @@ class Settler:
             stored = self._store.read()
 
     def seconds_to_next_look(self) -> float | None:
-        soonest = min((vigil.next_look for vigil in self._vigils.values()), default=None)
+        soonest = min(
+            (reservation.next_look for reservation in self._pending.values()), default=None
+        )
         return None if soonest is None else max(0, soonest - time.monotonic())
 
     def _rebuilt(self) -> Ledger:
@@ -90,22 +92,22 @@ class Settler:
     def _look_for_missing_pods(self, ledger: Ledger | None, pods: Pods) -> None:
         now, pending = time.monotonic(), ledger.pending if ledger else {}
         self._spent &= pending.keys()
-        self._vigils = {
-            uid: self._vigils.get(uid) or _Vigil(now, now + _FIRST_LOOK_SECONDS)
+        self._pending = {
+            uid: self._pending.get(uid) or PendingReservation(now, now + _FIRST_LOOK_SECONDS)
             for uid in pending
             if uid not in self._spent and not pods.has_seen(uid)
         }
         for uid in self._due(now):
-            vigil = self._vigils[uid]
-            age = now - vigil.since
+            reservation = self._pending[uid]
+            age = now - reservation.since
             if self._is_spent(uid, pending[uid], expired=age >= EXPIRY_SECONDS):
                 self._spent.add(uid)
             until_expiry = EXPIRY_SECONDS - age
-            vigil.next_look = now + (min(age, until_expiry) if until_expiry > 0 else 1)
+            reservation.next_look = now + (min(age, until_expiry) if until_expiry > 0 else 1)
 
     def _due(self, now: float) -> Collection[str]:
-        due = [uid for uid, vigil in self._vigils.items() if vigil.next_look <= now]
-        return sorted(due, key=lambda uid: self._vigils[uid].next_look)[:_MOST_LOOKS_AT_ONCE]
+        due = [uid for uid, reservation in self._pending.items() if reservation.next_look <= now]
+        return sorted(due, key=lambda uid: self._pending[uid].next_look)[:_MOST_LOOKS_AT_ONCE]
 
     def _is_spent(self, uid: str, reservation: Reservation, *, expired: bool) -> bool:
         """Read live, since our watch may be behind."""

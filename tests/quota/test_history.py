@@ -1,6 +1,6 @@
 import pytest
 
-from webhook.queues.history import History
+from webhook.quota.history import History
 
 DAY = 86400
 NEW = History(version=1, at=0)

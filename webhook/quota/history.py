@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from webhook.kube.amounts import ONE_GPU
+from webhook.kube.resources import ONE_GPU
 
 _FORGOTTEN = 1e-3  # GPU-seconds below which an idle queue's entry is dropped
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.cluster.builders import queue
 from webhook.policy.loading import load_objects
-from webhook.queues.fair_share import fair_shares
+from webhook.quota.fair_share import fair_shares
 
 
 def shares(queues, gpus, demand, usage=None, k=1):

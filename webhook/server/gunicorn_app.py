@@ -50,5 +50,5 @@ class Replica(BaseApplication):  # type: ignore[misc]
         metrics.set_certificate_expiry(self.tls.expires().timestamp())
 
     def _cast(self, arbiter: Any, worker: Worker) -> None:
-        has_companion = any(each.companion for each in arbiter.WORKERS.values())
-        worker.companion = bool(self.companion) and not has_companion
+        has_controller = any(each.companion for each in arbiter.WORKERS.values())
+        worker.companion = bool(self.companion) and not has_controller

@@ -1,0 +1,209 @@
+"""Pods and nodes, reduced to what the planner reads.
+
+The leader keeps a record of every live pod, so records are slim and share whatever repeats.
+"""
+
+from collections.abc import Hashable, Mapping
+from datetime import datetime
+from functools import lru_cache
+from sys import intern
+from typing import TypeVar, cast
+
+import msgspec
+
+from webhook.kube import names
+from webhook.kube.accelerators import Accelerators
+from webhook.kube.node import OUT_OF_SERVICE, AntiAffinity, Constraints, Node
+from webhook.kube.pod import Condition, Pod, PodSpec, Port
+from webhook.kube.quantity import thousandths
+from webhook.kube.requests import pod_requests
+from webhook.kube.resources import Resources
+from webhook.kube.tolerations import Taint
+from webhook.kube.top_owner import workload_of
+
+H = TypeVar("H", bound=Hashable)
+
+# What a pod asks of a node, in thousandths by resource name. An accelerator comes first.
+Needs = tuple[tuple[str, int], ...]
+GangKey = tuple[str, str]  # the namespace, and the gang label's value
+
+
+class Shape(msgspec.Struct, frozen=True, cache_hash=True):
+    """All that decides whether a pod fits a node."""
+
+    needs: Needs
+    constraints: Constraints = Constraints()
+    anti_affinity: tuple[AntiAffinity, ...] = ()
+    host_ports: tuple[Port, ...] = ()
+
+
+class Gang(msgspec.Struct, frozen=True):
+    name: str
+    size: int
+    staged: bool = False  # later members are created only once earlier ones are bound or ready
+
+
+class PodRecord(msgspec.Struct, frozen=True, gc=False, kw_only=True):
+    """A pod that has not finished. Times are seconds since the epoch."""
+
+    uid: str
+    namespace: str
+    name: str
+    queue: str  # empty if it has none: such a pod only uses a node's capacity
+    request: Resources  # what its queue is charged
+    preemptible: bool
+    shape: Shape
+    workload: str = ""  # as in Job/sweep
+    user: str = ""  # empty if unknown
+    model: str = ""  # its node's GPU model, or until it is bound the one that its label names
+    gang: Gang | None = None
+    labels: Mapping[str, str] = {}
+    owner_pod: str = ""  # the uid of the pod whose deletion deletes this one
+    priority: int = 0
+    created: float = 0
+    predates_install: bool = False
+    gated: bool = False
+    gated_by_others: bool = False
+    missing_claim: str = ""  # a PersistentVolumeClaim that it names and that does not exist
+    release_error: str = ""  # why its gate could not be removed just now
+    preempts: bool = True
+    prefers_nodes: bool = False  # by preferred affinity or topology spread
+    claims_devices: bool = False  # its GPUs come by DRA, so nodes do not show them
+    node: str = ""
+    nominated: str = ""
+    started: float = 0
+    deletion_deadline: float | None = None  # set once it is terminating
+    released_condition: Condition | None = None  # until it is bound
+    gang_eviction: Condition | None = None
+
+    @property
+    def protected(self) -> bool:
+        """gpuwarden never evicts it, and releases no pod that would preempt it."""
+        return self.predates_install or not self.preemptible
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def gang_key(self) -> GangKey | None:
+        return (self.namespace, self.gang.name) if self.gang else None
+
+    @property
+    def user_or_workload(self) -> str:
+        """Whom `perUser` and the Fair ordering count it for."""
+        return self.user or f"{self.namespace}/{self.workload}"
+
+
+class NodeRecord(msgspec.Struct, frozen=True):
+    name: str
+    allocatable: Mapping[str, int]  # thousandths by resource name
+    labels: Mapping[str, str] = {}
+    blocking_taints: tuple[Taint, ...] = ()
+    model: str = ""  # empty where no GPU models are defined
+
+    @property
+    def in_service(self) -> bool:
+        return not any(taint.key in OUT_OF_SERVICE for taint in self.blocking_taints)
+
+    def gpus(self, accelerators: Accelerators) -> int:
+        return accelerators.gpus(dict(self.allocatable))
+
+
+def pod_record(
+    pod: Pod, queue: str, request: Resources, *, preemptible: bool, predates_install: bool = False
+) -> PodRecord:
+    metadata, spec, annotations = pod.metadata, pod.spec, pod.metadata.annotations
+    conditions = {condition.type: condition for condition in pod.status.conditions}
+    scheduled = conditions.get("PodScheduled", Condition()).last_transition_time
+    shape, created = _shape(pod), _seconds(metadata.creation_timestamp) or 0
+    owner, eviction = metadata.owner, conditions.get(names.GANG_EVICTION_CONDITION)
+    return PodRecord(
+        uid=metadata.uid,
+        namespace=intern(metadata.namespace),
+        name=metadata.name,
+        queue=intern(queue),
+        request=shared(request),
+        preemptible=preemptible,
+        shape=shape,
+        workload=intern(workload_of(metadata)),
+        user=intern(annotations.get(names.USER_ANNOTATION, "")),
+        model=intern(metadata.labels.get(names.MODEL_LABEL, "")),
+        gang=_gang(pod) if request.gpu else None,
+        labels={intern(key): intern(value) for key, value in metadata.labels.items()},
+        owner_pod=owner.uid if owner and owner.kind == "Pod" else "",
+        priority=spec.priority or 0,
+        created=created,
+        predates_install=predates_install,
+        gated=spec.gated,
+        gated_by_others=any(gate.name != names.GATE for gate in spec.scheduling_gates),
+        preempts=spec.preemption_policy != "Never",
+        prefers_nodes=_prefers_nodes(spec),
+        claims_devices=shape.needs[0][0].startswith("deviceclass.resource.kubernetes.io/")
+        or bool(spec.resource_claims and annotations.get(names.CLAIMED_ANNOTATION, "0") != "0"),
+        node=intern(spec.node_name),
+        nominated=pod.status.nominated_node_name,
+        started=(_seconds(scheduled or pod.status.start_time) or created) if spec.node_name else 0,
+        deletion_deadline=_seconds(metadata.deletion_timestamp),
+        released_condition=None if spec.node_name else conditions.get(names.RELEASED_CONDITION),
+        gang_eviction=eviction if eviction and eviction.status == "True" else None,
+    )
+
+
+def _shape(pod: Pod) -> Shape:
+    spec = pod.spec
+    # A bound pod's constraints no longer matter, and a DaemonSet's differ on every node.
+    constraints = Constraints() if spec.node_name else shared(Constraints.of(spec))
+    sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
+    ports = (port for each in (*spec.containers, *sidecars) for port in each.ports)
+    anti_affinity = AntiAffinity.of(spec, pod.metadata.namespace)
+    host_ports = tuple(port for port in ports if port.host_port)
+    return shared(Shape(needs_of(pod_requests(spec)), constraints, anti_affinity, host_ports))
+
+
+def _gang(pod: Pod) -> Gang | None:
+    name, annotations = pod.metadata.labels.get(names.GANG_LABEL), pod.metadata.annotations
+    size = annotations.get(names.GANG_SIZE_ANNOTATION, "")
+    if not (name and size.isascii() and size.isdecimal() and len(size) < 10 and int(size) > 1):
+        return None
+    return shared(Gang(name, int(size), annotations.get(names.GANG_STAGED_ANNOTATION) == "true"))
+
+
+def _prefers_nodes(spec: PodSpec) -> bool:
+    affinity = spec.affinity
+    to_pods = affinity and (affinity.pod_affinity or affinity.pod_anti_affinity)
+    return bool(
+        spec.node_affinity.preferred
+        or spec.topology_spread_constraints
+        or (affinity and to_pods and (affinity.pod_affinity or to_pods.preferred))
+    )
+
+
+def node_record(node: Node) -> NodeRecord:
+    allocatable = {name: thousandths(each) for name, each in node.status.allocatable.items()}
+    return NodeRecord(node.metadata.name, allocatable, node.metadata.labels, node.blocking_taints)
+
+
+def needs_of(requests: Mapping[str, int]) -> Needs:
+    def scarcity(name: str) -> tuple[bool, bool, bool, str]:
+        return "/" not in name, "gpu" not in name and "mig" not in name, name != "cpu", name
+
+    needs = {name: amount for name, amount in requests.items() if amount} | {"pods": 1000}
+    return tuple((name, needs[name]) for name in sorted(needs, key=scarcity))
+
+
+def _seconds(timestamp: str | None) -> float | None:
+    try:
+        return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
+    except ValueError:  # The API server stores the year 0.
+        return None
+
+
+def shared(value: H) -> H:
+    """The one copy of an equal value that was seen lately."""
+    return cast(H, _first_seen(value))
+
+
+@lru_cache(maxsize=32768)
+def _first_seen(value: Hashable) -> Hashable:
+    return value

@@ -1,0 +1,1 @@
+"""Counting against queues: usage, the ledger, fair share and usage history."""

@@ -1,0 +1,98 @@
+"""What the leader publishes. Metrics, the Queues' status, commands and pages all render it.
+
+GPUs are in thousandths, and times in seconds since the epoch.
+"""
+
+from typing import Literal
+
+import msgspec
+
+from webhook.kube.resources import NO_BOUND, NOTHING, Bounds, Resources
+
+
+class _Published(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    pass
+
+
+class QueueUsage(_Published, frozen=True, kw_only=True):
+    """One queue, with its descendants."""
+
+    name: str
+    parent: str = ""
+    quota: Bounds
+    limit: Bounds = NO_BOUND
+    used: Resources = NOTHING  # by bound pods
+    non_preemptible: Resources = NOTHING
+    waiting: Resources = NOTHING  # by pods that have no node, gated or not
+    waiting_pods: int = 0
+    running_gpus: int = 0
+    share: int = 0
+    model_shares: dict[str, int] = {}
+    past_usage: float = 0.0
+    paused: bool = False
+    budget: float | None = None  # GPU-hours a period
+    budget_used: float = 0.0
+
+
+class ModelUsage(_Published, frozen=True, kw_only=True):
+    name: str
+    gpus: int
+    free_gpus: int  # on nodes
+    most_free_on_a_node: int
+
+
+class ClusterStatus(_Published, frozen=True, kw_only=True):
+    """Small, since every worker watches it. It is version 2 once it names GPU models."""
+
+    version: Literal[1, 2]
+    enforcing: bool
+    gpus: int  # on nodes now
+    free_gpus: int  # unused capacity included
+    queues: list[QueueUsage]  # each parent before its children
+    free_on_nodes: int = 0
+    most_free_on_a_node: int = 0
+    models: list[ModelUsage] = []
+
+    def running(self) -> dict[str, int]:
+        return {queue.name: queue.running_gpus for queue in self.queues}
+
+
+class WorkloadUsage(_Published, frozen=True, kw_only=True):
+    """Those pods of one workload that are in one queue, of one user and on one model."""
+
+    namespace: str
+    workload: str  # as in Job/sweep
+    queue: str
+    user: str = ""  # empty if unknown
+    model: str = ""
+    pods: int
+    gpus: int
+    since: float  # when the first was bound, or if they wait, created
+
+
+class RunningWorkload(WorkloadUsage, frozen=True, kw_only=True):
+    borrowed_gpus: int = 0
+
+
+class PendingWorkload(WorkloadUsage, frozen=True, kw_only=True):
+    position: int  # in its queue, from 1
+    reason: str
+    message: str
+
+
+class NodeUsage(_Published, frozen=True, kw_only=True):
+    name: str
+    model: str = ""
+    gpus: int
+    used: dict[str, int] = {}  # by queue; "" for pods of none
+    in_service: bool = True
+
+
+class ClusterDetail(_Published, frozen=True, kw_only=True):
+    """Read on demand. To stay within a ConfigMap, it may leave out the end of each list."""
+
+    version: Literal[1]
+    running: list[RunningWorkload]  # most GPUs first
+    pending: list[PendingWorkload]  # by position, then queue
+    nodes: list[NodeUsage]  # those with GPUs
+    omitted: int = 0  # entries that were left out

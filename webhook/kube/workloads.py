@@ -1,5 +1,6 @@
 """Workloads of any kind. Their pod templates are found by shape, not from a list of kinds."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,18 +8,23 @@ import msgspec
 
 from webhook.kube.meta import Json, Metadata, Object, Owner, OwnerReference, group_of, without_nulls
 from webhook.kube.names import GROUP
+from webhook.kube.replicas import Path, replicas_of
 
-# What the controller of a kind puts between it and its pods, for rules that match on owners.
+_DEPLOYMENT = ["apps/Deployment", "apps/ReplicaSet"]
+# The owners that a kind's controller puts between it and its pods, for rules that match on owners.
 _BETWEEN = {
+    "apps.openshift.io/DeploymentConfig": ["/ReplicationController"],
     "apps/Deployment": ["apps/ReplicaSet"],
+    "argoproj.io/Rollout": ["apps/ReplicaSet"],
     "batch/CronJob": ["batch/Job"],
     "jobset.x-k8s.io/JobSet": ["batch/Job"],
     "kubeflow.org/Notebook": ["apps/StatefulSet"],
     "leaderworkerset.x-k8s.io/LeaderWorkerSet": ["apps/StatefulSet"],
     "ray.io/RayJob": ["ray.io/RayCluster"],
     "ray.io/RayService": ["ray.io/RayCluster"],
-    "serving.knative.dev/Service": ["apps/Deployment", "apps/ReplicaSet"],
-    "serving.kserve.io/InferenceService": ["apps/Deployment", "apps/ReplicaSet"],
+    "serving.knative.dev/Service": _DEPLOYMENT,
+    "serving.kserve.io/InferenceService": _DEPLOYMENT,
+    "serving.kserve.io/LLMInferenceService": _DEPLOYMENT,
 }
 # Their controllers assemble the pods, so a template in the file is at most a part of one.
 _ASSEMBLED = {
@@ -29,8 +35,32 @@ _ASSEMBLED = {
     "sparkoperator.k8s.io/SparkApplication",
     "trainer.kubeflow.org/TrainJob",
 }
-
-Path = tuple[str | int, ...]
+# These create pods even when they only name a preset, a chart or another object.
+_BY_REFERENCE = {
+    "argoproj.io/Application",
+    "argoproj.io/ApplicationSet",
+    "argoproj.io/Rollout",
+    "helm.cattle.io/HelmChart",
+    "helm.toolkit.fluxcd.io/HelmRelease",
+    "kaito.sh/InferenceSet",
+    "kaito.sh/Workspace",
+    "kustomize.toolkit.fluxcd.io/Kustomization",
+    "serving.kserve.io/LLMInferenceService",
+    "tekton.dev/PipelineRun",
+    "tekton.dev/TaskRun",
+}
+# Other workloads start from their templates. They have no pods of their own.
+_BLUEPRINTS = {
+    "serving.kserve.io/ClusterServingRuntime",
+    "serving.kserve.io/LLMInferenceServiceConfig",
+    "serving.kserve.io/ServingRuntime",
+    "trainer.kubeflow.org/ClusterTrainingRuntime",
+    "trainer.kubeflow.org/TrainingRuntime",
+}
+# Fields by which a custom resource describes a container, or the hardware for one.
+_CONTAINER_FIELD = re.compile(
+    r"image|containers|instanceType|resourceProfile|(num_?)?gpus?(Count|Limit|Type)?", re.I
+)
 
 
 class Template(msgspec.Struct, frozen=True):
@@ -52,7 +82,9 @@ class Workload(msgspec.Struct, frozen=True):
     def of(cls, document: Json) -> "Workload":
         document = without_nulls(document)
         head = msgspec.convert(document, Object)
-        templates = tuple(_templates(document.get("spec"), ("spec",), [document], 1))
+        templates = tuple(_templates(document.get("spec"), ("spec",), [document]))
+        if f"{group_of(head.api_version)}/{head.kind}" in _BLUEPRINTS:
+            templates = tuple(msgspec.structs.replace(each, replicas=0) for each in templates)
         return cls(head.api_version, head.kind, head.metadata, document, templates)
 
     @property
@@ -72,70 +104,66 @@ class Workload(msgspec.Struct, frozen=True):
 
     @property
     def pod_owners(self) -> tuple[Owner, ...]:
-        """The chain that its pods will have, top first."""
+        """The owners that its pods will have, top first."""
         top = self.as_owner
         between = (each.split("/") for each in _BETWEEN.get(top.group_kind, ()))
         return (top, *(Owner(group, kind, top.name) for group, kind in between))
 
     @property
     def hides_pods(self) -> bool:
-        """Whether it makes pods that its document does not spell out."""
-        if self.as_owner.group_kind in _ASSEMBLED:
+        """Whether it may create pods for which its document has no complete template."""
+        own = self.as_owner
+        if own.group_kind in _ASSEMBLED:
             return True
-        group = group_of(self.api_version)
-        custom = "." in group and group != GROUP and not group.endswith(".k8s.io")
-        return custom and not self.templates and _describes_container(self.document.get("spec"))
+        if self.templates:
+            return "baseRefs" in self.document["spec"]  # KServe merges those into the templates.
+        custom = "." in own.group and own.group != GROUP and not own.group.endswith(".k8s.io")
+        body = [part for key, part in self.document.items() if key not in ("metadata", "status")]
+        return own.group_kind in _BY_REFERENCE or (
+            (custom or self.kind == "Template")  # OpenShift's was once in the core group.
+            and self.kind != "Queue"
+            and _describes_container(body)
+        )
 
 
 def presumed_owners(reference: OwnerReference) -> tuple[Owner, ...]:
-    """The chain where it cannot be read: nearly every ReplicaSet has a Deployment."""
+    """A pod's likely owners, without a cluster: nearly every ReplicaSet has a Deployment."""
     owner = reference.as_owner()
     if owner.group_kind != "apps/ReplicaSet":
         return (owner,)
     return Owner("apps", "Deployment", owner.name.rpartition("-")[0] or owner.name), owner
 
 
-def _templates(node: Any, path: Path, above: list[Json], replicas: int) -> Iterator[Template]:
+def _templates(node: Any, path: Path, above: list[Json]) -> Iterator[Template]:
     if isinstance(node, list):
         for index, item in enumerate(node):
-            yield from _templates(item, (*path, index), above, replicas)
+            yield from _templates(item, (*path, index), above)
     elif isinstance(node, dict) and _is_pod_spec(node, path[-1]):
-        metadata = above[-1].get("metadata") if path[-1] == "spec" else None
         holder = above[-2] if len(above) > 1 else {}
-        replicas *= _workers(holder) if path[-2:] == ("workerTemplate", "spec") else 1
-        yield Template(path, metadata if isinstance(metadata, dict) else {}, node, replicas, holder)
+        replicas = replicas_of(path, [*above[1:], node])
+        yield Template(path, _pod_metadata(node, path[-1], above[-1]), node, replicas, holder)
     elif isinstance(node, dict):
         for key, item in node.items():
-            yield from _templates(item, (*path, key), [*above, node], replicas * _copies(node))
+            yield from _templates(item, (*path, key), [*above, node])
 
 
 def _is_pod_spec(node: Json, key: str | int) -> bool:
     containers = node.get("containers")
     if not isinstance(containers, list) or not all(isinstance(c, dict) for c in containers):
         return False
-    if key in ("spec", "podSpec"):
+    if key in ("spec", "podSpec", "template", "worker"):
         return True
     # Some kinds inline a pod spec under a name of their own. Argo's container set is not one.
     return any("image" in each for each in containers) and key != "containerSet"
 
 
-def _copies(node: Json) -> int:
-    if node.get("suspend") is True:
-        return 0
-    if "parallelism" in node:
-        parallelism = _count(node, "parallelism", 1)
-        return min(parallelism, _count(node, "completions", parallelism))
-    return _count(node, "replicas", 1)
-
-
-def _workers(holder: Json) -> int:
-    """A LeaderWorkerSet's `size` counts the leader, which may have a template of its own."""
-    return max(0, _count(holder, "size", 1) - ("leaderTemplate" in holder))
-
-
-def _count(node: Json, key: str, default: int) -> int:
-    text = str(node.get(key))
-    return int(text) if text.isdecimal() and len(text) < 12 else default
+def _pod_metadata(pod_spec: Json, key: str | int, parent: Json) -> Json:
+    if key == "spec":
+        metadata = parent.get("metadata")
+        return metadata if isinstance(metadata, dict) else {}
+    # A kind that inlines a pod spec has the pod's labels in it or beside it.
+    fields = parent | pod_spec
+    return {k: fields[k] for k in ("labels", "annotations") if isinstance(fields.get(k), dict)}
 
 
 def _describes_container(node: Any) -> bool:
@@ -144,4 +172,5 @@ def _describes_container(node: Any) -> bool:
     if not isinstance(node, dict):
         return False
     sized = isinstance(node.get("limits"), dict) or isinstance(node.get("requests"), dict)
-    return sized or "image" in node or any(map(_describes_container, node.values()))
+    named = any(map(_CONTAINER_FIELD.fullmatch, node))
+    return sized or named or any(map(_describes_container, node.values()))

@@ -284,7 +284,7 @@ spec:
                                 description: Unset is all effects.
                               tolerationSeconds:
                                 type: integer
-                                description: How long a NoExecute taint is borne.
+                                description: How long a NoExecute taint is tolerated.
                             x-kubernetes-preserve-unknown-fields: true
                           description: Added unless the pod has them.
                         nodeAffinity:
@@ -1119,7 +1119,7 @@ spec:
                             description: Unset is all effects.
                           tolerationSeconds:
                             type: integer
-                            description: How long a NoExecute taint is borne.
+                            description: How long a NoExecute taint is tolerated.
                         x-kubernetes-preserve-unknown-fields: true
                       description: Added to the pods that get it.
                     hourlyPrice:

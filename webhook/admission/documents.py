@@ -7,10 +7,10 @@ from typing import Protocol
 from webhook.admission.decision import Decision, in_force
 from webhook.admission.violation import Violation
 from webhook.kube.meta import Json
-from webhook.policy.assembly import lineage_fault
+from webhook.policy.assembly import ancestry_problem
 from webhook.policy.documents import QueueSpec
 from webhook.policy.entries import entry_of, key_of
-from webhook.policy.lint.names import doubts
+from webhook.policy.lint.names import reference_warnings
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, DocumentError, did_you_mean
 from webhook.policy.tree import QueueTree
@@ -38,7 +38,9 @@ def judge_change(new: Json, old: Json | None, policies: PolicySet, cluster: Occu
         return Decision(violations=tuple(Violation("document", str(each)) for each in problems))
     if entry and isinstance(entry.spec, QueueSpec) and entry.spec.parent_queue:
         return _judge_parent(entry.name, entry.spec.parent_queue, policies, cluster)
-    return Decision(advice=tuple(islice(doubts(entry, policies), _MOST_PROBLEMS)) if entry else ())
+    return Decision(
+        advice=tuple(islice(reference_warnings(entry, policies), _MOST_PROBLEMS)) if entry else ()
+    )
 
 
 def judge_deletion(old: Json, policies: PolicySet, cluster: Occupancy) -> Decision:
@@ -58,9 +60,9 @@ def _judge_parent(name: str, parent: str, policies: PolicySet, cluster: Occupanc
     advice: list[str] = []
     if parent in parents:
         for each in _subtree(name, tree):
-            if fault := lineage_fault(each, parents | {name: parent}):
+            if problem := ancestry_problem(each, parents | {name: parent}):
                 return Decision(
-                    violations=(Violation("document", f"spec.parentQueue: {fault[0]}"),)
+                    violations=(Violation("document", f"spec.parentQueue: {problem[0]}"),)
                 )
     elif not cluster.has_queue(parent):
         found += _stranded(name, f'move under "{parent}", which does not exist,', tree, cluster)

@@ -17,7 +17,7 @@ from webhook.policy.entries import TEST_KIND, key_of
 from webhook.policy.loading import TESTS_FOLDER
 from webhook.policy.reading import read_all
 from webhook.policy.source import Document, DocumentError, FieldPath, Problem
-from webhook.policy.syntax import Faults
+from webhook.policy.syntax import FieldErrors
 
 
 class ShortPod(Section, frozen=True):
@@ -139,16 +139,18 @@ def _problems(document: Document, written: _Written) -> Iterator[Problem]:
     if not written.spec.steps:
         yield document.problem(("spec", "steps"), "is empty, so the case would test nothing")
     for index, step in enumerate(written.spec.steps):
-        yield from (document.problem(*fault) for fault in _faults(step, ("spec", "steps", index)))
+        yield from (
+            document.problem(*error) for error in _field_errors(step, ("spec", "steps", index))
+        )
 
 
-def _faults(step: Step, path: FieldPath) -> Faults:
+def _field_errors(step: Step, path: FieldPath) -> FieldErrors:
     if sum(map(bool, (step.pod, step.apply, step.file, step.finish))) != 1:
         yield path, "a step has exactly one of pod, apply, file and finish"
     if step.finish and step.expect != Expectation():
         yield (*path, "expect"), "nothing is judged at a finish; move this to the next step"
     if step.time:
-        yield from syntax.moment(step.time, (*path, "time"))
+        yield from syntax.timestamp(step.time, (*path, "time"))
     yield from syntax.quantity(step.expect.gpus, (*path, "expect", "gpus"))
     if step.pod:
         for field in ("gpus", "cpu", "memory"):

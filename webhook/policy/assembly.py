@@ -8,7 +8,7 @@ import msgspec
 
 from webhook.kube.priority import PriorityClass
 from webhook.policy.documents import ExceptionSpec, PolicySpec, QueueSpec, SettingsSpec
-from webhook.policy.entries import Entry, Key
+from webhook.policy.entries import Key, PolicyEntry
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicyException, PolicySet, Rule
 from webhook.policy.settings import Settings
 from webhook.policy.source import Problem, did_you_mean, quoted
@@ -20,29 +20,31 @@ MAX_TREE_DEPTH = 16
 S = TypeVar("S")
 
 
-class Misfit(msgspec.Struct, frozen=True):
+class ParentProblem(msgspec.Struct, frozen=True):
     """A queue that has no place in the tree."""
 
     problem: Problem
-    awaits: str = ""  # the missing queue whose arrival would give it one
+    missing: str = ""  # the missing queue whose arrival would give it one
 
 
-def misfits(entries: Iterable[Entry], *, suggest: bool = False) -> dict[Key, Misfit]:
+def parent_problems(
+    entries: Iterable[PolicyEntry], *, suggest: bool = False
+) -> dict[Key, ParentProblem]:
     queues = list(_of_kind(entries, QueueSpec))
     parents = {entry.name: spec.parent_queue for entry, spec in queues}
     found = {}
     for entry, _ in queues:
-        if fault := lineage_fault(entry.name, parents):
-            cause, awaits = fault
-            if suggest and awaits:
-                cause += did_you_mean(awaits, parents.keys() - {entry.name})
-            found[entry.key] = Misfit(
-                entry.document.problem(("spec", "parentQueue"), cause), awaits
+        if problem := ancestry_problem(entry.name, parents):
+            cause, missing = problem
+            if suggest and missing:
+                cause += did_you_mean(missing, parents.keys() - {entry.name})
+            found[entry.key] = ParentProblem(
+                entry.document.problem(("spec", "parentQueue"), cause), missing
             )
     return found
 
 
-def assemble(entries: Iterable[Entry]) -> PolicySet:
+def assemble(entries: Iterable[PolicyEntry]) -> PolicySet:
     """The entries are oldest first, with distinct keys and no misfits."""
     entries = list(entries)
     policies = sorted(
@@ -67,26 +69,26 @@ def assemble(entries: Iterable[Entry]) -> PolicySet:
     )
 
 
-def _of_kind(entries: Iterable[Entry], kind: type[S]) -> Iterator[tuple[Entry, S]]:
+def _of_kind(entries: Iterable[PolicyEntry], kind: type[S]) -> Iterator[tuple[PolicyEntry, S]]:
     return ((entry, entry.spec) for entry in entries if isinstance(entry.spec, kind))
 
 
-def lineage_fault(name: str, parents: Mapping[str, str]) -> tuple[str, str] | None:
+def ancestry_problem(name: str, parents: Mapping[str, str]) -> tuple[str, str] | None:
     """Why the queue has no way to a root, and the missing queue if that is the cause."""
-    lineage = [name]
-    while parent := parents[lineage[-1]]:
+    ancestry = [name]
+    while parent := parents[ancestry[-1]]:
         if parent not in parents:
-            above = f", the parent of {quoted(lineage[-1])}" if len(lineage) > 1 else ""
+            above = f", the parent of {quoted(ancestry[-1])}" if len(ancestry) > 1 else ""
             return f"there is no queue {quoted(parent)}{above}", parent
-        if parent in lineage:
-            return f"the parents form a cycle: {' -> '.join([*lineage, parent])}", ""
-        lineage.append(parent)
-        if len(lineage) > MAX_TREE_DEPTH:
+        if parent in ancestry:
+            return f"the parents form a cycle: {' -> '.join([*ancestry, parent])}", ""
+        ancestry.append(parent)
+        if len(ancestry) > MAX_TREE_DEPTH:
             return f"the tree is more than {MAX_TREE_DEPTH} levels deep", ""
     return None
 
 
-def _rules(entry: Entry, spec: PolicySpec) -> Iterator[Rule]:
+def _rules(entry: PolicyEntry, spec: PolicySpec) -> Iterator[Rule]:
     for index, rule in enumerate(spec.rules):
         yield Rule(
             id=f"{entry.name}/{rule.name}",
@@ -98,7 +100,7 @@ def _rules(entry: Entry, spec: PolicySpec) -> Iterator[Rule]:
         )
 
 
-def _exception(entry: Entry, spec: ExceptionSpec) -> PolicyException:
+def _exception(entry: PolicyEntry, spec: ExceptionSpec) -> PolicyException:
     return PolicyException(
         name=entry.name,
         source=entry.document.where(),

@@ -140,21 +140,23 @@ class Priority(Section, frozen=True):
     forbidden: Annotated[Names, doc("Classes that pods may not use, such as `system-*`.")] = ()
 
 
-class Toleration(Section, frozen=True):
+class TolerationSpec(Section, frozen=True):
     key: Annotated[str, doc("The taint's key. Empty, with Exists, is every taint.")] = ""
     operator: Annotated[Literal["Equal", "Exists"] | None, doc("Unset is Equal.")] = None
     value: Annotated[str, doc("The taint's value, for Equal.")] = ""
     effect: Annotated[
         Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, doc("Unset is all effects.")
     ] = None
-    toleration_seconds: Annotated[int | None, doc("How long a NoExecute taint is borne.")] = None
+    toleration_seconds: Annotated[int | None, doc("How long a NoExecute taint is tolerated.")] = (
+        None
+    )
 
 
 class PreferredExpression(Expression, frozen=True):
     weight: Annotated[int, Meta(ge=1, le=100), doc("How strongly such nodes are preferred.")] = 50
 
 
-class NodeAffinity(Section, frozen=True):
+class NodeAffinitySpec(Section, frozen=True):
     required: Annotated[
         tuple[Expression, ...], doc("All must hold of the node, as well as the pod's own terms.")
     ] = ()
@@ -162,8 +164,8 @@ class NodeAffinity(Section, frozen=True):
 
 
 class Placement(Section, frozen=True):
-    tolerations: Annotated[tuple[Toleration, ...], doc("Added unless the pod has them.")] = ()
-    node_affinity: Annotated[NodeAffinity, doc("Added to the pod's own.")] = NodeAffinity()
+    tolerations: Annotated[tuple[TolerationSpec, ...], doc("Added unless the pod has them.")] = ()
+    node_affinity: Annotated[NodeAffinitySpec, doc("Added to the pod's own.")] = NodeAffinitySpec()
 
 
 class Sizes(Section, frozen=True):
@@ -268,7 +270,7 @@ class Capacity(Section, frozen=True):
 class GpuModelSpec(Section, frozen=True):
     name: Annotated[str, doc("How queues and pods name it.")]
     node_selector: Annotated[Selector, doc("The labels of its nodes.")]
-    tolerations: Annotated[tuple[Toleration, ...], doc("Added to the pods that get it.")] = ()
+    tolerations: Annotated[tuple[TolerationSpec, ...], doc("Added to the pods that get it.")] = ()
     hourly_price: Annotated[Quantity | None, doc("What one GPU costs for an hour.")] = None
     capacity: Annotated[Quantity | None, doc("The GPUs that an autoscaler may add up to.")] = None
 

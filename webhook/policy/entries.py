@@ -11,14 +11,14 @@ from webhook.policy.decoding import decode
 from webhook.policy.documents import SPECS, Section, Spec
 from webhook.policy.kai import KAI_API_VERSION, KaiQueueSpec
 from webhook.policy.source import Document, DocumentError, Problem, did_you_mean, quoted
-from webhook.policy.validation import faults
+from webhook.policy.validation import field_errors
 
 TEST_KIND = "Test"
 
 Key = tuple[str, str]  # kind and name
 
 
-class Entry(msgspec.Struct, frozen=True):
+class PolicyEntry(msgspec.Struct, frozen=True):
     kind: str
     name: str
     spec: Spec | PriorityClass
@@ -44,12 +44,12 @@ def key_of(data: dict[str, Any]) -> Key:
     return str(data.get("kind") or ""), str(name or "")
 
 
-def entry_of(document: Document) -> Entry | None:
+def entry_of(document: Document) -> PolicyEntry | None:
     """None for what may lie beside policy: test cases, and other projects' kinds."""
     kind, name = key_of(document.data)
     version = str(document.data.get("apiVersion") or "")
     if kind == "PriorityClass":
-        return Entry(kind, name, _priority_class(document), document)
+        return PolicyEntry(kind, name, _priority_class(document), document)
     if not kind or not version:
         missing = "apiVersion" if kind else "kind"
         hint = f'; write "apiVersion: {API_VERSION}"' if kind in SPECS else ""
@@ -62,7 +62,7 @@ def entry_of(document: Document) -> Entry | None:
             raise document.error(("kind",), f"unknown kind {quoted(kind)}{hint}")
         if version != API_VERSION:
             raise document.error(("apiVersion",), f"must be {API_VERSION}, not {quoted(version)}")
-    return Entry(kind, name, _checked_spec(document, kind, name), document)
+    return PolicyEntry(kind, name, _checked_spec(document, kind, name), document)
 
 
 def _checked_spec(document: Document, kind: str, name: str) -> Spec:
@@ -78,7 +78,7 @@ def _checked_spec(document: Document, kind: str, name: str) -> Spec:
             spec = decode(document, SPECS[kind], "spec")
     except DocumentError as error:
         raise DocumentError(problems + error.problems) from None
-    problems += [document.problem(path, cause) for path, cause in faults(name, spec)]
+    problems += [document.problem(path, cause) for path, cause in field_errors(name, spec)]
     if problems:
         raise DocumentError(problems)
     return spec

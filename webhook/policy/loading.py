@@ -5,8 +5,8 @@ from pathlib import Path
 
 from webhook import bundled
 from webhook.kube.meta import Json
-from webhook.policy.assembly import assemble, misfits
-from webhook.policy.entries import Entry, Key, entry_of, key_of
+from webhook.policy.assembly import assemble, parent_problems
+from webhook.policy.entries import Key, PolicyEntry, entry_of, key_of
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.reading import read_all
 from webhook.policy.source import Document, DocumentError, Problem, quoted
@@ -28,7 +28,7 @@ def load_documents(documents: Iterable[Document]) -> PolicySet:
     return assemble(checked_entries(documents))
 
 
-def folder_entries(path: Path | None) -> list[Entry]:
+def folder_entries(path: Path | None) -> list[PolicyEntry]:
     path = path or bundled.POLICIES
     entries = checked_entries(*read_all([path], skipping=[TESTS_FOLDER]))
     if not entries:
@@ -37,8 +37,10 @@ def folder_entries(path: Path | None) -> list[Entry]:
     return entries
 
 
-def checked_entries(documents: Iterable[Document], unread: Iterable[Problem] = ()) -> list[Entry]:
-    entries: dict[Key, Entry] = {}
+def checked_entries(
+    documents: Iterable[Document], unread: Iterable[Problem] = ()
+) -> list[PolicyEntry]:
+    entries: dict[Key, PolicyEntry] = {}
     problems = list(unread)
     all_read = not problems
     named: set[Key] = set()
@@ -52,10 +54,10 @@ def checked_entries(documents: Iterable[Document], unread: Iterable[Problem] = (
         if entry and (first := entries.setdefault(entry.key, entry)) is not entry:
             cause = f"{entry.kind} {quoted(entry.name)} is already at {first.document.where()}"
             problems.append(document.problem(("metadata", "name"), cause))
-    for misfit in misfits(entries.values(), suggest=True).values():
+    for wrong in parent_problems(entries.values(), suggest=True).values():
         # A parent that is only broken, or perhaps in a broken file, is not a second mistake.
-        if not misfit.awaits or (all_read and ("Queue", misfit.awaits) not in named):
-            problems.append(misfit.problem)
+        if not wrong.missing or (all_read and ("Queue", wrong.missing) not in named):
+            problems.append(wrong.problem)
     if problems:
         raise DocumentError(problems)
     return list(entries.values())

@@ -11,12 +11,12 @@ from typing import Any
 import yaml
 
 from webhook.policy.scalars import resolve
-from webhook.policy.source import DocumentError, Place, Problem, quoted
+from webhook.policy.source import DocumentError, Location, Problem, quoted
 
 MAX_DEPTH = 100
 MAX_ALIAS_BYTES = 4 * 2**20
 
-Parsed = tuple[Any, Place]
+Parsed = tuple[Any, Location]
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _BYTES_PER_VALUE = 16
@@ -116,7 +116,7 @@ class _Builder:
                 line, f"YAML reads {tag} as a tag; put a value that starts with ! in quotes"
             )
         if type(event) is yaml.ScalarEvent:
-            parsed = self._scalar(event, line), Place(line, event.value)
+            parsed = self._scalar(event, line), Location(line, event.value)
         elif depth >= MAX_DEPTH:
             raise self._too_deep(line)
         elif type(event) is yaml.MappingStartEvent:
@@ -140,24 +140,24 @@ class _Builder:
 
     def _sequence(self, line: int, depth: int) -> Parsed:
         items: list[Any] = []
-        places: dict[int, Place] = {}
+        locations: dict[int, Location] = {}
         while type(event := self._next()) is not yaml.SequenceEndEvent:
-            item, places[len(items)] = self._value(event, depth)
+            item, locations[len(items)] = self._value(event, depth)
             items.append(item)
-        return items, Place(line, "", places)
+        return items, Location(line, "", locations)
 
     def _mapping(self, line: int, depth: int) -> Parsed:
         members: dict[str, Any] = {}
-        places: dict[str, Place] = {}
+        locations: dict[str, Location] = {}
         written: dict[str, int] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key, at = self._value(event, depth)
-            value, place = self._value(self._next(), depth)
+            value, location = self._value(self._next(), depth)
             if key == "<<" and not getattr(event, "style", None):
                 # As in kubectl, a merge overrides the keys above it, and yields to those below.
-                for merged, merged_places in self._merged(value, place):
+                for merged, merged_locations in self._merged(value, location):
                     members.update(merged)
-                    places.update(merged_places)
+                    locations.update(merged_locations)
                 continue
             name = key if type(key) is str else self._key_text(key, at.line)
             if name in written:
@@ -166,8 +166,11 @@ class _Builder:
                     raise self._fatal(at.line, f"{cause}; put a line of --- between documents")
                 self._report(at.line, cause)
             written[name] = at.line
-            members[name], places[name] = value, Place(at.line, place.text, place.inside)
-        return members, Place(line, "", places)
+            members[name], locations[name] = (
+                value,
+                Location(at.line, location.text, location.inside),
+            )
+        return members, Location(line, "", locations)
 
     def _key_text(self, key: object, line: int) -> str:
         if isinstance(key, int | float):
@@ -175,13 +178,13 @@ class _Builder:
         hint = _BRACES_HINT if isinstance(key, dict) else "put it in quotes"
         raise self._fatal(line, f"a key must be text; {hint}")
 
-    def _merged(self, value: Any, place: Place) -> Iterator[tuple[Any, Any]]:
+    def _merged(self, value: Any, location: Location) -> Iterator[tuple[Any, Any]]:
         """The mappings to merge, the one that wins last."""
-        inside = place.inside or {}
+        inside = location.inside or {}
         sources = zip(value, inside.values(), strict=True) if type(value) is list else None
-        for source, at in reversed(list(sources or [(value, place)])):
+        for source, at in reversed(list(sources or [(value, location)])):
             if not isinstance(source, dict):
-                raise self._fatal(place.line, "<< merges a mapping, or a list of mappings")
+                raise self._fatal(location.line, "<< merges a mapping, or a list of mappings")
             yield source, at.inside
 
     def _alias(self, anchor: str, line: int, depth: int) -> Parsed:
@@ -189,8 +192,8 @@ class _Builder:
             raise self._fatal(
                 line, f"no anchor &{anchor} comes before this; put a value with * in quotes"
             )
-        value, place = self._anchors[anchor]
-        return self._copy(value, line, depth), Place(line, place.text, place.inside)
+        value, location = self._anchors[anchor]
+        return self._copy(value, line, depth), Location(line, location.text, location.inside)
 
     def _copy(self, value: Any, line: int, depth: int) -> Any:
         self._alias_bytes += _BYTES_PER_VALUE + (len(value) if type(value) is str else 0)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from webhook.policy.parsing import parse
-from webhook.policy.source import Document, DocumentError, Place, Problem
+from webhook.policy.source import Document, DocumentError, Location, Problem
 
 MAX_FILE_BYTES = 16 * 2**20
 STDIN = "-"
@@ -50,7 +50,9 @@ def read_all(
 def read_text(text: str, file: str = "<text>") -> list[Document]:
     # Files joined by `cat` have a byte order mark at the start of each.
     text = re.sub("(?m)^\ufeff+", "", text.replace("\r\n", "\n").replace("\r", "\n"))
-    return [each for value, place in parse(text, file) for each in _opened(value, place, file)]
+    return [
+        each for value, location in parse(text, file) for each in _opened(value, location, file)
+    ]
 
 
 def files_in(folder: Path, skipping: Collection[str] = ()) -> list[Path]:
@@ -103,8 +105,8 @@ def _read_file(path: Path) -> list[Document]:
     return documents
 
 
-def _undecodable_lines(place: Place) -> Iterator[int]:
-    for key, inner in (place.inside or {}).items():
+def _undecodable_lines(location: Location) -> Iterator[int]:
+    for key, inner in (location.inside or {}).items():
         if _UNDECODABLE in f"{key}{inner.text}":
             yield inner.line
         yield from _undecodable_lines(inner)
@@ -114,15 +116,15 @@ def _unreadable(file: object, error: OSError) -> Problem:
     return Problem(str(file), 0, "", f"cannot be read: {error.strerror}")
 
 
-def _opened(value: Any, place: Place, file: str) -> Iterator[Document]:
-    inside = place.inside or {}
+def _opened(value: Any, location: Location, file: str) -> Iterator[Document]:
+    inside = location.inside or {}
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from _opened(item, inside[index], file)
     elif not isinstance(value, dict):
         if value is not None:
             cause = "expected a document of `field: value` lines, but found a single value"
-            raise DocumentError([Problem(file, place.line, "", cause)])
+            raise DocumentError([Problem(file, location.line, "", cause)])
     elif str(value.get("kind")).endswith("List") and "items" in value:
         # The API server leaves the type off the items of a PodList and its like.
         kind = str(value["kind"]).removesuffix("List")
@@ -130,4 +132,4 @@ def _opened(value: Any, place: Place, file: str) -> Iterator[Document]:
         for item in _opened(value["items"], inside["items"], file):
             yield Document(implied | item.data, file, item.root)
     elif value:
-        yield Document(value, file, place)
+        yield Document(value, file, location)

@@ -13,12 +13,12 @@ FieldPath = tuple[str | int, ...]
 _MOST_SHOWN = 100
 
 
-class Place(msgspec.Struct, frozen=True, gc=False):
-    """Where a value is. The places of a document have the same shape as its data."""
+class Location(msgspec.Struct, frozen=True, gc=False):
+    """Where a value is. The locations of a document have the same shape as its data."""
 
     line: int = 0
     text: str = ""  # a scalar as it was typed
-    inside: "dict[Any, Place] | None" = None
+    inside: "dict[Any, Location] | None" = None
 
 
 class Problem(msgspec.Struct, frozen=True, order=True):
@@ -48,31 +48,31 @@ class Document(msgspec.Struct, frozen=True):
 
     data: Json
     file: str
-    root: Place = Place()
+    root: Location = Location()
 
-    def place(self, *path: str | int) -> Place:
+    def location(self, *path: str | int) -> Location:
         """The place of that field, or of the nearest one around it that was written."""
-        place = self.root
+        location = self.root
         for step in path:
-            if not place.inside or step not in place.inside:
+            if not location.inside or step not in location.inside:
                 break
-            place = place.inside[step]
-        return place
+            location = location.inside[step]
+        return location
 
     def where(self, *path: str | int) -> str:
         """`file:line`."""
-        return _where(self.file, self.place(*path).line)
+        return _where(self.file, self.location(*path).line)
 
     def part(self, *path: str | int) -> "Document":
         """A mapping inside this one, as a document of its own."""
         data: Any = self.data
         for step in path:
             data = data[step]
-        return Document(data, self.file, self.place(*path))
+        return Document(data, self.file, self.location(*path))
 
     def problem(self, path: FieldPath, cause: str) -> Problem:
         field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
-        return Problem(self.file, self.place(*path).line, field.removeprefix("."), cause)
+        return Problem(self.file, self.location(*path).line, field.removeprefix("."), cause)
 
     def error(self, path: FieldPath, cause: str) -> DocumentError:
         return DocumentError([self.problem(path, cause)])

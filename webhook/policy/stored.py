@@ -11,8 +11,8 @@ import msgspec
 
 from webhook.kube.meta import Json
 from webhook.kube.names import API_VERSION
-from webhook.policy.assembly import assemble, misfits
-from webhook.policy.entries import Entry, Key, entry_of, key_of
+from webhook.policy.assembly import assemble, parent_problems
+from webhook.policy.entries import Key, PolicyEntry, entry_of, key_of
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, DocumentError
 
@@ -24,9 +24,9 @@ class Stored(msgspec.Struct, frozen=True):
     uid: str
     generation: int
     created: str
-    entry: Entry | None  # None when it is wrong by itself
+    entry: PolicyEntry | None  # None when it is wrong by itself
     problem: str
-    earlier: Entry | None  # from its status, for a process that never saw it in force
+    earlier: PolicyEntry | None  # from its status, for a process that never saw it in force
 
     @classmethod
     def of(cls, resource: Json) -> "Stored":
@@ -49,7 +49,7 @@ class Stored(msgspec.Struct, frozen=True):
 
 class Standing(msgspec.Struct, frozen=True):
     stored: Stored
-    in_force: Entry | None  # the stored version, an earlier one, or none
+    in_force: PolicyEntry | None  # the stored version, an earlier one, or none
     reason: str = ""  # empty when it is the stored version
     problem: str = ""
 
@@ -65,11 +65,11 @@ def standings(resources: Iterable[Stored], before: dict[Key, Standing]) -> dict[
         )
     # A queue without a place falls back on its earlier version, and failing that is left out.
     for may_fall_back in (True, False):
-        for key, misfit in misfits(_in_force(result)).items():
+        for key, wrong in parent_problems(_in_force(result)).items():
             standing = result[key]
             earlier = _earlier(standing.stored, before) or standing.in_force
             fallback = earlier if may_fall_back else None
-            problem = standing.problem or misfit.problem.cause
+            problem = standing.problem or wrong.problem.cause
             result[key] = Standing(standing.stored, fallback, standing.reason or "Misfit", problem)
     return {key: _cleared(standing) for key, standing in result.items()}
 
@@ -85,16 +85,16 @@ def _cleared(standing: Standing) -> Standing:
     return Standing(stored, stored.entry) if as_written else standing
 
 
-def _in_force(standing: dict[Key, Standing]) -> list[Entry]:
+def _in_force(standing: dict[Key, Standing]) -> list[PolicyEntry]:
     return [each.in_force for each in standing.values() if each.in_force]
 
 
-def _earlier(stored: Stored, before: dict[Key, Standing]) -> Entry | None:
+def _earlier(stored: Stored, before: dict[Key, Standing]) -> PolicyEntry | None:
     seen = before.get(stored.key)
     return (seen.in_force if seen and seen.stored.uid == stored.uid else None) or stored.earlier
 
 
-def _last_valid(key: Key, resource: Json) -> Entry | None:
+def _last_valid(key: Key, resource: Json) -> PolicyEntry | None:
     kind, name = key
     with suppress(msgspec.DecodeError, DocumentError):
         spec = msgspec.json.decode((resource.get("status") or {}).get("lastValidSpec") or "")

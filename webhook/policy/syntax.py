@@ -8,7 +8,7 @@ from webhook.kube.quantity import Quantity, QuantityError, parse_quantity
 from webhook.policy.settings import seconds
 from webhook.policy.source import FieldPath, quoted
 
-Faults = Iterator[tuple[FieldPath, str]]
+FieldErrors = Iterator[tuple[FieldPath, str]]
 
 PLACEHOLDER = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)  # a CEL expression in a rule's message
 
@@ -34,24 +34,24 @@ _FORMS = {
 }
 
 
-def form(what: str, text: str, path: FieldPath) -> Faults:
+def form(what: str, text: str, path: FieldPath) -> FieldErrors:
     pattern, fix = _FORMS[what]
     if not re.fullmatch(pattern, text, re.ASCII):
         yield path, f"{quoted(text)} is not a valid {what}; {fix}"
 
 
-def forms(what: str, texts: tuple[str, ...] | None, path: FieldPath) -> Faults:
+def forms(what: str, texts: tuple[str, ...] | None, path: FieldPath) -> FieldErrors:
     for index, text in enumerate(texts or ()):
         yield from form(what, text, (*path, index))
 
 
-def labels(pairs: dict[str, str] | None, path: FieldPath) -> Faults:
+def labels(pairs: dict[str, str] | None, path: FieldPath) -> FieldErrors:
     for key, value in (pairs or {}).items():
         yield from form("label name", key, (*path, key))
         yield from form("label value", value, (*path, key))
 
 
-def quantity(value: Quantity | None, path: FieldPath, *, or_unbounded: bool = False) -> Faults:
+def quantity(value: Quantity | None, path: FieldPath, *, or_unbounded: bool = False) -> FieldErrors:
     try:
         amount = 0 if value is None else parse_quantity(value)
     except QuantityError as error:
@@ -63,7 +63,7 @@ def quantity(value: Quantity | None, path: FieldPath, *, or_unbounded: bool = Fa
         yield path, f"{value} is in thousandths of a byte; did you mean {str(value)[:-1]}Mi?"
 
 
-def duration(text: str, path: FieldPath, *, positive: bool = False) -> Faults:
+def duration(text: str, path: FieldPath, *, positive: bool = False) -> FieldErrors:
     try:
         if seconds(text) == 0 and positive:
             yield path, "must be longer than 0"
@@ -71,7 +71,7 @@ def duration(text: str, path: FieldPath, *, positive: bool = False) -> Faults:
         yield path, str(error)
 
 
-def moment(text: str, path: FieldPath) -> Faults:
+def timestamp(text: str, path: FieldPath) -> FieldErrors:
     try:
         epoch_seconds(text)
     except ValueError as error:

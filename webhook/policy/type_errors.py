@@ -98,7 +98,7 @@ class _Walk:
 
     def _mismatch(self, value: Any, options: list[inspect.Type], path: FieldPath) -> str:
         first = options[0]
-        typed = self._document.place(*path).text or msgspec.json.encode(value).decode()
+        typed = self._document.location(*path).text or msgspec.json.encode(value).decode()
         if isinstance(first, inspect.LiteralType):
             choices = list(map(str, first.values))
             hint = did_you_mean(typed, choices)

@@ -24,10 +24,10 @@ from webhook.policy.documents import (
     RuleSpec,
     SettingsSpec,
     Spec,
-    Toleration,
+    TolerationSpec,
 )
 from webhook.policy.source import FieldPath, quoted
-from webhook.policy.syntax import Faults
+from webhook.policy.syntax import FieldErrors
 
 SETTINGS_NAME = "default"
 
@@ -37,7 +37,7 @@ _READS_CLASS = re.compile(r"""(?<![-\w./'"])(priorityClass|preemptible)\b""")
 _ACTION_FIELDS = {kind: kind.__name__[0].lower() + kind.__name__[1:] for kind in get_args(Action)}
 
 
-def faults(name: str, spec: Spec) -> Faults:
+def field_errors(name: str, spec: Spec) -> FieldErrors:
     yield from syntax.form("queue name" if isinstance(spec, QueueSpec) else "name", name, _NAME)
     match spec:
         case QueueSpec():
@@ -50,7 +50,7 @@ def faults(name: str, spec: Spec) -> Faults:
             yield from _settings(name, spec)
 
 
-def _queue(name: str, spec: QueueSpec) -> Faults:
+def _queue(name: str, spec: QueueSpec) -> FieldErrors:
     if name and spec.parent_queue == name:
         yield ("spec", "parentQueue"), "a queue cannot be its own parent"
     elif spec.parent_queue:
@@ -63,7 +63,7 @@ def _queue(name: str, spec: QueueSpec) -> Faults:
             yield from syntax.quantity(value, path, or_unbounded=True)
 
 
-def _policy(spec: PolicySpec) -> Faults:
+def _policy(spec: PolicySpec) -> FieldErrors:
     names: set[str] = set()
     for index, rule in enumerate(spec.rules):
         path = ("spec", "rules", index)
@@ -73,7 +73,7 @@ def _policy(spec: PolicySpec) -> Faults:
         yield from _rule(rule, path)
 
 
-def _rule(rule: RuleSpec, path: FieldPath) -> Faults:
+def _rule(rule: RuleSpec, path: FieldPath) -> FieldErrors:
     yield from syntax.form("rule name", rule.name, (*path, "name"))
     actions = {_ACTION_FIELDS[type(action)]: action for action in rule.actions}
     if not actions:
@@ -90,7 +90,7 @@ def _rule(rule: RuleSpec, path: FieldPath) -> Faults:
             yield from _match(match, (*path, field), sets_class=sets_class)
 
 
-def _match(match: Match, path: FieldPath, *, sets_class: bool = False) -> Faults:
+def _match(match: Match, path: FieldPath, *, sets_class: bool = False) -> FieldErrors:
     for field, what, names in (
         ("namespaces", "name or pattern", match.namespaces),
         ("ownerKinds", "owner kind", match.owner_kinds),
@@ -116,7 +116,7 @@ def _match(match: Match, path: FieldPath, *, sets_class: bool = False) -> Faults
         )
 
 
-def _cel(text: str, path: FieldPath, *, is_message: bool = False) -> Faults:
+def _cel(text: str, path: FieldPath, *, is_message: bool = False) -> FieldErrors:
     from webhook.policy import cel
 
     try:
@@ -125,7 +125,7 @@ def _cel(text: str, path: FieldPath, *, is_message: bool = False) -> Faults:
         yield path, str(error)
 
 
-def _action(action: Action, path: FieldPath) -> Faults:
+def _action(action: Action, path: FieldPath) -> FieldErrors:
     if not any(_filled(value) for value in msgspec.to_builtins(action).values()):
         yield path, "is empty, so the rule would do nothing"
     match action:
@@ -151,21 +151,21 @@ def _filled(value: object) -> bool:
     return any(map(_filled, value.values())) if isinstance(value, dict) else value not in ((), "")
 
 
-def _sizes(action: Maximum | Defaults, path: FieldPath) -> Faults:
+def _sizes(action: Maximum | Defaults, path: FieldPath) -> FieldErrors:
     for field, sizes in msgspec.to_builtins(action).items():
         if isinstance(sizes, dict):
             for resource, value in sizes.items():
                 yield from syntax.quantity(value, (*path, field, resource))
 
 
-def _requests_within_limits(defaults: Defaults, path: FieldPath) -> Faults:
+def _requests_within_limits(defaults: Defaults, path: FieldPath) -> FieldErrors:
     for resource in ("cpu", "memory"):
         request, limit = getattr(defaults.requests, resource), getattr(defaults.limits, resource)
         if None not in (request, limit) and parse_quantity(request) > parse_quantity(limit):
             yield (*path, "requests", resource), f"{request} is above the limit of {limit}"
 
 
-def _placement(placement: Placement, path: FieldPath) -> Faults:
+def _placement(placement: Placement, path: FieldPath) -> FieldErrors:
     for index, toleration in enumerate(placement.tolerations):
         yield from _toleration(toleration, (*path, "tolerations", index))
     affinity = placement.node_affinity
@@ -173,7 +173,7 @@ def _placement(placement: Placement, path: FieldPath) -> Faults:
     yield from _expressions(affinity.preferred, (*path, "nodeAffinity", "preferred"))
 
 
-def _toleration(toleration: Toleration, path: FieldPath) -> Faults:
+def _toleration(toleration: TolerationSpec, path: FieldPath) -> FieldErrors:
     if toleration.key:
         yield from syntax.form("label name", toleration.key, (*path, "key"))
     elif toleration.operator != "Exists":
@@ -185,7 +185,7 @@ def _toleration(toleration: Toleration, path: FieldPath) -> Faults:
         yield (*path, "tolerationSeconds"), "needs `effect: NoExecute`"
 
 
-def _expressions(expressions: tuple[Expression, ...], path: FieldPath) -> Faults:
+def _expressions(expressions: tuple[Expression, ...], path: FieldPath) -> FieldErrors:
     for index, expression in enumerate(expressions):
         operator, values, at = expression.operator, expression.values, (*path, index, "values")
         yield from syntax.form("label name", expression.key, (*path, index, "key"))
@@ -198,18 +198,18 @@ def _expressions(expressions: tuple[Expression, ...], path: FieldPath) -> Faults
             yield at, f'{operator} needs exactly one whole number, as in ["8"]'
 
 
-def _exception(spec: ExceptionSpec) -> Faults:
+def _exception(spec: ExceptionSpec) -> FieldErrors:
     if not spec.rules:
         yield ("spec", "rules"), "name at least one rule, as policy/rule"
     for path, cause in syntax.forms("rule", spec.rules, ("spec", "rules")):
         yield path, f"{cause} (built-in checks such as quota have no exceptions)"
     if not spec.reason.strip():
         yield ("spec", "reason"), "say why the exception is needed"
-    yield from syntax.moment(spec.expires, ("spec", "expires"))
+    yield from syntax.timestamp(spec.expires, ("spec", "expires"))
     yield from _match(spec.match, ("spec", "match"))
 
 
-def _settings(name: str, spec: SettingsSpec) -> Faults:
+def _settings(name: str, spec: SettingsSpec) -> FieldErrors:
     if name != SETTINGS_NAME:
         yield _NAME, f'there is one Settings, and it must be named "{SETTINGS_NAME}"'
     if spec.accelerators == ():

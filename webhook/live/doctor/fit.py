@@ -21,7 +21,7 @@ from webhook.live.doctor.findings import (
     warning,
 )
 from webhook.policy.documents import Match, Placement, Priority
-from webhook.policy.lint.names import doubts
+from webhook.policy.lint.names import reference_warnings
 from webhook.policy.loading import load_folder
 
 _EVERY_GPU_POD = (Match(), Match(gpu=True), Match(queued=True), Match(gpu=True, queued=True))
@@ -32,7 +32,9 @@ def policies(context: DoctorContext) -> Iterator[Finding]:
         fix = f"kubectl edit {kind.lower()}.gpuwarden.dev {name}"
         if standing.problem:
             yield error(f"{kind} {name} is not in force as written: {standing.problem}", fix)
-        for doubt in doubts(standing.in_force, context.policies) if standing.in_force else ():
+        for doubt in (
+            reference_warnings(standing.in_force, context.policies) if standing.in_force else ()
+        ):
             yield warning(doubt, fix)
     in_force = context.policies
     if not in_force.settings.enforcing:

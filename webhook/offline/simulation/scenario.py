@@ -105,8 +105,10 @@ def load_setup(path: Path, folder: Path | None) -> Setup:
             "docs/queues.md has the format, and examples/simulations has some to copy."
         )
     envelope = decode(found[0], _Envelope)
-    if faults := list(_faults(envelope.spec)) or list(_excesses(envelope.spec)):
-        raise DocumentError(found[0].problem(("spec", *field), cause) for field, cause in faults)
+    if field_errors := list(_field_errors(envelope.spec)) or list(_excesses(envelope.spec)):
+        raise DocumentError(
+            found[0].problem(("spec", *field), cause) for field, cause in field_errors
+        )
     own = [each for each in documents if each is not found[0]]
     base = [entry.document for entry in folder_entries(folder)] if folder or not own else []
     replaced = {key_of(each.data) for each in own}
@@ -115,7 +117,7 @@ def load_setup(path: Path, folder: Path | None) -> Setup:
     return Setup(envelope.metadata.name or path.stem, envelope.spec, policies, found[0])
 
 
-def _faults(scenario: Scenario) -> syntax.Faults:
+def _field_errors(scenario: Scenario) -> syntax.FieldErrors:
     yield from syntax.duration(scenario.duration, ("duration",), positive=True)
     yield from syntax.duration(scenario.step, ("step",), positive=True)
     yield from syntax.duration(scenario.grace_period, ("gracePeriod",))
@@ -126,13 +128,13 @@ def _faults(scenario: Scenario) -> syntax.Faults:
         yield from _stream_faults(stream, ("jobs", index))
 
 
-def _size_faults(sized: NodeGroup | Stream, path: FieldPath) -> syntax.Faults:
+def _size_faults(sized: NodeGroup | Stream, path: FieldPath) -> syntax.FieldErrors:
     yield from syntax.form("resource", sized.resource, (*path, "resource"))
     yield from syntax.quantity(sized.cpu, (*path, "cpu"))
     yield from syntax.quantity(sized.memory, (*path, "memory"))
 
 
-def _stream_faults(stream: Stream, path: FieldPath) -> syntax.Faults:
+def _stream_faults(stream: Stream, path: FieldPath) -> syntax.FieldErrors:
     yield from syntax.form("name", stream.name, (*path, "name"))
     yield from syntax.form("owner kind", stream.owner_kind, (*path, "ownerKind"))
     yield from syntax.duration(stream.start, (*path, "start"))

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from webhook.policy.assembly import assemble
-from webhook.policy.entries import Entry
+from webhook.policy.entries import PolicyEntry
 from webhook.policy.lint import names, queues, shadows
-from webhook.policy.lint.finding import Finding
+from webhook.policy.lint.finding import LintFinding
 from webhook.policy.policy_set import PolicySet
 
 
-def lint(entries: Sequence[Entry], shipped: PolicySet, now: float) -> list[Finding]:
+def lint(entries: Sequence[PolicyEntry], shipped: PolicySet, now: float) -> list[LintFinding]:
     """`shipped` is what an install brings, which a folder may refer to without repeating it."""
     policies = assemble(entries)
     return sorted(

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 from webhook.kube.priority import SYSTEM_VALUES
 from webhook.policy.documents import ExceptionSpec, Match, PolicySpec, RuleSpec
-from webhook.policy.entries import Entry
-from webhook.policy.lint.finding import Finding
+from webhook.policy.entries import PolicyEntry
+from webhook.policy.lint.finding import LintFinding
 from webhook.policy.patterns import any_matches
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
 from webhook.policy.source import FieldPath, did_you_mean
@@ -39,8 +39,8 @@ _SELECTION = re.compile(r"\b(object(?:\.(?:metadata|spec)\b)?+)\.\??(\w++)(?!\()
 
 
 def findings(
-    entries: Sequence[Entry], policies: PolicySet, shipped: PolicySet, now: float
-) -> Iterator[Finding]:
+    entries: Sequence[PolicyEntry], policies: PolicySet, shipped: PolicySet, now: float
+) -> Iterator[LintFinding]:
     replaces_shipped = any(entry.key == ("Policy", SHIPPED_POLICY) for entry in entries)
     sets = [policies] if replaces_shipped else [policies, shipped]
     classes = (each.metadata.name for each in (*policies.classes, *shipped.classes))
@@ -53,15 +53,15 @@ def findings(
         for sort, name, path in _references(entry):
             if sort == "expression":
                 for message in _misspelt_fields(name):
-                    yield Finding.at(entry, path, "unknown-field", message)
+                    yield LintFinding.at(entry, path, "unknown-field", message)
             elif not _names_any(name, known[sort]):
                 hint = did_you_mean(name, sorted(known[sort])) or _FIXES[sort]
-                yield Finding.at(entry, path, f"unknown-{sort}", f'no {sort} is "{name}"{hint}')
+                yield LintFinding.at(entry, path, f"unknown-{sort}", f'no {sort} is "{name}"{hint}')
         if isinstance(entry.spec, ExceptionSpec):
             yield from _of_exception(entry, entry.spec, now)
 
 
-def doubts(entry: Entry, policies: PolicySet) -> Iterator[str]:
+def reference_warnings(entry: PolicyEntry, policies: PolicySet) -> Iterator[str]:
     """About one document for a cluster, where what it names may be just about to arrive."""
     title = f'{entry.kind} "{entry.name}"'
     known = {
@@ -82,16 +82,16 @@ def _names_any(pattern: str, names: Collection[str]) -> bool:
     return pattern in names or any(any_matches((pattern,), name) for name in names)
 
 
-def _of_exception(entry: Entry, spec: ExceptionSpec, now: float) -> Iterator[Finding]:
+def _of_exception(entry: PolicyEntry, spec: ExceptionSpec, now: float) -> Iterator[LintFinding]:
     if epoch_seconds(spec.expires) <= now:
         message = f'exception "{entry.name}" expired at {spec.expires}; delete or renew it'
-        yield Finding.at(entry, ("spec", "expires"), "expired-exception", message)
+        yield LintFinding.at(entry, ("spec", "expires"), "expired-exception", message)
     if spec.match == Match() and "match" in entry.document.data["spec"]:
         message = "match is empty, so every pod is excused; fill it in, or remove it if so meant"
-        yield Finding.at(entry, ("spec", "match"), "empty-match", message)
+        yield LintFinding.at(entry, ("spec", "match"), "empty-match", message)
 
 
-def _references(entry: Entry) -> Iterator[Reference]:
+def _references(entry: PolicyEntry) -> Iterator[Reference]:
     if isinstance(entry.spec, ExceptionSpec):
         yield from _each("rule", entry.spec.rules, ("spec", "rules"))
         yield from _in_match(entry.spec.match, ("spec", "match"))

@@ -3,27 +3,27 @@
 from collections.abc import Iterator, Sequence
 
 from webhook.kube.resources import RESOURCES, UNBOUNDED, Resource, describe
-from webhook.policy.entries import Entry
-from webhook.policy.lint.finding import Finding
+from webhook.policy.entries import PolicyEntry
+from webhook.policy.lint.finding import LintFinding
 from webhook.policy.patterns import any_matches
 from webhook.policy.tree import Queue, QueueTree
 
 
-def findings(entries: Sequence[Entry], tree: QueueTree) -> Iterator[Finding]:
+def findings(entries: Sequence[PolicyEntry], tree: QueueTree) -> Iterator[LintFinding]:
     claims: list[tuple[str, Queue]] = []
     for entry in entries:
         if entry.kind == "Queue" and (queue := tree.get(entry.name)):
             for resource in RESOURCES:
                 for check, message in _bounds(entry, queue, resource, tree):
-                    yield Finding.at(entry, ("spec", "resources", resource), check, message)
+                    yield LintFinding.at(entry, ("spec", "resources", resource), check, message)
             for index, pattern in enumerate(queue.namespaces):
                 for check, message in _claim(queue, pattern, claims):
-                    yield Finding.at(entry, ("spec", "namespaces", index), check, message)
+                    yield LintFinding.at(entry, ("spec", "namespaces", index), check, message)
             claims += [(pattern, queue) for pattern in queue.namespaces if queue.is_leaf]
 
 
 def _bounds(
-    entry: Entry, queue: Queue, resource: Resource, tree: QueueTree
+    entry: PolicyEntry, queue: Queue, resource: Resource, tree: QueueTree
 ) -> Iterator[tuple[str, str]]:
     name, quota, limit = f'queue "{queue.name}"', queue.quota[resource], queue.limit[resource]
     quotas = (child.quota[resource] for child in tree.children(queue))
@@ -40,7 +40,7 @@ def _bounds(
             f"{name} is guaranteed {describe(resource, guaranteed)}, but limited to "
             f"{describe(resource, limit)}; raise the limit or lower the quota",
         )
-    bounds = entry.document.place("spec", "resources", resource).inside or {}
+    bounds = entry.document.location("spec", "resources", resource).inside or {}
     if limit == 0 and "limit" not in bounds:
         yield (
             "unset-limit",

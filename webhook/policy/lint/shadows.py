@@ -6,8 +6,8 @@ import msgspec
 
 from webhook.kube.quantity import parse_quantity
 from webhook.policy.documents import Defaults, Match, Maximum, PolicySpec, Priority
-from webhook.policy.entries import Entry
-from webhook.policy.lint.finding import Finding
+from webhook.policy.entries import PolicyEntry
+from webhook.policy.lint.finding import LintFinding
 from webhook.policy.patterns import any_matches
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet, Rule
 
@@ -16,7 +16,7 @@ Fields = dict[tuple[str, str], object]
 _SHIPPED = f"{SHIPPED_POLICY}/"
 
 
-def findings(entries: Sequence[Entry], policies: PolicySet) -> Iterator[Finding]:
+def findings(entries: Sequence[PolicyEntry], policies: PolicySet) -> Iterator[LintFinding]:
     places = {
         f"{entry.name}/{rule.name}": (entry, ("spec", "rules", index))
         for entry in entries
@@ -35,7 +35,7 @@ def findings(entries: Sequence[Entry], policies: PolicySet) -> Iterator[Finding]
             for other_position, other, other_fields in firm if fields else ():
                 earlier = other_position < position
                 if _hides(other, rule) and _outweighs(kind, other_fields, fields, earlier):
-                    yield Finding.at(*places[rule.id], "shadowed-rule", _message(rule, other))
+                    yield LintFinding.at(*places[rule.id], "shadowed-rule", _message(rule, other))
                     break
 
 

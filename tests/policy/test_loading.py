@@ -89,6 +89,8 @@ def require(expression, message=""):
         (exception(expires="2027-03-01T00:00:00"), "has no time zone"),
         (document("Settings", "mine"), 'must be named "default"'),
         (settings("fairShare: {halfLife: 0s}"), "longer than 0"),
+        (settings("startTimeout: 0s"), "longer than 0"),
+        (settings("startTimeout: soon"), "not a duration"),
         (settings("reclaim: {minRuntime: ten minutes}"), "not a duration"),
         (settings("accelerators: [{gpus: 1}]"), "either resource or deviceClass"),
         (settings("accelerators: []"), "nothing would be a GPU"),

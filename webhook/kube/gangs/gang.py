@@ -1,0 +1,30 @@
+"""What a reader finds in a workload."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from webhook.kube.workloads import Template
+
+
+class Role(msgspec.Struct, frozen=True):
+    """The members that are made from one template."""
+
+    template: Template
+    pods: int
+
+
+class Gang(msgspec.Struct, frozen=True):
+    roles: tuple[Role, ...]
+    size: int  # how many of those pods must start together; at 1 or less, each starts alone
+    staged: bool = False  # the controller makes the rest only once earlier ones are bound or ready
+    key: str = ""  # tells it from the other gangs of its workload
+    copies: int = 1  # how many such gangs the workload runs side by side
+
+    @property
+    def pods(self) -> int:
+        return count_pods(self.roles)
+
+
+def count_pods(roles: Iterable[Role]) -> int:
+    return sum(role.pods for role in roles)

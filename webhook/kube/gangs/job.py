@@ -1,0 +1,35 @@
+"""A Job is a gang if all its pods run at once and can find each other by name."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from webhook.kube.gangs.gang import Gang, Role
+from webhook.kube.meta import Metadata, View
+from webhook.kube.workloads import Template, Workload
+
+
+class JobSpec(View, frozen=True):
+    parallelism: int = 1
+    completions: int | None = None
+    completion_mode: str = ""
+
+    @classmethod
+    def of(cls, template: Template) -> "JobSpec":
+        return msgspec.convert(template.holder, cls, strict=False)
+
+    @property
+    def pods(self) -> int:
+        """How many exist at once."""
+        return min(self.parallelism, self.completions or self.parallelism)
+
+    @property
+    def runs_all_indexes_at_once(self) -> bool:
+        return self.completion_mode == "Indexed" and self.parallelism == self.completions != 1
+
+
+def read(workload: Workload, members: Sequence[Template], pod: Metadata | None) -> Iterator[Gang]:
+    for template in members:
+        job = JobSpec.of(template)
+        distributed = job.runs_all_indexes_at_once and template.spec.get("subdomain")
+        yield Gang((Role(template, job.pods),), job.pods if distributed else 1)

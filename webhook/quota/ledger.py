@@ -2,32 +2,47 @@
 
 Invariant: every admitted non-preemptible pod is in `settled` or in `pending`. It may briefly be
 in both, which refuses too much and never too little.
+
+A gang has an entry of its own in `pending`, for the members that are still to come. To a replica
+that knows no gangs it is one more reservation, which it counts and keeps.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook.kube.resources import NOTHING, Resources, decode_resources
 from webhook.policy.tree import QueueTree
 from webhook.quota.usage import Shortfall, Usage
 
+# No pod's name or uid has a colon.
+_GANG = "gang:"
 
-class Reservation(msgspec.Struct, frozen=True, gc=False):
+
+class Reservation(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
     """Quota held for a pod that was admitted and that the leader has not seen yet."""
 
     namespace: str
     name: str
     queue: str
     request: Resources
+    first_member: Resources | None = None  # in a gang's entry, what that pod was charged
+
+
+class MemberReservation(Reservation, frozen=True, kw_only=True):
+    """What a gang's member asks for. It is stored as two entries: its own, and its gang's."""
+
+    gang: str
+    gang_request: Resources  # of all its members, this one included
 
 
 class Ledger(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1]
     epoch: int  # of the leader that settles it
     settled: dict[str, Resources]  # by the pods' own queue, so that a queue may change its parent
-    pending: dict[str, Reservation]  # by pod uid
+    pending: dict[str, Reservation]  # by pod uid, or by gang_key
 
     def use(self, tree: QueueTree) -> Usage:
         by_leaf = dict(self.settled)
@@ -35,34 +50,87 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True):
             by_leaf[held.queue] = by_leaf.get(held.queue, NOTHING) + held.request
         return Usage.of(tree, by_leaf)
 
+    @property
+    def pending_pods(self) -> dict[str, Reservation]:
+        return {uid: held for uid, held in self.pending.items() if not uid.startswith(_GANG)}
+
+    @property
+    def pending_gangs(self) -> dict[str, Reservation]:
+        return {key: held for key, held in self.pending.items() if key.startswith(_GANG)}
+
     def with_pending(self, reservations: Mapping[str, Reservation]) -> "Ledger":
-        return msgspec.structs.replace(self, pending={**self.pending, **reservations})
+        return replace(self, pending={**self.pending, **reservations})
 
     def settled_to(self, totals: Mapping[str, Resources], dropped: Collection[str]) -> "Ledger":
-        return msgspec.structs.replace(
+        return replace(
             self,
             settled={queue: amounts for queue, amounts in totals.items() if amounts},
             pending={uid: held for uid, held in self.pending.items() if uid not in dropped},
         )
 
+    def settled_gangs(
+        self, live: Mapping[str, Reservation], expired: Collection[str] = ()
+    ) -> "Ledger":
+        """`live` has an empty entry for each gang that has pods. The `expired` are emptied.
+
+        While a gang has an entry, a member's replacement is not taken for a first member.
+        """
+        pods, gangs = self.pending_pods, dict(live)
+        arriving = {(held.namespace, held.queue) for held in pods.values()}
+        for key, held in self.pending_gangs.items():
+            if key in live or (held.namespace, held.queue) in arriving:
+                gangs[key] = replace(held, request=NOTHING) if key in expired else held
+        return replace(self, pending=pods | gangs)
+
 
 decode_ledger = msgspec.json.Decoder(Ledger, dec_hook=decode_resources).decode
 
 
-def shortfalls(
+def gang_key(namespace: str, queue: str, gang: str) -> str:
+    return f"{_GANG}{namespace}/{queue}/{gang}"
+
+
+def empty_gang_entry(namespace: str, queue: str, gang: str, member: Resources) -> Reservation:
+    return Reservation(namespace, _GANG + gang, queue, NOTHING, first_member=member)
+
+
+def reserve(
     ledger: Ledger, tree: QueueTree, wanted: Iterable[tuple[str, Reservation, bool]]
-) -> Iterator[Shortfall | None]:
+) -> tuple[Ledger, list[Shortfall | None]]:
     """Serves (uid, reservation, dry run) in order. None is a yes, which later ones then count."""
-    used = ledger.use(tree)
-    granted = set(ledger.pending)
+    used, pending = ledger.use(tree), dict(ledger.pending)
+    shortfalls: list[Shortfall | None] = []
     for uid, reservation, dry_run in wanted:
         queue = tree.get(reservation.queue)
         assert queue, "a reservation is judged by the tree that it was made from"
-        if uid in granted:
-            yield None
-        elif dry_run:
-            yield used.shortfall(queue, reservation.request)
-        else:
-            if (shortfall := used.reserve(queue, reservation.request)) is None:
-                granted.add(uid)
-            yield shortfall
+        if uid in pending:
+            shortfalls.append(None)
+            continue
+        growth, entries = _entries(uid, reservation, pending)
+        shortfalls.append(shortfall := used.shortfall(queue, growth))
+        if shortfall is None and not dry_run:
+            used.add(queue, growth)
+            pending |= entries
+    return replace(ledger, pending=pending), shortfalls
+
+
+def _entries(
+    uid: str, asked: Reservation, pending: Mapping[str, Reservation]
+) -> tuple[Resources, dict[str, Reservation]]:
+    """How much more quota a yes takes, and what it writes."""
+    if not isinstance(asked, MemberReservation):
+        return asked.request, {uid: asked}
+    key = gang_key(asked.namespace, asked.queue, asked.gang)
+    if gang := pending.get(key):
+        growth = _excess(asked.request, gang.request)
+        remainder = _excess(gang.request, asked.request)
+    else:
+        gang = empty_gang_entry(asked.namespace, asked.queue, asked.gang, asked.request)
+        remainder = _excess(asked.gang_request, asked.request)
+        growth = asked.request + remainder
+    pod = Reservation(asked.namespace, asked.name, asked.queue, asked.request)
+    return growth, {uid: pod, key: replace(gang, request=remainder)}
+
+
+def _excess(amounts: Resources, over: Resources) -> Resources:
+    return Resources({key: amount for key, amount in (amounts - over).items() if amount > 0})

@@ -5,9 +5,9 @@ import threading
 import time
 
 from webhook.cluster.api import ApiError
-from webhook.cluster.ledger_store import LedgerStore, Stored
+from webhook.cluster.ledger_store import LedgerStore
 from webhook.policy.tree import QueueTree
-from webhook.quota.ledger import Ledger, Reservation, shortfalls
+from webhook.quota.ledger import Ledger, Reservation, reserve
 from webhook.quota.usage import Shortfall
 from webhook.server.backend import UnavailableError
 
@@ -66,18 +66,15 @@ class Committer:
     def _commit(self, batch: list[_Waiter], stale: bool) -> bool:
         """Whether the batch was answered."""
         stored = self._store.read() if stale else self._store.known
-        granted = self._judge(stored.ledger, batch) if stored.ledger else {}
+        ledger = stored.ledger and self._serve(stored.ledger, batch)
         # A write that succeeds proves that our copy was current. Without one, we have to look.
-        if not granted and not stale:
+        if ledger == stored.ledger and not stale:
             stored = self._store.read()
-            granted = self._judge(stored.ledger, batch) if stored.ledger else {}
-        return self._write(stored, granted, batch)
-
-    def _write(self, stored: Stored, granted: dict[str, Reservation], batch: list[_Waiter]) -> bool:
-        if stored.ledger is None:
+            ledger = stored.ledger and self._serve(stored.ledger, batch)
+        if ledger is None:
             self._pause("the ledger is missing or unreadable, and no leader has rebuilt it yet")
             return False
-        if granted and not self._store.write(stored.ledger.with_pending(granted), stored):
+        if ledger != stored.ledger and not self._store.write(ledger, stored):
             return False
         self._obstacle = ""
         for waiter in batch:
@@ -85,19 +82,16 @@ class Committer:
         return True
 
     @staticmethod
-    def _judge(ledger: Ledger, batch: list[_Waiter]) -> dict[str, Reservation]:
-        """Notes each waiter's shortfall, and returns the reservations to write."""
-        granted: dict[str, Reservation] = {}
-        # Each is judged by the policy that its request began with. Nearly always there is one.
+    def _serve(ledger: Ledger, batch: list[_Waiter]) -> Ledger:
+        """Notes each waiter's shortfall, and returns the ledger with the reservations granted."""
+        # Each is served by the policy that its request began with. Nearly always there is one.
         for tree in dict.fromkeys(waiter.tree for waiter in batch):
             waiters = [each for each in batch if each.tree is tree and not each.done.is_set()]
             wanted = [(each.uid, each.reservation, each.dry_run) for each in waiters]
-            outcomes = shortfalls(ledger.with_pending(granted), tree, wanted)
-            for waiter, shortfall in zip(waiters, outcomes, strict=True):
+            ledger, shortfalls = reserve(ledger, tree, wanted)
+            for waiter, shortfall in zip(waiters, shortfalls, strict=True):
                 waiter.shortfall = shortfall
-                if shortfall is None and not waiter.dry_run:
-                    granted[waiter.uid] = waiter.reservation
-        return granted
+        return ledger
 
     def _pause(self, obstacle: str, expected: bool = True) -> None:
         if obstacle != self._obstacle:

@@ -10,7 +10,7 @@ from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass, PriorityClasses
 from webhook.kube.workloads import Workload, presumed_owners
 from webhook.policy.policy_set import PolicySet
-from webhook.quota.ledger import Ledger, Reservation, shortfalls
+from webhook.quota.ledger import Ledger, Reservation, reserve
 from webhook.quota.usage import Shortfall
 from webhook.server.backend import Call
 
@@ -47,10 +47,8 @@ class MemoryBackend:
         )
 
     def reserve(self, call: Call, uid: str, reservation: Reservation) -> Shortfall | None:
-        dry_run = bool(call.request.dry_run)
-        (shortfall,) = shortfalls(self._ledger, call.policies.queues, [(uid, reservation, dry_run)])
-        if shortfall is None and not dry_run:
-            self._ledger = self._ledger.with_pending({uid: reservation})
+        wanted = [(uid, reservation, bool(call.request.dry_run))]
+        self._ledger, (shortfall,) = reserve(self._ledger, call.policies.queues, wanted)
         return shortfall
 
     def occupancy(self, call: Call) -> Occupancy:
@@ -60,7 +58,7 @@ class MemoryBackend:
         return self._current().queues.get(name) is not None
 
     def live_pod(self, queues: Sequence[str]) -> str:
-        held = (each for each in self._ledger.pending.values() if each.queue in queues)
+        held = (each for each in self._ledger.pending_pods.values() if each.queue in queues)
         return next((f"{each.namespace}/{each.name}" for each in held), "")
 
     def workload_admitted(self, workload: Workload) -> None:
@@ -70,7 +68,7 @@ class MemoryBackend:
             self._chains[workload.metadata.uid] = workload.pod_owners
 
     def pod_deleted(self, uid: str) -> None:
-        self._ledger = self._ledger.settled_to({}, dropped={uid})
+        self._ledger = self._ledger.settled_to({}, dropped={uid}).settled_gangs({})
 
     def _owners(self, pod: Pod) -> tuple[Owner, ...]:
         reference = pod.metadata.owner

@@ -1,14 +1,27 @@
+import cProfile
+import pstats
+import re
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import product
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.policy.documents import exception, gpu_queue, kai_queue, policy, queue
+from webhook.policy import patterns
 from webhook.policy.lint import lint
+from webhook.policy.lint.pattern_index import PatternIndex
 from webhook.policy.loading import checked_entries, load_folder
 from webhook.policy.reading import read_text
+from webhook.policy.source import DocumentError
 
 SHIPPED = load_folder(None)
 NOW = 1_800_000_000  # January 2027
 TRAIN, BUILD = "priority: {default: train}", "priority: {default: build}"
 TEAM_A = "match: {namespaces: [team-a]}"
+IN_QUEUE_AND_NAMESPACE = "match: {namespaces: [a], queues: [default]}"
 UNDER_TOP = "parentQueue: top"
 
 
@@ -20,7 +33,7 @@ def children(*quotas):
     return "".join(gpu_queue(f"c{n}", f"quota: {q}", UNDER_TOP) for n, q in enumerate(quotas))
 
 
-def claims(*patterns):
+def listing(*patterns):
     return "".join(queue(f"q{n}", f'namespaces: ["{each}"]') for n, each in enumerate(patterns))
 
 
@@ -58,8 +71,8 @@ def findings(text):
                 "a", "resources: {gpu: &all {quota: -1, limit: -1}, cpu: *all, memory: *all}"
             ),
         ),
-        ("namespace-claimed-twice", claims("lab", "lab"), claims("lab", "la*")),
-        ("namespace-claimed-twice", claims("ml-*", "*-dev"), claims("ml-*", "web-*")),
+        ("namespace-claimed-twice", listing("lab", "lab"), listing("lab", "la*")),
+        ("namespace-claimed-twice", listing("ml-*", "*-dev"), listing("ml-*", "web-*")),
         (
             "namespace-outside-parent",
             queue("top", "namespaces: [a]") + queue("c", f"{UNDER_TOP}, namespaces: [b]"),
@@ -81,6 +94,11 @@ def findings(text):
             "shadowed-rule",
             policy(most(8, TEAM_A), most(2, "match: {gpu: true}")),
             policy(most(8, TEAM_A), most(2, "exclude: {namespaces: [team-a]}")),
+        ),
+        (
+            "shadowed-rule",
+            policy(most(2, "match: {queues: [def*]}"), most(8, IN_QUEUE_AND_NAMESPACE)),
+            policy(most(2, "match: {namespaces: [def*]}"), most(8, IN_QUEUE_AND_NAMESPACE)),
         ),
         ("shadowed-rule", policy(most(2), most(8)), policy(most(2), most(8)) + exception()),
         ("unknown-class", policy("priority: {default: trian}"), policy(TRAIN)),
@@ -125,3 +143,60 @@ def test_a_misspelt_field_is_found_in_a_message_too():
     rule = 'require: {expression: "true", message: "in {{ object.metadata.lables.team }}"}'
     (finding,) = findings(policy(rule))
     assert 'did you mean "labels"' in finding.message
+
+
+NAMES = ["".join(each) for size in range(1, 8) for each in product("ab", repeat=size)]
+PATTERNS = st.lists(st.text("ab*", min_size=1, max_size=4), min_size=1, max_size=6)
+
+
+@given(PATTERNS)
+def test_the_index_finds_exactly_the_earlier_patterns_that_share_a_name(patterns):
+    matched = {each: {name for name in NAMES if fnmatchcase(name, each)} for each in patterns}
+    index = PatternIndex()
+    for position, pattern in enumerate(patterns):
+        expected = {each for each in patterns[:position] if matched[each] & matched[pattern]}
+        assert set(index.overlapping(pattern)) == expected
+        index.add([pattern])
+
+
+def each_of(form, size):
+    return [form.replace("N", f"{n:04}") for n in range(size)]
+
+
+def in_namespaces(patterns):
+    return f"namespaces: {patterns}"
+
+
+LARGE_FOLDERS = {
+    "names": lambda size: listing(*each_of("team-N", size)),
+    "prefixes": lambda size: listing(*each_of("team-N-*", size)),
+    "suffixes": lambda size: listing(*each_of("*-N", size)),
+    "one long list": lambda size: queue("a", in_namespaces(each_of("team-N-*", size))),
+    "a parent's list": lambda size: (
+        queue("top", in_namespaces(each_of("team-N-*", size)))
+        + queue("a", f"{UNDER_TOP}, {in_namespaces(each_of('team-N-dev', size))}")
+    ),
+    "missing parents": lambda size: "".join(
+        queue(name, f"parentQueue: no-{name}") for name in each_of("team-N", size)
+    ),
+    "a rule for each team": lambda size: policy(
+        *each_of(most(1, "match: {namespaces: [team-N-*]}"), size)
+    ),
+    "unknown queues": lambda size: (
+        listing(*each_of("N", size)) + policy(*each_of(most(1, "match: {queues: [qN-*]}"), size))
+    ),
+}
+
+
+@pytest.mark.parametrize("folder", LARGE_FOLDERS.values(), ids=LARGE_FOLDERS)
+def test_four_times_the_input_takes_about_four_times_the_calls(folder):
+    def calls(size):
+        text = folder(size)
+        patterns._compiled.cache_clear()
+        re.purge()
+        with cProfile.Profile() as profile, suppress(DocumentError):
+            findings(text)
+        return pstats.Stats(profile).total_calls
+
+    calls(1)  # Imports are not part of the work.
+    assert calls(400) < 5 * calls(100)

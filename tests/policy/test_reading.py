@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from webhook.policy import parsing
+from webhook.policy.loading import load_documents
 from webhook.policy.parsing import MAX_DEPTH
 from webhook.policy.reading import MAX_FILE_BYTES, read, read_text
 from webhook.policy.source import DocumentError
@@ -77,6 +78,30 @@ def test_kubectl_itself_agrees_on_the_traps(tool):
     command = [tool("kubectl"), "label", "--local", "-f", "-", "-o", "json", "a=b"]
     printed = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
     assert json.loads(printed.stdout)["spec"] == read_text(text)[0].data["spec"]
+
+
+def test_a_manifest_keeps_the_last_of_two_equal_keys_as_kubectl_does(tool):
+    text = "apiVersion: a.io/v1\nkind: A\nmetadata: {name: a}\nspec:\n"
+    text += "  app: one\n  app: two\n  part: {a: 1}\n  part: {b: 2}\napiVersion: a.io/v1\n"
+    command = [tool("kubectl"), "label", "--local", "-f", "-", "-o", "json", "a=b"]
+    printed = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
+    (manifest,) = read_text(text, "f")
+    assert manifest.data["spec"] == json.loads(printed.stdout)["spec"]
+    assert manifest.data["spec"] == {"app": "two", "part": {"b": 2}}
+    assert [each.line for each in sorted(manifest.duplicate_keys())] == [6, 8, 9]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "apiVersion: gpuwarden.dev/v1\nkind: Queue",
+        "apiVersion: scheduling.run.ai/v2\nkind: Queue",
+        "apiVersion: scheduling.k8s.io/v1\nkind: PriorityClass\nvalue: 1",
+    ],
+)
+def test_two_equal_keys_in_a_policy_are_an_error(head):
+    with pytest.raises(DocumentError, match='"name" is already set'):
+        load_documents(read_text(f"{head}\nmetadata: {{name: a, name: b}}"))
 
 
 def test_what_we_write_reads_back_unchanged():

@@ -1,4 +1,4 @@
-"""From valid documents to a PolicySet: what only the documents together can show."""
+"""Builds a PolicySet from valid documents, and checks that their queues form a tree."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
@@ -11,7 +11,7 @@ from webhook.policy.documents import ExceptionSpec, PolicySpec, QueueSpec, Setti
 from webhook.policy.entries import Key, PolicyEntry
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicyException, PolicySet, Rule
 from webhook.policy.settings import Settings
-from webhook.policy.source import Problem, did_you_mean, quoted
+from webhook.policy.source import MOST_SUGGESTIONS, Problem, did_you_mean, quoted
 from webhook.policy.syntax import epoch_seconds
 from webhook.policy.tree import QueueTree
 
@@ -21,10 +21,10 @@ S = TypeVar("S")
 
 
 class ParentProblem(msgspec.Struct, frozen=True):
-    """A queue that has no place in the tree."""
+    """Why a queue cannot be linked into the tree."""
 
     problem: Problem
-    missing: str = ""  # the missing queue whose arrival would give it one
+    missing: str = ""  # the ancestor that does not exist, if that is the cause
 
 
 def parent_problems(
@@ -32,11 +32,11 @@ def parent_problems(
 ) -> dict[Key, ParentProblem]:
     queues = list(_of_kind(entries, QueueSpec))
     parents = {entry.name: spec.parent_queue for entry, spec in queues}
-    found = {}
+    found: dict[Key, ParentProblem] = {}
     for entry, _ in queues:
         if problem := ancestry_problem(entry.name, parents):
             cause, missing = problem
-            if suggest and missing:
+            if suggest and missing and len(found) < MOST_SUGGESTIONS:
                 cause += did_you_mean(missing, parents.keys() - {entry.name})
             found[entry.key] = ParentProblem(
                 entry.document.problem(("spec", "parentQueue"), cause), missing
@@ -45,7 +45,7 @@ def parent_problems(
 
 
 def assemble(entries: Iterable[PolicyEntry]) -> PolicySet:
-    """The entries are oldest first, with distinct keys and no misfits."""
+    """The entries are oldest first, with distinct keys and no parent problems."""
     entries = list(entries)
     policies = sorted(
         _of_kind(entries, PolicySpec),
@@ -74,7 +74,7 @@ def _of_kind(entries: Iterable[PolicyEntry], kind: type[S]) -> Iterator[tuple[Po
 
 
 def ancestry_problem(name: str, parents: Mapping[str, str]) -> tuple[str, str] | None:
-    """Why the queue has no way to a root, and the missing queue if that is the cause."""
+    """Why the queue's parents do not lead to a root, and the missing queue if that is the cause."""
     ancestry = [name]
     while parent := parents[ancestry[-1]]:
         if parent not in parents:
@@ -112,5 +112,5 @@ def _exception(entry: PolicyEntry, spec: ExceptionSpec) -> PolicyException:
 
 
 def digest_of(specs: Mapping[str, object]) -> str:
-    """Of names and specs alone, so files and a cluster agree."""
+    """A hash of names and specs alone, so that it is the same for files and for a cluster."""
     return sha256(msgspec.json.encode(specs, order="deterministic")).hexdigest()[:16]

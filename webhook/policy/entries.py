@@ -1,4 +1,4 @@
-"""One document, understood: its kind, its name and a spec that the engine can trust."""
+"""One policy document, validated: its kind, its name and a spec that the engine can trust."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from webhook.kube.priority import PriorityClass
 from webhook.policy.decoding import decode
 from webhook.policy.documents import SPECS, Section, Spec
 from webhook.policy.kai import KAI_API_VERSION, KaiQueueSpec
-from webhook.policy.source import Document, DocumentError, Problem, did_you_mean, quoted
+from webhook.policy.source import Document, DocumentError, did_you_mean, quoted
 from webhook.policy.validation import field_errors
 
 TEST_KIND = "Test"
@@ -29,7 +29,7 @@ class PolicyEntry(msgspec.Struct, frozen=True):
         return self.kind, self.name
 
 
-class _Envelope(Section, frozen=True):
+class _CustomResource(Section, frozen=True):
     api_version: str
     kind: str
     metadata: Metadata
@@ -38,14 +38,14 @@ class _Envelope(Section, frozen=True):
 
 
 def key_of(data: dict[str, Any]) -> Key:
-    """What a document calls itself, however wrong the rest of it is."""
+    """A document's kind and name, even if the rest of it is invalid."""
     metadata = data.get("metadata")
     name = metadata.get("name") if isinstance(metadata, dict) else None
     return str(data.get("kind") or ""), str(name or "")
 
 
 def entry_of(document: Document) -> PolicyEntry | None:
-    """None for what may lie beside policy: test cases, and other projects' kinds."""
+    """None for what else a policy folder may hold: test cases, and other projects' kinds."""
     kind, name = key_of(document.data)
     version = str(document.data.get("apiVersion") or "")
     if kind == "PriorityClass":
@@ -66,9 +66,10 @@ def entry_of(document: Document) -> PolicyEntry | None:
 
 
 def _checked_spec(document: Document, kind: str, name: str) -> Spec:
-    problems: list[Problem] = []
+    # The reader lets other projects' kinds have duplicate keys, but here they are policy.
+    problems = document.duplicate_keys() if document.data["apiVersion"] != API_VERSION else []
     try:
-        decode(document, _Envelope)
+        decode(document, _CustomResource)
     except DocumentError as error:
         problems += error.problems
     try:
@@ -85,6 +86,8 @@ def _checked_spec(document: Document, kind: str, name: str) -> Spec:
 
 
 def _priority_class(document: Document) -> PriorityClass:
+    if duplicates := document.duplicate_keys():
+        raise DocumentError(duplicates)
     priority_class = decode(document, PriorityClass)
     if not priority_class.metadata.name or "value" not in document.data:
         raise document.error((), "a PriorityClass needs metadata.name and value")

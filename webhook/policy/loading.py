@@ -1,4 +1,4 @@
-"""Loading policy that must be right as a whole: a folder, or documents given together."""
+"""Loads a folder, or documents given together. One invalid document fails them all."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -55,7 +55,7 @@ def checked_entries(
             cause = f"{entry.kind} {quoted(entry.name)} is already at {first.document.where()}"
             problems.append(document.problem(("metadata", "name"), cause))
     for wrong in parent_problems(entries.values(), suggest=True).values():
-        # A parent that is only broken, or perhaps in a broken file, is not a second mistake.
+        # A parent that is invalid, or may be in an unreadable file, is already reported.
         if not wrong.missing or (all_read and ("Queue", wrong.missing) not in named):
             problems.append(wrong.problem)
     if problems:

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from webhook.policy.scalars import resolve
-from webhook.policy.source import DocumentError, Location, Problem, quoted
+from webhook.policy.source import DocumentError, Location, Problem, already_set, quoted
 
 MAX_DEPTH = 100
 MAX_ALIAS_BYTES = 4 * 2**20
@@ -53,7 +53,7 @@ def parse(text: str, file: str) -> list[Parsed]:
 
 
 def _json_values(text: str) -> list[tuple[str, int]]:
-    """A stream of JSON values, each respelled as YAML. Nothing if the text is not one."""
+    """A stream of JSON values, each rewritten as YAML. Nothing if the text is not one."""
     values: list[tuple[str, int]] = []
     start = counted = lines = 0
     while (start := _skip_space(text, start)) < len(text):
@@ -160,16 +160,12 @@ class _Builder:
                     locations.update(merged_locations)
                 continue
             name = key if type(key) is str else self._key_text(key, at.line)
-            if name in written:
-                cause = f"{quoted(name)} is already set on line {written[name]}"
-                if depth == 1 and name in ("apiVersion", "kind"):
-                    raise self._fatal(at.line, f"{cause}; put a line of --- between documents")
-                self._report(at.line, cause)
-            written[name] = at.line
-            members[name], locations[name] = (
-                value,
-                Location(at.line, location.text, location.inside),
-            )
+            first = written.get(name, 0)
+            if first and depth == 1 and name in ("kind", "items"):
+                cause = f"{already_set(name, first)}; put a line of --- between documents"
+                raise self._fatal(at.line, cause)
+            written[name], members[name] = at.line, value
+            locations[name] = Location(at.line, location.text, location.inside, first)
         return members, Location(line, "", locations)
 
     def _key_text(self, key: object, line: int) -> str:
@@ -215,7 +211,7 @@ class _Builder:
         cause = f"not valid YAML: {error.problem}"
         if error.context and error.context_mark and error.context_mark.line != index:
             cause += f" {error.context} from line {error.context_mark.line + self._first_line}"
-        # The parser may stumble only on the line after the mistake.
+        # The parser may notice a mistake only on the next line.
         suspects = reversed(text.split("\n", index + 1)[max(index - 1, 0) : index + 1])
         hints = (
             f"; {hint}"

@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from webhook.kube.meta import Json
 from webhook.policy.parsing import parse
-from webhook.policy.source import Document, DocumentError, Location, Problem
+from webhook.policy.source import Document, DocumentError, Location, Problem, fields_in
 
 MAX_FILE_BYTES = 16 * 2**20
 STDIN = "-"
@@ -20,7 +21,7 @@ _UNDECODABLE = "\ufffd"
 
 
 def read(*paths: Path | str) -> list[Document]:
-    """The documents in files, folders and `-`, in order, with Lists opened up."""
+    """The documents in files, folders and `-`, in order, with each List replaced by its items."""
     documents, problems = read_all(paths)
     if problems:
         raise DocumentError(problems)
@@ -50,13 +51,21 @@ def read_all(
 def read_text(text: str, file: str = "<text>") -> list[Document]:
     # Files joined by `cat` have a byte order mark at the start of each.
     text = re.sub("(?m)^\ufeff+", "", text.replace("\r\n", "\n").replace("\r", "\n"))
-    return [
-        each for value, location in parse(text, file) for each in _opened(value, location, file)
-    ]
+    documents = [each for value, at in parse(text, file) for each in _documents(value, at, file)]
+    # In a manifest the last of two equal keys wins, as for kubectl. In ours, that hides a mistake.
+    ours = (each for each in documents if is_ours(each.data))
+    if duplicates := [problem for each in ours for problem in each.duplicate_keys()]:
+        raise DocumentError(duplicates)
+    return documents
+
+
+def is_ours(data: Json) -> bool:
+    """Whether a document may be meant for gpuwarden, even with a wrong or missing apiVersion."""
+    return "gpuwarden" in str(data.get("apiVersion") or "gpuwarden")
 
 
 def files_in(folder: Path, skipping: Collection[str] = ()) -> list[Path]:
-    """YAML and JSON files at any depth, by name, less the subfolders named in `skipping`.
+    """YAML and JSON files at any depth, by name, except in the subfolders named in `skipping`.
 
     Hidden names are left out: editors' lock files, and the `..data` of a mounted ConfigMap.
     """
@@ -100,27 +109,21 @@ def _read_file(path: Path) -> list[Document]:
     except UnicodeDecodeError:
         documents = read_text(content.decode(encoding, errors="replace"), file)
     # A legacy encoding does no harm in a comment, but we cannot guess what a value meant.
-    if lines := [line for each in documents for line in _undecodable_lines(each.root)]:
-        raise DocumentError([Problem(file, lines[0], "", "not UTF-8; save the file as UTF-8")])
+    for key, at in (field for each in documents for field in fields_in(each.root)):
+        if _UNDECODABLE in f"{key}{at.text}":
+            raise DocumentError([Problem(file, at.line, "", "not UTF-8; save the file as UTF-8")])
     return documents
-
-
-def _undecodable_lines(location: Location) -> Iterator[int]:
-    for key, inner in (location.inside or {}).items():
-        if _UNDECODABLE in f"{key}{inner.text}":
-            yield inner.line
-        yield from _undecodable_lines(inner)
 
 
 def _unreadable(file: object, error: OSError) -> Problem:
     return Problem(str(file), 0, "", f"cannot be read: {error.strerror}")
 
 
-def _opened(value: Any, location: Location, file: str) -> Iterator[Document]:
+def _documents(value: Any, location: Location, file: str) -> Iterator[Document]:
     inside = location.inside or {}
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _opened(item, inside[index], file)
+            yield from _documents(item, inside[index], file)
     elif not isinstance(value, dict):
         if value is not None:
             cause = "expected a document of `field: value` lines, but found a single value"
@@ -129,7 +132,7 @@ def _opened(value: Any, location: Location, file: str) -> Iterator[Document]:
         # The API server leaves the type off the items of a PodList and its like.
         kind = str(value["kind"]).removesuffix("List")
         implied = {"apiVersion": value.get("apiVersion"), "kind": kind} if kind else {}
-        for item in _opened(value["items"], inside["items"], file):
+        for item in _documents(value["items"], inside["items"], file):
             yield Document(implied | item.data, file, item.root)
     elif value:
         yield Document(value, file, location)

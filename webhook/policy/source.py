@@ -1,6 +1,6 @@
 """A document together with where it was written, and what can be wrong with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -10,6 +10,8 @@ from webhook.kube.meta import Json
 
 FieldPath = tuple[str | int, ...]
 
+# A suggestion compares one name with all the others, so only the first few mistakes get one.
+MOST_SUGGESTIONS = 5
 _MOST_SHOWN = 100
 
 
@@ -19,6 +21,7 @@ class Location(msgspec.Struct, frozen=True, gc=False):
     line: int = 0
     text: str = ""  # a scalar as it was typed
     inside: "dict[Any, Location] | None" = None
+    first_set_on: int = 0  # for a key that its mapping has twice, the line of the earlier one
 
 
 class Problem(msgspec.Struct, frozen=True, order=True):
@@ -44,14 +47,14 @@ class DocumentError(InputError):
 
 
 class Document(msgspec.Struct, frozen=True):
-    """A mapping from a file. One from elsewhere has a label for `file`, and no lines."""
+    """A mapping from a file. One from a cluster has its name as `file`, and no lines."""
 
     data: Json
     file: str
     root: Location = Location()
 
     def location(self, *path: str | int) -> Location:
-        """The place of that field, or of the nearest one around it that was written."""
+        """Where that field is, or else its nearest ancestor that the file has."""
         location = self.root
         for step in path:
             if not location.inside or step not in location.inside:
@@ -76,6 +79,26 @@ class Document(msgspec.Struct, frozen=True):
 
     def error(self, path: FieldPath, cause: str) -> DocumentError:
         return DocumentError([self.problem(path, cause)])
+
+    def duplicate_keys(self) -> list[Problem]:
+        """Keys that a mapping has twice. `data` has the last value of each, as kubectl would."""
+        return [
+            Problem(self.file, at.line, "", already_set(key, at.first_set_on))
+            for key, at in fields_in(self.root)
+            if at.first_set_on
+        ]
+
+
+def fields_in(location: Location) -> Iterator[tuple[str | int, Location]]:
+    """Every key and list index, at any depth."""
+    for key, inner in (location.inside or {}).items():
+        yield key, inner
+        if inner.inside:
+            yield from fields_in(inner)
+
+
+def already_set(key: str | int, line: int) -> str:
+    return f"{quoted(key)} is already set on line {line}"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -1,15 +1,16 @@
-"""Names that refer to nothing, and exceptions that have run out."""
+"""Names that refer to nothing, and exceptions that have expired."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 from webhook.kube.priority import SYSTEM_VALUES
 from webhook.policy.documents import ExceptionSpec, Match, PolicySpec, RuleSpec
 from webhook.policy.entries import PolicyEntry
 from webhook.policy.lint.finding import LintFinding
-from webhook.policy.patterns import any_matches
+from webhook.policy.lint.pattern_index import PatternIndex
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
-from webhook.policy.source import FieldPath, did_you_mean
+from webhook.policy.source import MOST_SUGGESTIONS, FieldPath, did_you_mean
 from webhook.policy.syntax import PLACEHOLDER, epoch_seconds
 
 # What sort of name, the name or pattern, and where it is written.
@@ -44,42 +45,41 @@ def findings(
     replaces_shipped = any(entry.key == ("Policy", SHIPPED_POLICY) for entry in entries)
     sets = [policies] if replaces_shipped else [policies, shipped]
     classes = (each.metadata.name for each in (*policies.classes, *shipped.classes))
-    known: dict[str, Collection[str]] = {
+    known = {
         "class": {*classes, *SYSTEM_VALUES, _OUR_OWN_CLASS},
         "queue": {queue.name for each in sets for queue in each.queues},
         "rule": {rule.id for each in sets for rule in each.rules},
     }
+    indexes, unknown = {sort: PatternIndex(names) for sort, names in known.items()}, count()
     for entry in entries:
         for sort, name, path in _references(entry):
             if sort == "expression":
                 for message in _misspelt_fields(name):
                     yield LintFinding.at(entry, path, "unknown-field", message)
-            elif not _names_any(name, known[sort]):
-                hint = did_you_mean(name, sorted(known[sort])) or _FIXES[sort]
+            elif not any(indexes[sort].overlapping(name)):
+                choices = sorted(known[sort]) if next(unknown) < MOST_SUGGESTIONS else ()
+                hint = did_you_mean(name, choices) or _FIXES[sort]
                 yield LintFinding.at(entry, path, f"unknown-{sort}", f'no {sort} is "{name}"{hint}')
         if isinstance(entry.spec, ExceptionSpec):
             yield from _of_exception(entry, entry.spec, now)
 
 
 def reference_warnings(entry: PolicyEntry, policies: PolicySet) -> Iterator[str]:
-    """About one document for a cluster, where what it names may be just about to arrive."""
+    """Warnings for a document that is being applied. What it names may be applied next."""
     title = f'{entry.kind} "{entry.name}"'
     known = {
         "queue": [queue.name for queue in policies.queues],
         "rule": [rule.id for rule in policies.rules],
     }
+    indexes = {sort: PatternIndex(names) for sort, names in known.items()}
     for sort, name, _ in _references(entry):
         if sort == "expression":
             yield from _misspelt_fields(name)
-        elif sort in known and not _names_any(name, known[sort]):
+        elif sort in known and not any(indexes[sort].overlapping(name)):
             hint = did_you_mean(name, known[sort])
             yield f'{title} names the {sort} "{name}", which is not there yet{hint}'
     if isinstance(entry.spec, ExceptionSpec) and entry.spec.match == Match():
         yield f"{title} has no match, so it excuses every pod in the cluster"
-
-
-def _names_any(pattern: str, names: Collection[str]) -> bool:
-    return pattern in names or any(any_matches((pattern,), name) for name in names)
 
 
 def _of_exception(entry: PolicyEntry, spec: ExceptionSpec, now: float) -> Iterator[LintFinding]:
@@ -87,7 +87,9 @@ def _of_exception(entry: PolicyEntry, spec: ExceptionSpec, now: float) -> Iterat
         message = f'exception "{entry.name}" expired at {spec.expires}; delete or renew it'
         yield LintFinding.at(entry, ("spec", "expires"), "expired-exception", message)
     if spec.match == Match() and "match" in entry.document.data["spec"]:
-        message = "match is empty, so every pod is excused; fill it in, or remove it if so meant"
+        message = (
+            "match is empty, so every pod is excused; fill it in, or remove it if you mean that"
+        )
         yield LintFinding.at(entry, ("spec", "match"), "empty-match", message)
 
 

@@ -1,25 +1,25 @@
-"""Quotas that cannot be honoured, and namespaces whose queue is a matter of luck."""
+"""Quotas that cannot be honoured, and namespace lists that contradict each other."""
 
 from collections.abc import Iterator, Sequence
 
 from webhook.kube.resources import RESOURCES, UNBOUNDED, Resource, describe
 from webhook.policy.entries import PolicyEntry
 from webhook.policy.lint.finding import LintFinding
-from webhook.policy.patterns import any_matches
+from webhook.policy.lint.pattern_index import PatternIndex
 from webhook.policy.tree import Queue, QueueTree
 
 
 def findings(entries: Sequence[PolicyEntry], tree: QueueTree) -> Iterator[LintFinding]:
-    claims: list[tuple[str, Queue]] = []
+    namespaces = _NamespaceLists(tree)
     for entry in entries:
         if entry.kind == "Queue" and (queue := tree.get(entry.name)):
             for resource in RESOURCES:
                 for check, message in _bounds(entry, queue, resource, tree):
                     yield LintFinding.at(entry, ("spec", "resources", resource), check, message)
             for index, pattern in enumerate(queue.namespaces):
-                for check, message in _claim(queue, pattern, claims):
+                for check, message in namespaces.conflicts(queue, pattern):
                     yield LintFinding.at(entry, ("spec", "namespaces", index), check, message)
-            claims += [(pattern, queue) for pattern in queue.namespaces if queue.is_leaf]
+            namespaces.add(queue)
 
 
 def _bounds(
@@ -55,31 +55,32 @@ def _bounds(
         )
 
 
-def _claim(
-    queue: Queue, pattern: str, claims: list[tuple[str, Queue]]
-) -> Iterator[tuple[str, str]]:
-    for level in queue.path_to_root():
-        if level.namespaces and not any(_overlap(pattern, each) for each in level.namespaces):
-            yield (
-                "namespace-outside-parent",
-                f'"{pattern}" can never use queue "{queue.name}", because "{level.name}" above it '
-                "does not list it; add it there",
-            )
-    for other, rival in claims if queue.is_leaf else ():
-        # An exact name beats a pattern, so that pair is a choice and not a clash.
-        if ("*" in pattern) == ("*" in other) and _overlap(pattern, other):
+class _NamespaceLists:
+    """Compares a queue's `namespaces` with its ancestors', and with those of the leaves added."""
+
+    def __init__(self, tree: QueueTree) -> None:
+        self._parents = {q: PatternIndex(q.namespaces) for q in tree if not q.is_leaf}
+        self._leaf_of: dict[str, Queue] = {}
+        # By whether they have a `*`. An exact name beats a pattern, so those two do not conflict.
+        self._listed = {True: PatternIndex(), False: PatternIndex()}
+
+    def add(self, queue: Queue) -> None:
+        for pattern in queue.namespaces if queue.is_leaf else ():
+            self._leaf_of.setdefault(pattern, queue)
+            self._listed["*" in pattern].add([pattern])
+
+    def conflicts(self, queue: Queue, pattern: str) -> Iterator[tuple[str, str]]:
+        for level in queue.parent.path_to_root() if queue.parent else ():
+            if level.namespaces and not any(self._parents[level].overlapping(pattern)):
+                yield (
+                    "namespace-outside-parent",
+                    f'"{pattern}" can never use queue "{queue.name}", because "{level.name}" '
+                    "above it does not list it; add it there",
+                )
+        if queue.is_leaf and (other := next(self._listed["*" in pattern].overlapping(pattern), "")):
             yield (
                 "namespace-claimed-twice",
-                f'queue "{queue.name}" lists "{pattern}" and queue "{rival.name}" lists "{other}", '
-                "so the default queue there depends on their spelling; list it in one",
+                f'queue "{queue.name}" lists "{pattern}" and queue "{self._leaf_of[other].name}" '
+                f'lists "{other}", so the default queue there depends on their spelling; '
+                "list it in one",
             )
-            return
-
-
-def _overlap(one: str, other: str) -> bool:
-    """Whether some name matches both."""
-    if "*" not in one or "*" not in other:
-        return any_matches((one,), other) or any_matches((other,), one)
-    (start, *_, end), (other_start, *_, other_end) = one.split("*"), other.split("*")
-    starts_agree = start.startswith(other_start) or other_start.startswith(start)
-    return starts_agree and (end.endswith(other_end) or other_end.endswith(end))

@@ -1,5 +1,6 @@
 """Rules that can have no effect, because another always decides first or more strictly."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -8,7 +9,7 @@ from webhook.kube.quantity import parse_quantity
 from webhook.policy.documents import Defaults, Match, Maximum, PolicySpec, Priority
 from webhook.policy.entries import PolicyEntry
 from webhook.policy.lint.finding import LintFinding
-from webhook.policy.patterns import any_matches
+from webhook.policy.lint.pattern_index import PatternIndex
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet, Rule
 
 Fields = dict[tuple[str, str], object]
@@ -17,26 +18,37 @@ _SHIPPED = f"{SHIPPED_POLICY}/"
 
 
 def findings(entries: Sequence[PolicyEntry], policies: PolicySet) -> Iterator[LintFinding]:
-    places = {
+    sources = {
         f"{entry.name}/{rule.name}": (entry, ("spec", "rules", index))
         for entry in entries
         if isinstance(entry.spec, PolicySpec)
         for index, rule in enumerate(entry.spec.rules)
     }
-    waived = tuple(pattern for exception in policies.exceptions for pattern in exception.rules)
+    waived = PatternIndex(pattern for each in policies.exceptions for pattern in each.rules)
     for kind in (Priority, Defaults, Maximum):
         rules = [(rule, _fields(rule)) for rule in policies.rules if type(rule.action) is kind]
-        firm = [
-            (position, rule, fields)
-            for position, (rule, fields) in enumerate(rules)
-            if rule.mode == "Enforce" and not any_matches(waived, rule.id)
-        ]
+        # The positions of the rules that always apply, by the namespaces or queues they are for.
+        enforced: dict[str, list[int]] = defaultdict(list)
+        for position, (rule, _) in enumerate(rules):
+            if rule.mode == "Enforce" and not waived.matches(rule.id):
+                for scope in _scopes(rule.match)[0]:
+                    enforced[scope].append(position)
+        index = PatternIndex(enforced)
         for position, (rule, fields) in enumerate(rules):
-            for other_position, other, other_fields in firm if fields else ():
-                earlier = other_position < position
-                if _hides(other, rule) and _outweighs(kind, other_fields, fields, earlier):
-                    yield LintFinding.at(*places[rule.id], "shadowed-rule", _message(rule, other))
+            # A rule that hides this one covers all of its scopes, and so the first of each list.
+            scopes = (scope for each in _scopes(rule.match) for scope in index.overlapping(each[0]))
+            for at in (at for scope in scopes for at in enforced[scope]) if fields else ():
+                other, other_fields = rules[at]
+                if _hides(other, rule) and _outweighs(kind, other_fields, fields, at < position):
+                    yield LintFinding.at(*sources[rule.id], "shadowed-rule", _message(rule, other))
                     break
+
+
+def _scopes(match: Match) -> list[list[str]]:
+    """The lists that limit where a rule applies, as patterns that can share one index."""
+    lists = {"namespace": match.namespaces, "queue": match.queues}
+    scopes = [[f"{field}/{name}" for name in names] for field, names in lists.items() if names]
+    return [*scopes, ["anywhere"]]
 
 
 def _message(rule: Rule, other: Rule) -> str:
@@ -73,7 +85,7 @@ def _hides(other: Rule, rule: Rule) -> bool:
         return False
     match, action = rule.match, rule.action
     if isinstance(action, Maximum) and all(key[1] == "gpu" for key in _fields(rule)):
-        match = msgspec.structs.replace(match, gpu=True)  # It binds no other pod.
+        match = msgspec.structs.replace(match, gpu=True)  # It restricts no other pod.
     return _covers(other.match, match)
 
 
@@ -95,4 +107,4 @@ def _covers(wide: Match, narrow: Match) -> bool:
 
 
 def _lists_all(wide: tuple[str, ...] | None, narrow: tuple[str, ...] | None) -> bool:
-    return wide is None or (narrow is not None and all(any_matches(wide, n) for n in narrow))
+    return wide is None or (narrow is not None and all(map(PatternIndex(wide).matches, narrow)))

@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Stamps: gpuwarden is installed in .venv, and so are the development tools.
+INSTALLED := .venv/.installed
 READY := .venv/.ready
 
 .PHONY: demo test lint soak bench sandbox generate lock
 
-demo: $(READY)  ## The real server, on the examples, with no cluster
+demo: $(INSTALLED)  ## The real server, on the examples, with no cluster
 	@$(BIN)/gpuwarden demo
 
 test: $(READY)  ## Every test but the long ones
@@ -22,8 +24,8 @@ soak: $(READY)  ## The long fault tests
 bench: $(READY)  ## The benchmarks, or only some: make bench PARTS="admission gate"
 	$(BIN)/python -m benchmarks $(PARTS)
 
-sandbox: $(READY)  ## A local control plane with gpuwarden installed
-	@$(BIN)/gpuwarden sandbox
+sandbox: $(INSTALLED)  ## A local control plane with gpuwarden installed: make sandbox FLAGS=--mixed
+	@$(BIN)/gpuwarden sandbox $(FLAGS)
 
 generate: $(READY)  ## The CRDs, the plain install and the reference, from the types and the chart
 	$(BIN)/python -m deploy.generate
@@ -33,8 +35,12 @@ lock:  ## Pin the dependencies again; needs uv
 	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml --extra dev -o requirements-dev.lock
 	uv pip compile -q --universal --python-version 3.11 --no-header pyproject.toml --no-annotate -c requirements-dev.lock -o requirements.lock
 
-$(READY): pyproject.toml requirements-dev.lock
+$(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements-dev.lock
+	$(BIN)/pip install --quiet --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
+	@touch $@
+
+$(READY): $(INSTALLED) requirements-dev.lock
+	$(BIN)/pip install --quiet --requirement requirements-dev.lock
 	@touch $@

@@ -14,14 +14,14 @@ PODS = "/api/v1/namespaces/default/pods"
 
 
 @pytest.mark.usefixtures("new_plane")
-def test_the_sandbox_runs_a_gpu_pod_and_leaves_nothing_after_ctrl_c(tmp_path):
+def test_the_sandbox_runs_a_gpu_pod_on_mixed_nodes_and_leaves_nothing_after_ctrl_c(tmp_path):
     environment = os.environ | {"TMPDIR": str(tmp_path)}
-    command = [*GPUWARDEN, "sandbox"]
+    command = [*GPUWARDEN, "sandbox", "--mixed"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as sandbox:
         try:
             line = sandbox.stdout.readline().strip()
             api = Api.connect(Path(line.removeprefix("export KUBECONFIG=")))
-            assert api.create(PODS, pod("first", gpus=1))["spec"]["priorityClassName"] == "train"
+            assert api.create(PODS, pod("first", gpus=8))["spec"]["priorityClassName"] == "train"
             wait_for(lambda: api.get(f"{PODS}/first")["status"]["phase"] == "Running")
         finally:
             sandbox.send_signal(signal.SIGINT)

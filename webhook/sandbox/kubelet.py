@@ -1,8 +1,10 @@
-"""Pretend nodes, and the little of a kubelet that makes their pods look alive."""
+"""Fake nodes, and a fake kubelet that reports the status of their pods."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from http import HTTPStatus
+from ipaddress import IPv4Network
+from itertools import count
 
 from webhook.cluster.api import Api, ApiError, Json
 from webhook.cluster.watch import Watch
@@ -10,6 +12,8 @@ from webhook.kube.names import GROUP
 
 # A deleted pod stays Terminating for as long as it has this annotation.
 SLOW_TO_STOP = f"sandbox.{GROUP}/slow-to-stop"
+# Reserved for testing (RFC 2544), so a client that dials a pod reaches no real host.
+_POD_NETWORK = IPv4Network("198.18.0.0/15")
 
 
 def node(
@@ -22,7 +26,7 @@ def node(
     labels: Mapping[str, str] | None = None,
     taints: Sequence[Json] | None = None,
 ) -> Json:
-    """A ready node. One with GPUs has the label and taint that the shipped policy expects."""
+    """A ready node. Unless told otherwise, one with GPUs is labelled and tainted hardware=gpu."""
     capacity = {"cpu": cpu, "memory": memory, "pods": 500, "ephemeral-storage": "1Ti"}
     capacity |= {"nvidia.com/gpu": gpus} if gpus else {}
     amounts = {key: str(value) for key, value in {**capacity, **(resources or {})}.items()}
@@ -41,7 +45,7 @@ def node(
         "status": {
             "capacity": amounts,
             "allocatable": amounts,
-            "conditions": [{"type": "Ready", "status": "True", "reason": "Pretend"}],
+            "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
         },
     }
 
@@ -51,12 +55,13 @@ class Kubelet:
 
     def __init__(self, api: Api) -> None:
         self._api = api
+        self._pod_numbers = count(1)
         self._watch: Watch[Json] = Watch(
             api,
             "/api/v1/pods",
             dict,
-            on_list=self._tend_all,
-            on_change=self._tend,
+            on_list=self._sync_all,
+            on_change=self._sync,
             on_delete=lambda _: None,
             params={"fieldSelector": "spec.nodeName!="},
         )
@@ -73,11 +78,11 @@ class Kubelet:
         reason = "Error" if exit_code else "Completed"
         self._report(pod, phase, {"terminated": {"exitCode": exit_code, "reason": reason}})
 
-    def _tend_all(self, pods: Iterable[Json]) -> None:
+    def _sync_all(self, pods: Iterable[Json]) -> None:
         for pod in pods:
-            self._tend(pod)
+            self._sync(pod)
 
-    def _tend(self, pod: Json) -> None:
+    def _sync(self, pod: Json) -> None:
         metadata, phase = pod["metadata"], pod["status"]["phase"]
         try:
             if "deletionTimestamp" not in metadata:
@@ -90,14 +95,17 @@ class Kubelet:
             elif metadata.get("deletionGracePeriodSeconds"):
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
                 self._api.delete(_path(pod), options)
-        except ApiError as error:  # The pod has changed, and the watch will bring the news.
+        except ApiError as error:  # The pod has changed, so the watch will deliver it again.
             if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
                 raise
 
     def _report(self, pod: Json, phase: str, state: Json) -> None:
         ready = phase == "Running"
+        address = pod["status"].get("podIP") or self._next_address()
         status = {
             "phase": phase,
+            "podIP": address,
+            "podIPs": [{"ip": address}],
             "startTime": pod["status"].get("startTime", _now()),
             "conditions": [
                 {"type": kind, "status": str(ready), "lastTransitionTime": _now()}
@@ -111,6 +119,9 @@ class Kubelet:
         unchanged = {"resourceVersion": pod["metadata"]["resourceVersion"]}
         patch = {"metadata": unchanged, "status": status}
         self._api.patch(f"{_path(pod)}/status", patch, kind="strategic")
+
+    def _next_address(self) -> str:
+        return str(_POD_NETWORK[next(self._pod_numbers) % _POD_NETWORK.num_addresses])
 
 
 def _path(pod: Json) -> str:

@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive us, and waiting for them to be of use."""
+"""Child processes that cannot outlive us, and waiting until they are ready."""
 
 import os
 import random
@@ -39,7 +39,7 @@ class Process:
         self.command, self.log = list(command), log
         self._environment = {**os.environ, **(environment or {})}
         self._child: subprocess.Popen[bytes] | None = None
-        self._reaper: subprocess.Popen[bytes] | None = None
+        self._watchdog: subprocess.Popen[bytes] | None = None
 
     @property
     def pid(self) -> int:
@@ -62,7 +62,7 @@ class Process:
                 start_new_session=True,
             )
         # However we end, even by SIGKILL, this pipe closes and the shell ends the group.
-        self._reaper = subprocess.Popen(
+        self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", f"read _; kill -s KILL -- -{self.pid}"],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -74,10 +74,10 @@ class Process:
         while not ready():
             if not self.running or time.monotonic() > deadline:
                 fate = f"was not ready in {timeout:g} s" if self.running else "stopped"
-                raise StartError(f"{self.log.stem} {fate}. Its log ends:\n{self.last_words()}")
+                raise StartError(f"{self.log.stem} {fate}. Its log ends:\n{self.log_tail()}")
             time.sleep(0.05)
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-25:])
 
     def signal_all(self, number: signal.Signals) -> None:
@@ -94,7 +94,7 @@ class Process:
             self.kill()
 
     def kill(self) -> None:
-        if self._child and self._reaper:
-            self._reaper.communicate(b"\n")
+        if self._child and self._watchdog:
+            self._watchdog.communicate(b"\n")
             self._child.wait()
-            self._reaper = None
+            self._watchdog = None

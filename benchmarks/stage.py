@@ -13,6 +13,7 @@ from webhook.cluster.policies import collection
 from webhook.install import manifests
 from webhook.kube.meta import Json
 from webhook.kube.names import API_VERSION, NAMESPACE
+from webhook.policy.cluster_fit import shipped
 from webhook.quota.ledger import Ledger
 from webhook.sandbox.control_plane import ControlPlane
 from webhook.sandbox.installation import Installation
@@ -105,6 +106,7 @@ def new_stage() -> Iterator[Stage]:
         Installation(plane) as installation,
     ):
         stage = Stage(installation)
+        plane.install([shipped("Policy"), shipped("Queue")])  # whatever nodes there are
         stage.add_namespaces(*TEAMS, GUESTS)
         for department, teams in DEPARTMENTS.items():
             stage.create(document(API_VERSION, "Queue", department, spec={}))

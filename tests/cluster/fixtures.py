@@ -8,11 +8,17 @@ import pytest
 from tests.cluster.reset import Snapshot
 from tests.cluster.scene import LEDGER, Cluster
 from tests.cluster.waiting import wait_for
+from webhook.policy.cluster_fit import shipped
 from webhook.sandbox import tools
 from webhook.sandbox.control_plane import ControlPlane
 from webhook.sandbox.installation import Installation
 
 _MISSING = pytest.StashKey[str]()
+
+
+def _apply_shipped_policy(plane):
+    """What the first start seeds among nodes labelled hardware=gpu. Here there is no node yet."""
+    plane.install([shipped("Policy"), shipped("Queue")])
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -54,6 +60,7 @@ def control_plane(new_plane):
 @pytest.fixture(scope="session")
 def installation(control_plane):
     with Installation(control_plane) as installed:
+        _apply_shipped_policy(control_plane)
         installed.add_replica()
         wait_for(lambda: control_plane.api.find(LEDGER))
         yield installed
@@ -80,6 +87,7 @@ def private_cluster(new_plane):
         def start(*api_server_flags, replicas=1, workers=1):
             plane = stack.enter_context(new_plane(*api_server_flags))
             installed = stack.enter_context(Installation(plane))
+            _apply_shipped_policy(plane)
             for _ in range(replicas):
                 installed.add_replica(workers)
             return Cluster(installed)

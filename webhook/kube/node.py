@@ -23,6 +23,7 @@ class NodeSpec(View, frozen=True):
 
 
 class NodeStatus(View, frozen=True):
+    capacity: dict[str, Quantity] = {}
     allocatable: dict[str, Quantity] = {}
 
 

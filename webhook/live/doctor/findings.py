@@ -42,12 +42,6 @@ def error(message: str, fix: str) -> Finding:
     return Finding("error", message, fix)
 
 
-def some(names: Iterable[str]) -> str:
-    """`a, b, c and 7 more`"""
-    listed = sorted(set(names))
-    return ", ".join(listed[:3]) + (f" and {len(listed) - 3} more" if len(listed) > 3 else "")
-
-
 class DoctorContext:
     """What several checks read, each part fetched once."""
 

@@ -17,9 +17,9 @@ from webhook.live.doctor.findings import (
     Finding,
     error,
     ok,
-    some,
     warning,
 )
+from webhook.messages import some
 from webhook.policy.documents import Match, Placement, Priority
 from webhook.policy.lint.names import reference_warnings
 from webhook.policy.loading import load_folder

@@ -20,9 +20,9 @@ from webhook.live.doctor.findings import (
     Finding,
     error,
     ok,
-    some,
     warning,
 )
+from webhook.messages import some
 
 _RENEW_SOON = timedelta(days=14)
 _LEASE_TIMEOUT_SECONDS = 5.0  # A leader renews every 2 s.

@@ -1,0 +1,72 @@
+"""A default install, with no edit, on nodes as the clouds and the GPU operators label them."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.cluster.builders import deployment, job, node, pod
+from tests.cluster.scene import Cluster
+from webhook.cluster.api import Api
+from webhook.cluster.policies import collection
+from webhook.cluster.seed import MARKER, seed
+from webhook.kube.names import NAMESPACE
+from webhook.sandbox import mixed_cluster
+from webhook.sandbox.installation import Installation
+
+SEEDED = [f"{collection('Policy')}/shipped", f"{collection('Queue')}/default"]
+
+
+def start_afresh(cluster):
+    """Seeds as a first start does: with the chart's RBAC, in several workers at once."""
+    for path in (*SEEDED, f"/api/v1/namespaces/{NAMESPACE}/configmaps/{MARKER}"):
+        cluster.api.delete(path)
+    api = Api.connect(cluster.installation.kubeconfig)
+    with ThreadPoolExecutor() as workers:
+        list(workers.map(lambda _: seed(api, NAMESPACE), range(4)))
+    api.close()
+    cluster.wait_for_policies()
+
+
+def assert_gpu_workloads_run_and_a_cpu_pod_is_untouched(cluster):
+    cluster.apply(job("train", gpus=8))
+    cluster.wait_for(lambda: len(cluster.running()) == 1)
+    cluster.apply(deployment("serve", gpus=1, replicas=6))
+    cluster.wait_for(lambda: len(cluster.running()) == 7)
+
+    stored = cluster.apply(pod("web", cpu=1))
+    unseen = cluster.apply(pod("web", cpu=1, namespace="kube-system"), dry_run=True)
+    for each in (stored, unseen):  # The token's volume has a random name.
+        del each["spec"]["volumes"], each["spec"]["containers"][0]["volumeMounts"]
+    assert stored["spec"] == unseen["spec"]
+    assert not stored["metadata"].keys() & {"labels", "annotations"}
+
+
+@pytest.mark.parametrize("platform", ["gke_node", "eks_node", "aks_node", "gpu_operator_node"])
+def test_workloads_run_on_a_platforms_own_nodes(cluster, platform, caplog):
+    cluster.apply(*(getattr(mixed_cluster, platform)(name, 8) for name in "ab"))
+    with caplog.at_level("INFO", "webhook.cluster.seed"):
+        start_afresh(cluster)
+    assert caplog.text.count("created Policy shipped. GPU pods require no node label") == 1
+    assert caplog.text.count("guaranteed 16 GPUs: all that the nodes have") == 1
+    assert_gpu_workloads_run_and_a_cpu_pod_is_untouched(cluster)
+
+
+def test_a_later_start_changes_nothing_whatever_the_nodes(cluster):
+    before = [cluster.api.get(path)["spec"] for path in SEEDED]
+    cluster.apply(mixed_cluster.gke_node("a"))
+    seed(cluster.api, NAMESPACE)
+    assert [cluster.api.get(path)["spec"] for path in SEEDED] == before
+
+
+def test_the_first_start_on_a_mixed_cluster_says_what_it_chose(new_plane):
+    with new_plane() as plane, Installation(plane) as installation:
+        odd = node("cpu", resources={"example.com/widget": "1e200"})
+        plane.install([odd, *mixed_cluster.mixed_gpu_nodes()])
+        log = installation.add_replica(workers=2).log.read_text()
+        assert log.count("A pod may have 8 GPUs: the size of the largest node") == 1
+        assert not list(plane.api.list(collection("Settings")))
+        plane.api.delete("/api/v1/nodes/cpu")
+        cluster = Cluster(installation)
+        assert_gpu_workloads_run_and_a_cpu_pod_is_untouched(cluster)
+        addresses = {each["status"]["podIP"] for each in cluster.pods("app=serve")}
+        assert len(addresses) == 6

@@ -102,3 +102,24 @@ def test_a_command_that_was_given_nothing_says_what_it_looked_at(run):
     assert all("shipped policy" in run(command).stderr for command in ("lint", "test"))
     run("init", "mine")
     assert "Name the policy folder" in run("test", "mine/tests/quota.yaml", exits=2).stderr
+
+
+def test_check_sums_up_a_folder_and_then_names_the_file_that_is_no_manifest(run, tmp_path):
+    manifests = [pod("a", 1), pod("b", 9), pod("c", annotations={"gpu-fraction": "0.5"})]
+    (tmp_path / "pods.yaml").write_text(json.dumps(manifests))
+    (tmp_path / "values.yaml").write_text("replicas: 1")
+    done = run("check", ".", exits=2)
+    assert 'not checked: Pod "c"' in done.stdout
+    assert "1 allowed, 1 denied, 1 not checked\nerror: values.yaml:1: " in done.stderr
+    cases = ElementTree.fromstring(run("check", ".", "-o", "junit", exits=2).stdout)[0]
+    marks = [[each.tag for each in case if each.tag != "system-out"] for case in cases]
+    assert marks == [[], ["failure"], ["skipped"], ["failure"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_running_out_of_memory_is_a_message_and_not_a_denial(tmp_path):
+    (tmp_path / "large.yaml").write_text("a: [" + "[], " * 3_000_000 + "]")
+    limited = 'ulimit -v 200000; exec "$0" -m webhook check "$1"'
+    line = ["sh", "-c", limited, sys.executable, tmp_path / "large.yaml"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert (done.returncode, done.stderr[:20]) == (2, "error: out of memory")

@@ -18,7 +18,7 @@ from webhook import bundled
 from webhook.cluster.api import ApiError
 from webhook.kube.affinity import REQUIRED
 from webhook.kube.quantity import parse_quantity
-from webhook.offline.check import check
+from webhook.offline.check import cluster_for
 from webhook.policy.reading import read, read_text
 
 BUILT_IN = ("v1", "apps/v1", "batch/v1")
@@ -49,9 +49,16 @@ def ours(stored):
     return queue, spec.get("priorityClassName"), tolerations, affinity, sizes
 
 
+def check(documents, namespace="default"):
+    offline = cluster_for(documents, None, namespace)
+    for each in documents:
+        offline.learn(each)
+    return [applied for each in documents if (applied := offline.apply(each))]
+
+
 def checked(*manifests):
     documents = read_text("\n---\n".join(map(json.dumps, manifests)))
-    return check(documents, None, "default")
+    return check(documents)
 
 
 def admitted(cluster, manifest, **options):
@@ -65,7 +72,7 @@ def admitted(cluster, manifest, **options):
 
 def test_the_examples_applied_in_order_fare_the_same(cluster):
     documents = read(*sorted(bundled.EXAMPLES.glob("*.yaml")))
-    expected = [each.decision.allowed for each in check(documents, None, "default")]
+    expected = [each.decision.allowed for each in check(documents)]
     outcomes = [bool(admitted(cluster, documents[0].data))]
     cluster.wait_for(lambda: len(cluster.pods()) == 3)
     outcomes += [bool(admitted(cluster, each.data)) for each in documents[1:]]
@@ -94,7 +101,7 @@ def test_the_pod_that_check_foresees_is_the_pod_that_is_stored(cluster, manifest
 def test_the_fields_built_in_workloads_fare_the_same(cluster, field):
     compared = 0
     for path in sorted((field / "manifests").glob("*.yaml")):
-        for applied in check(read(path), None, cluster.namespace):
+        for applied in check(read(path), cluster.namespace):
             manifest = applied.workload.document
             if (
                 manifest["apiVersion"] not in BUILT_IN

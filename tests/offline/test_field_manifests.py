@@ -3,8 +3,7 @@
 import json
 
 from webhook.kube.accelerators import BUILT_IN
-from webhook.offline.check import check, result_of
-from webhook.policy.reading import read
+from webhook.offline.check import check_files
 
 # The index lists extended resources only. This pod gets one GPU through a resource claim.
 CLAIMED = {"k8s-dra-driver-gpu--gpu-test2.yaml": 1}
@@ -24,12 +23,14 @@ def test_every_file_gives_the_gpus_and_classes_of_its_index(field):
     assert index
     for entry in index:
         file = entry["file"]
-        results = list(map(result_of, check(read(field / "manifests" / file), None, "default")))
+        report = check_files([field / "manifests" / file], None)
+        results = report.results
+        assert report.problems == [], file
         named = [(each["kind"], each["name"]) for each in entry["workloads"]]
         assert [(each.kind, each.name) for each in results] == named, file
         for workload, result in zip(entry["workloads"], results, strict=True):
             if not all(each.get("pod_spec", True) for each in workload["templates"]):
-                assert "will be judged when created" in result.warnings[-1], file
+                assert not result.checked, file
                 continue
             expected = list(expected_pods(file, workload, result))
             assert [(pod.gpus, pod.priority_class) for pod in result.pods] == expected, file

@@ -1,5 +1,6 @@
 """`gpuwarden check`"""
 
+from collections import Counter
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,7 @@ from webhook.cli.options import Policies, ReportFormat, ReportOutput
 from webhook.cli.terminal import Exit, note, one_line, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from webhook.offline.check import PodResult, Result
+    from webhook.offline.check import CheckReport, PodResult, WorkloadResult
 
 
 def command(
@@ -28,37 +29,53 @@ def command(
 ) -> None:
     """Show what would happen to manifests.
 
-    They are taken to be applied in order, to an empty cluster. Exits 1 if any is denied.
+    They are checked as if applied in order to an empty cluster. Exits 1 if any is denied, and 2
+    if any cannot be read. One whose pods or GPUs are not in the file is reported as not checked.
 
     \b
     Example:
       gpuwarden check job.yaml --policies policies/
       helm template ./chart | gpuwarden check -
     """
-    from webhook.offline.check import check, result_of
-    from webhook.policy.reading import read
+    from webhook.offline.check import check_files
+    from webhook.policy.source import DocumentError
 
-    documents = read(*files)
-    if not documents:
-        note("warning: the input is empty, so nothing was checked")
-    results = [result_of(each, explain) for each in check(documents, policies, namespace)]
-    denied = sum(not result.allowed for result in results)
+    report = check_files(files, policies, namespace, explain)
     if output is ReportFormat.JSON:
-        print_json(results)
+        print_json(report.results)
     elif output is ReportFormat.JUNIT:
-        say(_junit(results))
+        say(_junit(report))
     else:
-        for result in results:
+        for result in report.results:
             _print(result)
-        others = len(documents) - len(results)
-        rest = f", {others} with no pods to check" if others else ""
-        note(f"{len(results) - denied} allowed, {denied} denied{rest}")
-    raise typer.Exit(Exit.FAILED if denied else Exit.FINE)
+    for warning in report.warnings:
+        note(one_line(f"warning: {warning}"))
+    if not (report.results or report.skipped or report.problems):
+        note("warning: the input is empty, so nothing was checked")
+    elif output is ReportFormat.TEXT and (report.results or report.skipped):
+        note(one_line(_summary(report)))
+    if report.problems:
+        raise DocumentError(report.problems)
+    raise typer.Exit(Exit.FINE if all(each.allowed for each in report.results) else Exit.FAILED)
 
 
-def _print(result: "Result") -> None:
-    verdict = "DENIED" if not result.allowed else "allowed" if result.pods else "not yet judged"
-    say(one_line(f'{verdict}: {result.kind} "{result.name}" ({result.source})'))
+def _outcome(result: "WorkloadResult") -> str:
+    return "DENIED" if not result.allowed else "allowed" if result.checked else "not checked"
+
+
+def _summary(report: "CheckReport") -> str:
+    counts = Counter(map(_outcome, report.results))
+    parts = [f"{counts['allowed']} allowed", f"{counts['DENIED']} denied"]
+    if counts["not checked"]:
+        parts.append(f"{counts['not checked']} not checked")
+    if report.skipped:
+        kinds = ", ".join(sorted(set(report.skipped)))
+        parts.append(f"{len(report.skipped)} with no pods to check ({kinds})")
+    return ", ".join(parts)
+
+
+def _print(result: "WorkloadResult") -> None:
+    say(one_line(f'{_outcome(result)}: {result.kind} "{result.name}" ({result.source})'))
     lines = [_describe(pod) for pod in result.pods]
     lines += [f"{violation.rule}: {violation.message}" for violation in result.violations]
     lines += [f"warning: {warning}" for warning in result.warnings]
@@ -71,19 +88,21 @@ def _print(result: "Result") -> None:
             say("\n".join(["", *(pod.explanation.diff or ["The pod is stored unchanged."]), ""]))
 
 
-def _junit(results: list["Result"]) -> str:
-    from webhook.offline.junit import Outcome, junit
+def _junit(report: "CheckReport") -> str:
+    from webhook.offline.junit import JunitCase, junit
 
-    outcomes = [
-        Outcome(
+    cases = [
+        JunitCase(
             f"{result.kind} {result.namespace}/{result.name}",
             result.source,
             [f"{violation.rule}: {violation.message}" for violation in result.violations],
             result.warnings,
+            skipped=not result.checked,
         )
-        for result in results
+        for result in report.results
     ]
-    return junit("gpuwarden check", outcomes)
+    cases += [JunitCase(p.file, f"{p.file}:{p.line}", [str(p)]) for p in report.problems]
+    return junit("gpuwarden check", cases)
 
 
 def _describe(pod: "PodResult") -> str:

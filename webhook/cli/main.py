@@ -29,6 +29,10 @@ def main() -> None:
     except InputError as error:
         note(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
+    except MemoryError as error:
+        error.__traceback__ = error.__context__ = None  # Their frames hold the memory.
+        note("error: out of memory. Give it less input at a time, or more memory.")
+        sys.exit(Exit.BAD_INPUT)
     except BrokenPipeError:
         # The reader has gone, as with `| head`. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -24,14 +24,14 @@ def command(
 ) -> None:
     """Run a policy folder's test cases.
 
-    They meet its rules and quotas together. Exits 1 if any case fails.
+    Each case is validated against all of its rules and quotas. Exits 1 if any case fails.
 
     \b
     Example:
       gpuwarden test policies/
     """
     from webhook.offline.case_runner import run_cases
-    from webhook.offline.junit import Outcome, junit
+    from webhook.offline.junit import JunitCase, junit
     from webhook.policy.loading import TESTS_FOLDER
 
     if folder is None:
@@ -43,11 +43,11 @@ def command(
     if output is ReportFormat.JSON:
         print_json(report)
     elif output is ReportFormat.JUNIT:
-        outcomes = [
-            Outcome(case.name, case.source, list(map(_described, case.failures)))
+        cases = [
+            JunitCase(case.name, case.source, list(map(_described, case.failures)))
             for case in report.cases
         ]
-        say(junit("gpuwarden test", outcomes))
+        say(junit("gpuwarden test", cases))
     else:
         _print(report)
         note(f"{len(report.cases) - failed} passed, {failed} failed")

@@ -1,21 +1,25 @@
 """What would happen to some manifests, applied in order to an empty cluster."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from webhook.admission.dry_run import DryRun
+from webhook.kube.claims import claim_source
 from webhook.kube.meta import group_of
 from webhook.kube.names import GROUP
 from webhook.kube.resources import ONE_GPU
 from webhook.offline.explain import Explanation, explanation_of
 from webhook.offline.pretend_cluster import Applied, PretendCluster
+from webhook.offline.uncounted import uncounted_gpus
 from webhook.policy.assembly import assemble
 from webhook.policy.entries import key_of
+from webhook.policy.kai import KAI_API_VERSION
 from webhook.policy.loading import checked_entries, folder_entries
-from webhook.policy.source import Document
+from webhook.policy.reading import read_all
+from webhook.policy.source import Document, DocumentError, Problem
 
 
 class PodResult(msgspec.Struct, frozen=True, rename="camel"):
@@ -32,7 +36,7 @@ class ViolationResult(msgspec.Struct, frozen=True):
     source: str
 
 
-class Result(msgspec.Struct, frozen=True):
+class WorkloadResult(msgspec.Struct, frozen=True):
     """One entry of `check -o json`."""
 
     kind: str
@@ -40,12 +44,48 @@ class Result(msgspec.Struct, frozen=True):
     namespace: str
     source: str
     allowed: bool
+    checked: bool  # False if it may have pods, or its pods GPUs, that the check could not see
     warnings: list[str]
     violations: list[ViolationResult]
     pods: list[PodResult]
 
 
-def check(documents: Sequence[Document], folder: Path | None, namespace: str) -> list[Applied]:
+class CheckReport(msgspec.Struct, frozen=True):
+    results: list[WorkloadResult]
+    skipped: list[str]  # the kind of each document that has no pods
+    warnings: list[str]
+    problems: list[Problem]  # with files and documents that could not be checked
+
+
+def check_files(
+    paths: Iterable[Path], folder: Path | None, namespace: str = "default", explain: bool = False
+) -> CheckReport:
+    """A file or a manifest that cannot be read does not keep the others from being checked."""
+    documents, problems = read_all(paths)
+    cluster = cluster_for(documents, folder, namespace)
+    results, skipped = [], []
+    for document in documents:
+        try:
+            cluster.learn(document)
+        except DocumentError as error:
+            problems += error.problems
+    for document in documents:
+        try:
+            if applied := cluster.apply(document):
+                results.append(_result(applied, explain))
+            else:
+                skipped.append(key_of(document.data)[0])
+        except DocumentError as error:
+            problems += error.problems
+    # A file of data may have thousands of entries that are all wrong in the same way.
+    distinct = {(each.file, each.field, each.cause): each for each in reversed(problems)}
+    warnings = list(_warnings(documents, results, folder))
+    return CheckReport(results, skipped, warnings, sorted(distinct.values()))
+
+
+def cluster_for(
+    documents: Sequence[Document], folder: Path | None, namespace: str
+) -> PretendCluster:
     """Queues and policies among the documents count as applied first, over the folder's."""
     entries = folder_entries(folder)
     shipped = assemble(folder_entries(None) if folder else entries)
@@ -54,22 +94,48 @@ def check(documents: Sequence[Document], folder: Path | None, namespace: str) ->
         names = {key_of(each.data) for each in ours}
         entries = checked_entries([*(e.document for e in entries if e.key not in names), *ours])
     policies = assemble(entries) if folder or ours else shipped
-    cluster = PretendCluster(policies, shipped.classes, time.time(), namespace)
+    return PretendCluster(policies, shipped.classes, time.time(), namespace)
+
+
+def _warnings(
+    documents: Sequence[Document], results: Sequence[WorkloadResult], folder: Path | None
+) -> Iterator[str]:
     for document in documents:
-        cluster.learn(document)
-    return [applied for document in documents if (applied := cluster.apply(document))]
+        yield from (f"{each}; the last value wins" for each in document.duplicate_keys())
+    if not any(each.rule == "queue" for result in results for each in result.violations):
+        return
+    kai = [each for each in documents if each.data.get("apiVersion") == KAI_API_VERSION]
+    if kai:
+        yield (
+            f"{kai[0].where()}: a KAI Scheduler Queue creates no gpuwarden queue. To check against "
+            "it, put it in the folder of --policies. `gpuwarden convert` makes one to apply."
+        )
+    elif not folder:
+        yield "only the shipped queue and those in the input exist. Give yours with --policies DIR."
 
 
-def result_of(applied: Applied, explain: bool = False) -> Result:
+def _result(applied: Applied, explain: bool) -> WorkloadResult:
     workload, decision = applied.workload, applied.decision
-    unjudged = f'namespace "{applied.namespace}" is exempt: gpuwarden never sees its pods.'
-    return Result(
+    subjects = [] if applied.exempt else [pod.subject for pod in applied.pods]
+    uncounted = list(dict.fromkeys(text for each in subjects for text in uncounted_gpus(each)))
+    claims_known = all(
+        claim_source(claim) in each.facts.claims
+        for each in subjects
+        for claim in each.pod.spec.resource_claims
+    )
+    warnings = [*uncounted, *decision.warnings]
+    if applied.exempt:
+        warnings = [f'namespace "{applied.namespace}" is exempt: gpuwarden never sees its pods.']
+    elif workload.kind == "Template":
+        warnings.append("To check it, pipe `oc process --local -f FILE` to `gpuwarden check -`.")
+    return WorkloadResult(
         kind=workload.kind,
         name=workload.metadata.display_name,
         namespace=applied.namespace,
         source=applied.document.where(),
         allowed=decision.allowed,
-        warnings=[unjudged] if applied.exempt else list(decision.warnings),
+        checked=applied.exempt or (claims_known and not uncounted and not workload.hides_pods),
+        warnings=warnings,
         violations=[ViolationResult(v.rule, v.message, v.source) for v in decision.denials],
         pods=[_pod_result(pod, applied, explain) for pod in applied.pods],
     )

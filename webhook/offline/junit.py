@@ -6,26 +6,29 @@ from xml.etree import ElementTree
 import msgspec
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class JunitCase(msgspec.Struct, frozen=True):
     name: str
     source: str  # file:line
     failures: Sequence[str] = ()
     output: Sequence[str] = ()
+    skipped: bool = False
 
 
-def junit(suite_name: str, outcomes: Sequence[Outcome]) -> str:
-    failed = sum(bool(each.failures) for each in outcomes)
-    counts = {"name": suite_name, "tests": str(len(outcomes)), "failures": str(failed)}
+def junit(suite_name: str, cases: Sequence[JunitCase]) -> str:
+    failed = sum(bool(each.failures) for each in cases)
+    counts = {"name": suite_name, "tests": str(len(cases)), "failures": str(failed)}
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts)
-    for outcome in outcomes:
-        file, _, line = _legal(outcome.source).rpartition(":")
-        names = {"name": _legal(outcome.name), "classname": file, "file": file, "line": line}
-        case = ElementTree.SubElement(suite, "testcase", names)
-        if text := _legal("\n".join(outcome.failures)):
-            ElementTree.SubElement(case, "failure", message=text.partition("\n")[0]).text = text
-        if outcome.output:
-            ElementTree.SubElement(case, "system-out").text = _legal("\n".join(outcome.output))
+    for case in cases:
+        file, _, line = _legal(case.source).rpartition(":")
+        names = {"name": _legal(case.name), "classname": file, "file": file, "line": line}
+        element = ElementTree.SubElement(suite, "testcase", names)
+        if text := _legal("\n".join(case.failures)):
+            ElementTree.SubElement(element, "failure", message=text.partition("\n")[0]).text = text
+        elif case.skipped:
+            ElementTree.SubElement(element, "skipped")
+        if case.output:
+            ElementTree.SubElement(element, "system-out").text = _legal("\n".join(case.output))
     ElementTree.indent(root)
     xml: bytes = ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)
     return xml.decode()

@@ -3,27 +3,26 @@
 No label holds a user's text: only our own words, and names from the policy.
 """
 
-import os
-from collections.abc import Sequence
-from contextlib import suppress
+import math
+import threading
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, values
 
-FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
-MOST_SERIES = 1000
-QUEUES_FILE = "queues.json"
+from webhook.shared_memory import SharedBytes, SharedNumbers
 
-# Holds the figures of this process alone, which is all there is until they are shared.
+MOST_SERIES = 1000
+
+# The metrics of this process alone.
 REGISTRY = CollectorRegistry()
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 _Latency = partial(Histogram, buckets=_SECONDS)
-_Earliest = partial(Gauge, multiprocess_mode="livemin")
-_Highest = partial(Gauge, multiprocess_mode="livemax")
+_Earliest = partial(Gauge, multiprocess_mode="min")
+_Highest = partial(Gauge, multiprocess_mode="max")
 
 _METRICS: dict[str, tuple[Any, str, tuple[str, ...]]] = {
     "request_duration_seconds": (_Latency, "Time to answer a review.", ("route", "decision")),
@@ -31,12 +30,15 @@ _METRICS: dict[str, tuple[Any, str, tuple[str, ...]]] = {
     "evictions_total": (Counter, "Pods evicted, by their queue.", ("queue", "reason")),
     "ledger_conflicts_total": (Counter, "Ledger writes that lost a race.", ()),
     "policy_load_failures_total": (Counter, "Attempts to load policy that failed.", ()),
-    "policy_load_failing": (_Highest, "1 while the newest policy is not the one in force.", ()),
+    "policy_load_failing": (_Highest, "1 while the newest policy is not the active one.", ()),
     "audit_failures_total": (Counter, "Failures to write or tidy the audit log.", ("place",)),
     "events_dropped_total": (Counter, "Kubernetes Events that were not sent.", ("cause",)),
     "certificate_expiry_timestamp_seconds": (_Earliest, "When the certificate expires.", ()),
 }
 _series: dict[str, dict[tuple[str, ...], Any]] = {name: {} for name in _METRICS}
+_processes: list[SharedNumbers] = []
+_queues = SharedBytes()
+_lock = threading.RLock()
 
 
 class QueueFigures(msgspec.Struct, frozen=True):
@@ -52,16 +54,52 @@ class QueueFigures(msgspec.Struct, frozen=True):
     waiting_pods: int
 
 
-class Published(msgspec.Struct, frozen=True):
-    pid: int
-    queues: Sequence[QueueFigures]
+class Sample(msgspec.Struct, frozen=True, array_like=True):
+    """What one shared number stands for."""
+
+    type: str
+    metric: str
+    description: str
+    name: str
+    labels: tuple[tuple[str, str], ...]
+    combine: str  # how the values of several processes become one: min, max, or else their sum
 
 
-def share_between_processes(folder: Path) -> None:
-    """Call with an empty folder, before anything is counted and before any process is started."""
-    os.environ[FOLDER_VARIABLE] = str(folder)
-    # The library looks at the variable only when it is imported.
-    values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]
+class _SharedValue:
+    """The library's own shared values are mapped files, which a full disk turns into SIGBUS."""
+
+    def __init__(
+        self,
+        numbers: SharedNumbers,
+        kind: str,
+        metric: str,
+        name: str,
+        label_names: Sequence[str],
+        label_values: Sequence[str],
+        description: str,
+        multiprocess_mode: str = "",
+    ) -> None:
+        labels = tuple(zip(label_names, label_values, strict=True))
+        sample = Sample(kind, metric, description, name, labels, multiprocess_mode)
+        with _lock:
+            self._values, self._index = numbers.values, numbers.index(msgspec.json.encode(sample))
+
+    def inc(self, amount: float) -> None:
+        with _lock:
+            self._values[self._index] += amount
+
+    def set(self, value: float) -> None:
+        self._values[self._index] = value
+
+
+def share_between_processes(count: int) -> None:
+    """Call before anything is counted and before any process is forked."""
+    _processes[:] = [SharedNumbers() for _ in range(count)]
+
+
+def count_as_process(number: int) -> None:
+    """Call after the fork. The counters go on from where this number's last process left them."""
+    values.ValueClass = partial(_SharedValue, _processes[number])
     # An alert on an increase misses the first failure of a series that did not exist before it.
     _one("ledger_conflicts_total")
     _one("policy_load_failures_total")
@@ -69,9 +107,16 @@ def share_between_processes(folder: Path) -> None:
         _one("audit_failures_total", place)
 
 
-def shared_folder() -> Path | None:
-    folder = os.environ.get(FOLDER_VARIABLE)
-    return Path(folder) if folder else None
+def forget_gauges(number: int) -> None:
+    """For a process that has died. Its counts stay in the sums."""
+    for index, (sample, _) in enumerate(_samples(_processes[number])):
+        if sample.type == "gauge":
+            _processes[number].values[index] = math.nan
+
+
+def samples_of_all_processes() -> Iterator[tuple[Sample, float]]:
+    for numbers in _processes:
+        yield from _samples(numbers)
 
 
 def observe_request(route: str, decision: str, seconds: float) -> None:
@@ -108,30 +153,32 @@ def set_certificate_expiry(unix_seconds: float) -> None:
 
 
 def publish_queues(queues: Sequence[QueueFigures]) -> None:
-    """Replaces every queue's figures. A leader that steps down publishes none.
+    """Replaces every queue's figures. A leader that steps down publishes none."""
+    _queues.write(msgspec.json.encode(queues))
 
-    They go in a file of their own because the library cannot remove a shared series, and a
-    deleted queue's must go.
-    """
-    if folder := shared_folder():
-        with suppress(OSError):  # A full disk must not stop the controller.
-            unfinished = folder / f"{QUEUES_FILE}.tmp"
-            unfinished.write_bytes(msgspec.json.encode(Published(os.getpid(), queues)))
-            unfinished.replace(folder / QUEUES_FILE)
+
+def published_queues() -> list[QueueFigures]:
+    return msgspec.json.decode(_queues.read() or b"[]", type=list[QueueFigures])
+
+
+def _samples(numbers: SharedNumbers) -> Iterator[tuple[Sample, float]]:
+    return ((msgspec.json.decode(name, type=Sample), value) for name, value in numbers.items())
 
 
 def _one(name: str, *labels: str) -> Any:
     """One series. Finding it here is several times as quick as the library's `labels`."""
     known = _series[name]
     if (series := known.get(labels)) is None:
+        with _lock:  # Two threads must not both register the metric.
+            metric = _metric(name)
         if len(known) >= MOST_SERIES:
-            return _metric(name).labels(*["other"] * len(labels))
-        series = known[labels] = _metric(name).labels(*labels) if labels else _metric(name)
+            return metric.labels(*["other"] * len(labels))
+        series = known[labels] = metric.labels(*labels) if labels else metric
     return series
 
 
 @cache
 def _metric(name: str) -> Any:
-    """Made at first use, by when it is known whether processes share their figures."""
+    """Made at first use, by when it is known whether processes share their values."""
     kind, description, labels = _METRICS[name]
     return kind(f"gpuwarden_{name}", description, labels, registry=REGISTRY)

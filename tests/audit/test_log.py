@@ -20,6 +20,7 @@ from webhook.audit import files
 from webhook.audit.chain import Chain, Hasher, read_key
 from webhook.audit.ids import made_at, new_id
 from webhook.audit.log import AuditLog
+from webhook.audit.stream import BACKLOG_BYTES
 from webhook.errors import InputError
 
 
@@ -91,16 +92,18 @@ for n in range(100):
     assert len({json.loads(line)["id"] for line in lines}) == 400
 
 
-def test_stdout_that_nobody_reads_does_not_stop_the_file(tmp_path, audit):
+def test_stdout_that_nobody_reads_keeps_a_backlog_and_does_not_stop_the_file(tmp_path, audit):
     reading, writing = os.pipe()
     log, before = AuditLog(tmp_path, stdout=writing), failures("stdout")
-    written = [log.write(denial(message="x" * 50_000)) for _ in range(100)]
-    assert failures("stdout") - before == written.count(False) > 50
-    os.read(reading, 1 << 21)
-    assert log.write(after := denial())
-    # The line that was cut short does not take this one with it.
-    assert json.loads(os.read(reading, 1 << 21).splitlines()[-1])["id"] == after.id
-    log.close(), os.close(reading), os.close(writing)
+    records = [denial(message="x" * 100_000) for _ in range(100)]
+    taken = [each.id for each in records if log.write(each)]
+    assert len(taken) * 100_000 == pytest.approx(BACKLOG_BYTES, rel=0.05)
+    assert failures("stdout") - before == 100 - len(taken)
+    with os.fdopen(reading, "rb") as reader:
+        assert [json.loads(reader.readline())["id"] for _ in taken] == taken
+        assert log.write(after := denial())
+        assert json.loads(reader.readline())["id"] == after.id
+    log.close(), os.close(writing)
     assert audit("verify", tmp_path, "-o", "json").json["records"] == 101
 
 

@@ -16,25 +16,26 @@ from webhook.metrics import MOST_SERIES
 
 MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
 _PRELUDE = """
-import os, pathlib, sys
+import os, sys
 from webhook import metrics
-from webhook.server.metrics import exposition, forget_process
-metrics.share_between_processes(pathlib.Path(sys.argv[1]))
+from webhook.server.metrics import exposition
+metrics.share_between_processes(2)
 def queue(name): return metrics.QueueFigures(name, 4, 8, 1, 1, 4, 0, 0)
 def in_child(work):
     if not (pid := os.fork()):
-        work(), os._exit(0)
-    os.waitpid(pid, 0), forget_process(pid)
+        metrics.count_as_process(1), work(), os._exit(0)
+    os.waitpid(pid, 0), metrics.forget_gauges(1)
 """
 
 
 @pytest.fixture
-def scrape(tmp_path):
+def scrape():
     """Runs the script in a replica of its own, since sharing changes the whole process."""
 
-    def run(script):
-        program = f"{_PRELUDE}{script}\nsys.stdout.buffer.write(exposition())"
-        text = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True)
+    def run(script, before=""):
+        steps = [_PRELUDE, before, "metrics.count_as_process(0)", script]
+        program = "\n".join([*steps, "sys.stdout.buffer.write(exposition())"])
+        text = subprocess.check_output([sys.executable, "-c", program], text=True)
         samples = [s for each in text_string_to_metric_families(text) for s in each.samples]
         return {(each.name, *sorted(each.labels.values())): each.value for each in samples}
 
@@ -60,16 +61,21 @@ def dashboard_queries():
 
 
 def test_counts_of_dead_workers_stay_and_their_gauges_go(scrape):
-    seen = scrape("""
-for _ in range(3):
-    in_child(lambda: metrics.observe_request("/validate", "denied", 0.002))
-in_child(lambda: metrics.count_policy_load(failed=True))
-in_child(lambda: metrics.publish_queues([queue("a")]))
-metrics.count_policy_load(failed=False)""")
-    assert seen["gpuwarden_requests_total", "/validate", "denied"] == 3
+    died = """
+for seconds in (0.002, 0.002, 0.2):
+    in_child(lambda: metrics.observe_request("/validate", "denied", seconds))
+in_child(lambda: metrics.count_policy_load(failed=True))"""
+    alive = """
+metrics.observe_request("/mutate", "allowed", 0), metrics.observe_request("/validate", "denied", 99)
+metrics.count_policy_load(failed=False)"""
+    seen = scrape(alive, before=died)
+    assert seen["gpuwarden_requests_total", "/validate", "denied"] == 4
+    bucket = "gpuwarden_request_duration_seconds_bucket"
+    bounds = ("0.001", "0.0025", "0.25", "10.0", "+Inf")
+    counts = [seen[bucket, *sorted([le, "/validate", "denied"])] for le in bounds]
+    assert counts == [0, 2, 3, 3, 4]
     assert seen["gpuwarden_policy_load_failures_total",] == 1
     assert seen["gpuwarden_policy_load_failing",] == 0
-    assert ("gpuwarden_queue_used_gpus", "a") not in seen
 
 
 def test_deleted_queue_leaves_the_metrics(scrape):

@@ -12,13 +12,13 @@ from webhook.audit.chain import Chain
 from webhook.audit.files import RETENTION_DAYS, Appender, tidy
 from webhook.audit.ids import new_id
 from webhook.audit.record import Record
-from webhook.audit.stream import SharedStream
+from webhook.audit.stream import stream_for
 
 _logger = logging.getLogger(__name__)
 
 _STDOUT = 1
 _TIDY_SECONDS = 30
-_COMPLAIN_SECONDS = 10
+_REPORT_SECONDS = 10
 
 
 class AuditLog:
@@ -35,7 +35,7 @@ class AuditLog:
         host = re.sub(r"[^A-Za-z0-9-]", "-", socket.gethostname())[:63] or "host"
         self.writer = f"{host}-{new_id()}"
         self._chain = Chain(self.writer, key)
-        self._stream = SharedStream(stdout)
+        self._stream = stream_for(stdout)
         self._file = Appender(folder, self.writer) if folder else None
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -45,13 +45,13 @@ class AuditLog:
             threading.Thread(target=self._keep_tidy, args=arguments, daemon=True).start()
 
     def write(self, record: Record) -> bool:
-        """Whether the record reached every place. A failure is logged and counted, not raised."""
+        """Whether every place took the record. A failure is logged and counted, not raised."""
         failures: dict[str, Exception] = {}
         with self._lock:
             try:
                 line = self._chain.line(record)
             except (TypeError, ValueError, OverflowError, RecursionError) as error:
-                self._complain("encoding", f"record {record.id} cannot be encoded", error)
+                self._report_failure("encoding", f"record {record.id} cannot be encoded", error)
                 return False
             try:
                 if self._file:
@@ -63,7 +63,7 @@ class AuditLog:
             except OSError as error:
                 failures["stdout"] = error
         for place, failure in failures.items():
-            self._complain(place, f"record {record.id} was not written to {place}", failure)
+            self._report_failure(place, f"record {record.id} was not written to {place}", failure)
         return not failures
 
     def close(self) -> None:
@@ -81,10 +81,10 @@ class AuditLog:
                 if folder.is_dir():
                     tidy(folder, self.writer, retention_days)
             except OSError as error:
-                self._complain("tidying", f"files in {folder} were not compressed", error)
+                self._report_failure("tidying", f"files in {folder} were not compressed", error)
 
-    def _complain(self, place: str, what: str, error: Exception) -> None:
+    def _report_failure(self, place: str, what: str, error: Exception) -> None:
         metrics.count_audit_failure(place)
         if time.monotonic() >= self._quiet_until.get(place, 0):
-            self._quiet_until[place] = time.monotonic() + _COMPLAIN_SECONDS
+            self._quiet_until[place] = time.monotonic() + _REPORT_SECONDS
             _logger.error("audit log: %s: %s", what, error)

@@ -64,12 +64,11 @@ def command(
       gpuwarden certs --dir certs --host 127.0.0.1
       gpuwarden serve --offline --cert-dir certs --audit-dir audit
     """
-    from gevent import monkey
+    from webhook.cli.server_log import log_to_stderr
+    from webhook.replica.options import Options
+    from webhook.replica.start import run
 
-    monkey.patch_all()  # before anything imports ssl or threading's primitives
-
-    from webhook.cli.replica import Options, run
-
+    log_to_stderr()
     run(
         Options(
             bind=bind,

@@ -1,11 +1,10 @@
 """The body of /metrics: the sum over this replica's workers and its controller."""
 
-import os
-from collections.abc import Iterator
-from pathlib import Path
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
-import msgspec
-from prometheus_client import Metric, generate_latest, multiprocess
+from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -13,6 +12,7 @@ from webhook import metrics
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+_COMBINE: dict[str, Callable[[Iterable[float]], float]] = {"": sum, "min": min, "max": max}
 _QUEUE_GAUGES = {
     "quota": ("quota_gpus", "GPUs that the queue is guaranteed."),
     "limit": ("limit_gpus", "GPUs that the queue may use at most."),
@@ -28,27 +28,44 @@ def exposition() -> bytes:
     return generate_latest(_Replica())
 
 
-def forget_process(pid: int) -> None:
-    """A dead process's counts stay in the sums. Its gauges go."""
-    if metrics.shared_folder():
-        multiprocess.mark_process_dead(pid)  # type: ignore[no-untyped-call]
-
-
 class _Replica(Collector):
     def collect(self) -> Iterator[Metric]:
-        folder = metrics.shared_folder()
-        for metric in _counted(folder):
+        for metric in _combined():
+            if metric.type == "histogram":
+                _accumulate_buckets(metric)
             yield metric
             if metric.name == "gpuwarden_request_duration_seconds":
                 yield _requests(metric)
-        if folder:
-            yield from _queue_gauges(folder / metrics.QUEUES_FILE)
+        yield from _queue_gauges()
 
 
-def _counted(folder: Path | None) -> list[Metric]:
-    if folder is None:
-        return list(metrics.REGISTRY.collect())
-    return list(multiprocess.MultiProcessCollector(None, str(folder)).collect())  # type: ignore[no-untyped-call]
+def _combined() -> Iterable[Metric]:
+    """One value for each sample, from those of all processes."""
+    values: dict[metrics.Sample, list[float]] = defaultdict(list)
+    for sample, value in metrics.samples_of_all_processes():
+        if not math.isnan(value):
+            values[sample].append(value)
+    families: dict[str, Metric] = {}
+    for sample, parts in values.items():
+        if sample.metric not in families:
+            families[sample.metric] = Metric(sample.metric, sample.description, sample.type)
+        combined = _COMBINE[sample.combine](parts)
+        families[sample.metric].add_sample(sample.name, dict(sample.labels), combined)
+    return families.values()
+
+
+def _accumulate_buckets(histogram: Metric) -> None:
+    """An observation is stored in one bucket, and Prometheus expects it in all higher ones too."""
+    stored, histogram.samples, count = histogram.samples, [], 0.0
+    for sample in stored:
+        if "le" not in sample.labels:  # A series' sum comes before its buckets.
+            histogram.samples.append(sample)
+            labels, count = sample.labels, 0.0
+            continue
+        count += sample.value
+        histogram.add_sample(sample.name, sample.labels, count)
+        if sample.labels["le"] == "+Inf":
+            histogram.add_sample(f"{histogram.name}_count", labels, count)
 
 
 def _requests(latency: Metric) -> Metric:
@@ -61,15 +78,11 @@ def _requests(latency: Metric) -> Metric:
     return requests
 
 
-def _queue_gauges(path: Path) -> Iterator[Metric]:
-    try:
-        published = msgspec.json.decode(path.read_bytes(), type=metrics.Published)
-        os.kill(published.pid, 0)  # A dead controller's last figures would only mislead.
-    except OSError:
-        return
+def _queue_gauges() -> Iterator[Metric]:
+    queues = metrics.published_queues()
     for field, (name, description) in _QUEUE_GAUGES.items():
         gauge = GaugeMetricFamily(f"gpuwarden_queue_{name}", description, labels=["queue"])
-        for figures in published.queues:
+        for figures in queues:
             if (value := getattr(figures, field)) is not None:
                 gauge.add_metric([figures.queue], value)
         yield gauge

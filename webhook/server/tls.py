@@ -7,6 +7,8 @@ from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
+import gevent.ssl
+
 from webhook.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -61,7 +63,8 @@ class ServingTls:
         return stamps
 
     def _load(self) -> tuple[ssl.SSLContext, bytes]:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        # gevent's class by name, since the master makes the first one before any patch.
+        context: ssl.SSLContext = gevent.ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.minimum_version = ssl.TLSVersion.TLSv1_2
         context.num_tickets = 0  # The API server never resumes a session.
         try:

@@ -1,11 +1,15 @@
 """gunicorn's gevent worker, with certificates that renew and a stop that fails no call."""
 
 import socket
+import ssl
 import threading
 import time
+import warnings
 from typing import Any
 
 import gevent
+import urllib3
+from gevent import monkey
 from gevent.server import StreamServer
 from gunicorn.workers.ggevent import GeventWorker
 
@@ -18,38 +22,22 @@ MOST_CONNECTIONS = 900
 
 
 class Worker(GeventWorker):  # type: ignore[misc]
-    # Set before the fork on the one process that runs the controller instead of serving.
-    companion = False
+    def patch(self) -> None:
+        """The master has imported urllib3, which took `SSLContext` by name."""
+        with warnings.catch_warnings(action="ignore", category=monkey.MonkeyPatchWarning):
+            super().patch()
+        vars(urllib3.util.ssl_)["SSLContext"] = ssl.SSLContext
 
-    def init_process(self) -> None:
+    def init_signals(self) -> None:
         self._connections: dict[Connection, Any] = {}  # with its greenlet, oldest first
-        self._stopping = threading.Event()
-        super().init_process()
-
-    def load_wsgi(self) -> None:
-        if not self.companion:
-            super().load_wsgi()
+        self._stopping = threading.Event()  # made after the patch, and before any signal
+        super().init_signals()
 
     def handle_exit(self, *signal: object) -> None:
         super().handle_exit(*signal)
         gevent.spawn(self._stopping.set)  # A signal handler may not block.
 
     def run(self) -> None:
-        if self.companion:
-            self._accompany()
-        else:
-            self._serve()
-
-    def _accompany(self) -> None:
-        for listener in self.sockets:
-            listener.close()
-        task = gevent.spawn(self.app.companion, self._stopping)
-        while not task.ready():
-            self.notify()
-            task.join(1)
-        task.get()
-
-    def _serve(self) -> None:
         servers = [StreamServer(each, self._connect) for each in self.sockets]
         for server in servers:
             server.max_accept = 1  # so that workers share a burst of connections
@@ -68,7 +56,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
             time.sleep(0.05)
 
     def _connect(self, client: socket.socket, address: object) -> None:
-        if len(self._connections) >= MOST_CONNECTIONS and not self._make_room():
+        if len(self._connections) >= MOST_CONNECTIONS and not self._close_an_idle_connection():
             return
         connection = Connection(self.wsgi, self._stopping.is_set)
         self._connections[connection] = gevent.getcurrent()
@@ -81,8 +69,8 @@ class Worker(GeventWorker):  # type: ignore[misc]
         finally:
             self._connections.pop(connection, None)
 
-    def _make_room(self) -> bool:
-        """Drops the oldest that has never sent a request, or else the one that is longest idle."""
+    def _close_an_idle_connection(self) -> bool:
+        """Closes the oldest that has never sent a request, or else the one that is longest idle."""
         waiting = (each for each in self._connections if not each.busy)
         if idlest := min(waiting, key=lambda each: each.last_answer, default=None):
             self._connections.pop(idlest).kill(block=False)

@@ -1,0 +1,98 @@
+"""The replica's processes, when what is around them is slow, full or dead."""
+
+import json
+import os
+import signal
+import ssl
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing
+from http.client import HTTPSConnection
+from itertools import takewhile
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.builders import pod
+from tests.server.calls import answer, review
+from webhook.install.certificates import issue
+from webhook.sandbox.process import LOOPBACK
+from webhook.sandbox.replica import Replica
+from webhook.server import tls
+
+_PATCH_LATE = """
+import _thread, sys, warnings
+import webhook.cli.server_log, webhook.replica.start
+from gevent import monkey
+warnings.simplefilter("ignore")
+monkey.patch_all()
+replaced = [each for module in monkey.saved.values() for each in module.values()]
+for name, module in list(sys.modules.items()):
+    if name.startswith("webhook"):
+        for key, value in vars(module).items():
+            if any(value is each for each in replaced) or isinstance(value, _thread.LockType):
+                print(name, key)
+"""
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """`serve(*wrapper)` runs the server as that command's arguments."""
+    issue([LOOPBACK]).write(tmp_path)
+    with ExitStack() as stack:
+
+        def start(*wrapper):
+            replica = Replica(["--offline", "--cert-dir", tmp_path], tmp_path / "log")
+            replica.command[:0] = wrapper
+            stack.callback(replica.kill)
+            replica.start()
+            replica.wait_ready()
+            return replica
+
+        yield start
+
+
+def deny(replica, times):
+    context = ssl.create_default_context(cafile=replica.log.parent / "ca.crt")
+    with closing(HTTPSConnection(LOOPBACK, replica.port, timeout=10, context=context)) as link:
+        for _ in range(times):
+            assert not answer(link, "/validate", review(pod("big", 4)))["allowed"]
+
+
+def children(pid):
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def test_a_full_pipe_for_stdout_and_stderr_delays_no_review_and_loses_no_record(serve, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with os.fdopen(os.open(pipe, os.O_RDWR), "rb") as output:
+        replica = serve("sh", "-c", f'exec "$@" >{pipe} 2>&1', "sh")
+        deny(replica, 300)
+        (tmp_path / "tls.key").write_text("broken, which the worker logs")
+        noticed = time.monotonic() + tls._CHECK_SECONDS
+        while time.monotonic() < noticed:
+            deny(replica, 10)
+        deny(replica, 10)
+        lines = list(takewhile(lambda line: b"keeping the last good" not in line, output))
+    records = [json.loads(line) for line in lines if line.startswith(b"{")]
+    assert [each["chain"]["seq"] for each in records] == list(range(1, len(records) + 1))
+    assert len(records) >= 300
+
+
+def test_with_a_full_temporary_folder_workers_decide_count_and_are_replaced(serve, bwrap, tmp_path):
+    (full := tmp_path / "full").mkdir()
+    small_disk = [bwrap, "--dev-bind", "/", "/", "--size", "4096", "--tmpfs", full]
+    fill = f'export TMPDIR={full}; ! cat /dev/zero >{full}/filler && exec "$@"'
+    replica = serve(*small_disk, "sh", "-c", fill, "sh")
+    deny(replica, 3)
+    (master,) = children(replica.pid)
+    os.kill(*children(master), signal.SIGKILL)
+    replica.wait_ready()
+    deny(replica, 2)
+    counted = 'gpuwarden_requests_total{decision="denied",route="/validate"} 5.0'
+    assert counted in replica.get("/metrics")[1]
+
+
+def test_nothing_of_ours_keeps_a_blocking_primitive_from_before_a_workers_patch():
+    assert subprocess.check_output([sys.executable, "-c", _PATCH_LATE], text=True) == ""

@@ -1,0 +1,1 @@
+"""One replica: the server's workers and the controller, under one gunicorn master."""

@@ -1,0 +1,83 @@
+"""What each process builds for itself after the fork."""
+
+import atexit
+import threading
+from collections.abc import Callable
+from wsgiref.types import WSGIApplication
+
+import msgspec
+
+from webhook.audit.log import AuditLog
+from webhook.audit.policy_changes import switch_record
+from webhook.cluster.api import Api
+from webhook.cluster.events import Events
+from webhook.cluster.policies import ClusterPolicies, FolderPolicies, PolicySource
+from webhook.cluster.seed import seed
+from webhook.controller.leader import Leader
+from webhook.install.renewal import Renewal
+from webhook.kube.names import EXEMPT_NAMESPACES
+from webhook.policy.loading import load_folder
+from webhook.policy.policy_set import PolicySet
+from webhook.replica.options import Options
+from webhook.server.app import application
+from webhook.server.backend import Backend
+from webhook.server.cluster import ClusterBackend
+from webhook.server.memory import MemoryBackend
+from webhook.server.recorder import Recorder
+from webhook.server.reviewer import Reviewer
+
+
+class Processes(msgspec.Struct, frozen=True):
+    options: Options
+    folder: PolicySet  # as it was at the start, for a worker that restarts while it is broken
+    audit_key: bytes | None
+
+    def worker(self) -> WSGIApplication:
+        options = self.options
+        backend: Backend
+        if options.offline:
+            backend, events = self._memory_backend(), None
+        else:
+            api = Api.connect(options.kubeconfig)
+            events = Events(api)
+            backend = ClusterBackend(
+                api, options.namespace, self._policies(api), lambda: self._seed(api)
+            )
+        reviewer = Reviewer(backend, Recorder(self._audit_log(), events))
+        guarded = options.client_ca is not None
+        return application(reviewer, backend.unready, require_client_certificate=guarded)
+
+    def controller(self, stopping: threading.Event) -> None:
+        options, api = self.options, Api.connect(self.options.kubeconfig)
+        if options.cert_secret:
+            Renewal(api, options.namespace, options.cert_secret, options.cert_dir).start()
+        exempt = {*EXEMPT_NAMESPACES, *options.exempt_namespaces, options.namespace}
+        audit = self._audit_log()
+        leader = Leader(api, options.namespace, exempt, audit)
+        policies = self._policies(api, leader.wake)
+        policies.on_switch = lambda old, new: audit.write(switch_record(old, new))
+        leader.run(policies.start(), stopping)
+
+    def _memory_backend(self) -> MemoryBackend:
+        shipped = load_folder(None)
+        if self.options.policies is None:
+            return MemoryBackend(lambda: shipped, shipped.classes)
+        folder = FolderPolicies(self.options.policies, fallback=self.folder).start()
+        return MemoryBackend(lambda: folder.current, shipped.classes)
+
+    def _policies(self, api: Api, on_change: Callable[[], object] = lambda: None) -> PolicySource:
+        if self.options.policies:
+            return FolderPolicies(self.options.policies, on_change=on_change, fallback=self.folder)
+        return ClusterPolicies(api, on_change=on_change)
+
+    def _seed(self, api: Api) -> None:
+        if self.options.policies is None:
+            seed(api, self.options.namespace, self.options.initial_mode)
+
+    def _audit_log(self) -> AuditLog:
+        options = self.options
+        audit = AuditLog(
+            options.audit_dir, self.audit_key, retention_days=options.audit_retention_days
+        )
+        atexit.register(audit.close)
+        return audit

@@ -73,6 +73,9 @@ class Cluster:
     def add_node(self, name, gpus=0, **shape):
         return self.apply(node(name, gpus, **shape))
 
+    def add_nodes(self, count, gpus):
+        self.apply(*(node(f"gpu-{n}", gpus) for n in range(count)))
+
     def add_replica(self, workers=1, flags=()):
         """One more behind the balancer, until the test ends."""
         return self.installation.add_replica(workers, flags)

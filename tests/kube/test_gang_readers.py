@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from tests.cluster.builders import document, job
-from tests.kube.distributed import (
+from tests.cluster.distributed import (
     KUBEFLOW_ROLES,
     annotated,
     distributed_job,

@@ -42,10 +42,29 @@ class Scan(msgspec.Struct, frozen=True, rename="camel"):
     unread: list[str]
 
 
+class Evaluated(msgspec.Struct, frozen=True):
+    """A pod or a workload, with what admission would make of it today."""
+
+    namespace: str
+    object: Reference
+    workload: Reference
+    decision: Decision
+
+
 def scan(api: Api, policies: PolicySet, namespace: str | None = None) -> Scan:
     inventory = Inventory(api, namespace)
-    scanner = _Scanner(api, policies, inventory)
-    found = [each for each in (*scanner.workloads(), *scanner.pods()) if each]
+    scanner = Scanner(api, policies, inventory)
+    found = [
+        Offender(
+            each.namespace,
+            each.object,
+            each.workload,
+            verdict,
+            findings_of(each.decision, policies),
+        )
+        for each in scanner.evaluate()
+        if (verdict := verdict_of(each.decision))
+    ]
     found.sort(key=lambda each: (each.namespace, each.workload.name, each.object.kind == "Pod"))
     return Scan(policies.digest, scanner.scanned, found, inventory.unread)
 
@@ -61,7 +80,7 @@ def _as_submitted(raw: msgspec.Raw) -> Pod:
     return pod
 
 
-class _Scanner:
+class Scanner:
     def __init__(self, api: Api, policies: PolicySet, inventory: Inventory) -> None:
         self.scanned: dict[str, int] = {}
         self._api, self._policies, self._inventory = api, policies, inventory
@@ -71,12 +90,13 @@ class _Scanner:
         self._owners = Owners(api)
         self._chain = cache(self._read_chain)
 
-    def workloads(self) -> Iterator[Offender | None]:
+    def evaluate(self) -> Iterator[Evaluated]:
         for workload in self._inventory.workloads():
-            if self._counts(workload.metadata):
-                yield self._workload(workload)
+            if self._counts(workload.metadata) and (evaluated := self._workload(workload)):
+                yield evaluated
+        yield from self._pods()
 
-    def pods(self) -> Iterator[Offender | None]:
+    def _pods(self) -> Iterator[Evaluated]:
         """Quota goes to the oldest pods, as it would have at admission."""
         reserving: list[Decision] = []
         for raw in self._inventory.pods():
@@ -102,7 +122,7 @@ class _Scanner:
             self.scanned[metadata.namespace] = self.scanned.get(metadata.namespace, 0) + 1
         return covered
 
-    def _workload(self, workload: Workload) -> Offender | None:
+    def _workload(self, workload: Workload) -> Evaluated | None:
         own = workload.metadata
         itself = Reference(workload.api_version, workload.kind, own.name, own.uid)
         try:
@@ -111,22 +131,15 @@ class _Scanner:
         except msgspec.ValidationError:
             self._inventory.unread.append(f"the pod template of {workload.title}")
             return None
-        return self._offender(own.namespace, itself, itself, judge_workload(workload, rehearsed))
+        return Evaluated(own.namespace, itself, itself, judge_workload(workload, rehearsed))
 
-    def _pod(self, decision: Decision) -> Offender | None:
+    def _pod(self, decision: Decision) -> Evaluated:
         (subject,) = decision.subjects
         own = subject.pod.metadata
         top = itself = Reference("v1", "Pod", own.name, own.uid)
         for owner in subject.facts.owners[:1]:
             top = Reference(owner.api_version, owner.kind, owner.name, owner.uid)
-        return self._offender(own.namespace, itself, top, decision)
-
-    def _offender(
-        self, namespace: str, itself: Reference, top: Reference, decision: Decision
-    ) -> Offender | None:
-        if verdict := verdict_of(decision):
-            return Offender(namespace, itself, top, verdict, findings_of(decision, self._policies))
-        return None
+        return Evaluated(own.namespace, itself, top, decision)
 
     def _facts(self, metadata: Metadata, pods: list[Pod]) -> Facts:
         claims = [each for pod in pods for each in pod.spec.resource_claims]

@@ -15,7 +15,7 @@ import msgspec
 
 from webhook.admission.dry_run import dry_run_pod
 from webhook.admission.facts import Facts, RecentUsage
-from webhook.admission.quota import judged_on_known_use
+from webhook.admission.quota import check_quota
 from webhook.audit.chain import Chain
 from webhook.audit.files import Appender
 from webhook.audit.ids import new_id
@@ -120,7 +120,7 @@ def _decided(
         now=time.time(),
         usage=RecentUsage(Usage({team: Resources.of(gpu=(_TEAMS[team] - 1) * 1000)})),
     )
-    decision = judged_on_known_use(dry_run_pod(pod, policies, facts).decision)
+    decision = check_quota(dry_run_pod(pod, policies, facts).decision)
     sender = User(groups=("system:serviceaccounts", "system:authenticated"))
     request = Request("", GroupKind("", "v1", "Pod"), namespace=team, user_info=sender)
     metadata = Metadata(name=f"{name}-7d9f", uid=str(UUID(int=1)))

@@ -7,26 +7,40 @@ metadata:
 spec:
   mode: Enforce
   rules:
-    # The class of a queued pod that names none. The first rule that matches wins, and any
-    # owner above the pod counts, so a Notebook is a notebook whatever it creates beneath it.
+    # The class of a pod that names none. The first rule that matches wins, and any owner above
+    # the pod counts, so a Notebook is a notebook whatever it creates beneath it. Only metered pods
+    # get a class: with one, a team's CPU job could preempt every classless pod in the cluster.
     - name: notebooks
       match:
-        queued: true
+        metered: true
         ownerKinds: [kubeflow.org/Notebook]
+      priority: {default: build}
+
+    - name: jupyterhub
+      match:
+        metered: true
+        labels: {component: singleuser-server}
       priority: {default: build}
 
     - name: services
       match:
-        queued: true
+        metered: true
         ownerKinds:
           - apps/Deployment
           - serving.knative.dev/Service
           - serving.kserve.io/InferenceService
+          - serving.kserve.io/LLMInferenceService
           - ray.io/RayService
+          - leaderworkerset.x-k8s.io/LeaderWorkerSet
+          - argoproj.io/Rollout
+          - apps.openshift.io/DeploymentConfig
+          - apps.nvidia.com/NIMService
+          - nvidia.com/DynamoGraphDeployment
+          - kubeai.org/Model
       priority: {default: inference}
 
     - name: everything-else
-      match: {queued: true}
+      match: {metered: true}
       priority: {default: train}
 
     # These classes would outrank every queue.

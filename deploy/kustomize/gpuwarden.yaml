@@ -90,6 +90,10 @@ spec:
                         queued:
                           type: boolean
                           description: Whether the pod has a queue, or needs one.
+                        metered:
+                          type: boolean
+                          description: Whether the pod asks for GPUs or for what its queue bounds, or
+                            labels its queue.
                         namespaces:
                           type: array
                           items:
@@ -168,6 +172,10 @@ spec:
                         queued:
                           type: boolean
                           description: Whether the pod has a queue, or needs one.
+                        metered:
+                          type: boolean
+                          description: Whether the pod asks for GPUs or for what its queue bounds, or
+                            labels its queue.
                         namespaces:
                           type: array
                           items:
@@ -568,6 +576,10 @@ spec:
                   queued:
                     type: boolean
                     description: Whether the pod has a queue, or needs one.
+                  metered:
+                    type: boolean
+                    description: Whether the pod asks for GPUs or for what its queue bounds, or labels
+                      its queue.
                   namespaces:
                     type: array
                     items:
@@ -1379,9 +1391,16 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - apps.openshift.io
+  resources:
+  - deploymentconfigs
+  verbs:
+  - get
+- apiGroups:
   - argoproj.io
   resources:
   - workflows
+  - rollouts
   verbs:
   - get
 - apiGroups:
@@ -1454,16 +1473,30 @@ rules:
   verbs:
   - get
 - apiGroups:
-  - apps.openshift.io
+  - apps.nvidia.com
   resources:
-  - deploymentconfigs
+  - nimservices
+  - nimpipelines
+  - nimcaches
+  - nimbuilds
   verbs:
   - get
 - apiGroups:
   - argoproj.io
   resources:
   - cronworkflows
-  - rollouts
+  verbs:
+  - get
+- apiGroups:
+  - flyte.lyft.com
+  resources:
+  - flyteworkflows
+  verbs:
+  - get
+- apiGroups:
+  - kaito.sh
+  resources:
+  - workspaces
   verbs:
   - get
 - apiGroups:
@@ -1473,11 +1506,45 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - kubeai.org
+  resources:
+  - models
+  verbs:
+  - get
+- apiGroups:
   - kubeflow.org
   resources:
   - experiments
   - trials
   - scheduledworkflows
+  verbs:
+  - get
+- apiGroups:
+  - kubernetes.dask.org
+  resources:
+  - daskclusters
+  - daskworkergroups
+  - daskjobs
+  verbs:
+  - get
+- apiGroups:
+  - kubevirt.io
+  resources:
+  - virtualmachines
+  - virtualmachineinstances
+  verbs:
+  - get
+- apiGroups:
+  - machinelearning.seldon.io
+  resources:
+  - seldondeployments
+  verbs:
+  - get
+- apiGroups:
+  - nvidia.com
+  resources:
+  - dynamographdeployments
+  - dynamocomponentdeployments
   verbs:
   - get
 - apiGroups:
@@ -1584,9 +1651,17 @@ rules:
   - get
   - list
 - apiGroups:
+  - apps.openshift.io
+  resources:
+  - deploymentconfigs
+  verbs:
+  - get
+  - list
+- apiGroups:
   - argoproj.io
   resources:
   - workflows
+  - rollouts
   verbs:
   - get
   - list
@@ -1670,9 +1745,12 @@ rules:
   - get
   - list
 - apiGroups:
-  - apps.openshift.io
+  - apps.nvidia.com
   resources:
-  - deploymentconfigs
+  - nimservices
+  - nimpipelines
+  - nimcaches
+  - nimbuilds
   verbs:
   - get
   - list
@@ -1680,7 +1758,20 @@ rules:
   - argoproj.io
   resources:
   - cronworkflows
-  - rollouts
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - flyte.lyft.com
+  resources:
+  - flyteworkflows
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - kaito.sh
+  resources:
+  - workspaces
   verbs:
   - get
   - list
@@ -1692,11 +1783,50 @@ rules:
   - get
   - list
 - apiGroups:
+  - kubeai.org
+  resources:
+  - models
+  verbs:
+  - get
+  - list
+- apiGroups:
   - kubeflow.org
   resources:
   - experiments
   - trials
   - scheduledworkflows
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - kubernetes.dask.org
+  resources:
+  - daskclusters
+  - daskworkergroups
+  - daskjobs
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - kubevirt.io
+  resources:
+  - virtualmachines
+  - virtualmachineinstances
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - machinelearning.seldon.io
+  resources:
+  - seldondeployments
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - nvidia.com
+  resources:
+  - dynamographdeployments
+  - dynamocomponentdeployments
   verbs:
   - get
   - list
@@ -2219,10 +2349,10 @@ webhooks:
       object.spec.?tolerations != oldObject.spec.?tolerations ||
       object.spec.?affinity != oldObject.spec.?affinity ||
       object.spec.?priorityClassName != oldObject.spec.?priorityClassName ||
-      object.metadata.?labels[?'gpuwarden.dev/queue'] !=
-        oldObject.metadata.?labels[?'gpuwarden.dev/queue'] ||
-      object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] !=
-        oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
+      ["gpuwarden.dev/claimed-milligpus"].exists(key,
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+      ["gpuwarden.dev/queue"].exists(key,
+        object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
         oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
 ---
@@ -2360,12 +2490,12 @@ webhooks:
   matchConditions:
   - name: not-gpuwarden
     expression: request.userInfo.username != 'system:serviceaccount:gpuwarden-system:gpuwarden'
-  - name: label-gate-or-claim-changed
+  - name: marks-or-gate-changed
     expression: |-
-      object.metadata.?labels[?'gpuwarden.dev/queue'] !=
-        oldObject.metadata.?labels[?'gpuwarden.dev/queue'] ||
-      object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] !=
-        oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
+      ["gpuwarden.dev/claimed-milligpus"].exists(key,
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+      ["gpuwarden.dev/queue"].exists(key,
+        object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
         oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
 - name: pod-phase.gpuwarden.dev
@@ -2445,8 +2575,8 @@ webhooks:
   matchConditions:
   - name: sets-our-marks
     expression: |-
-      object.metadata.?labels[?'gpuwarden.dev/queue'].hasValue() ||
-      object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'].hasValue()
+      ["gpuwarden.dev/queue"].exists(key, object.metadata.?labels[?key].hasValue()) ||
+      ["gpuwarden.dev/claimed-milligpus"].exists(key, object.metadata.?annotations[?key].hasValue())
 - name: workloads.gpuwarden.dev
   admissionReviewVersions:
   - v1
@@ -2491,6 +2621,15 @@ webhooks:
     - replicasets
     - daemonsets
   - apiGroups:
+    - apps.openshift.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deploymentconfigs
+  - apiGroups:
     - argoproj.io
     apiVersions:
     - '*'
@@ -2499,6 +2638,7 @@ webhooks:
     - UPDATE
     resources:
     - workflows
+    - rollouts
   - apiGroups:
     - batch
     apiVersions:

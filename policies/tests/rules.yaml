@@ -12,6 +12,11 @@ spec:
       expect: {priorityClass: inference}
     - pod: {gpus: 1, owner: serving.knative.dev/Service}
       expect: {priorityClass: inference}
+    - pod: {name: hub, gpus: 1, labels: {component: singleuser-server}}
+      expect: {priorityClass: build}
+    - finish: hub
+    - pod: {gpus: 1, owner: leaderworkerset.x-k8s.io/LeaderWorkerSet}
+      expect: {priorityClass: inference}
     - pod: {gpus: 1, owner: batch/Job}
       expect: {priorityClass: train}
     - pod: {gpus: 1, owner: apps/Deployment, priorityClass: build-preemptible}

@@ -5,7 +5,7 @@ from functools import cache
 from webhook import bundled
 from webhook.admission.dry_run import dry_run_pod
 from webhook.admission.facts import Facts, RecentUsage
-from webhook.admission.workloads import dry_run_templates, judge_workload
+from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.kube.meta import Owner
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.resources import Resources
@@ -45,7 +45,7 @@ def apply(manifest, *documents, old=None, **given):
     in_force = policies(*documents)
     known, workload = facts(in_force, **given), Workload.of(manifest)
     replaced = dry_run_templates(Workload.of(old), in_force, known) if old else []
-    return judge_workload(workload, dry_run_templates(workload, in_force, known), replaced)
+    return validate_workload(workload, dry_run_templates(workload, in_force, known), replaced)
 
 
 def rules(decision):

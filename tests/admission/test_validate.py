@@ -3,18 +3,18 @@ import pytest
 
 from tests.admission.engine import admit, facts, policies, rules
 from tests.cluster.builders import container, document, pod, policy, queue
-from webhook.admission.quota import judged_on_known_use
-from webhook.admission.subject import Subject
+from webhook.admission.quota import check_quota
+from webhook.admission.subject import PodInput
 from webhook.admission.validate import validate_pod
 from webhook.kube.names import API_VERSION, GATE
 from webhook.kube.pod import Pod
 
 
 def test_a_quota_denial_gives_the_arithmetic_and_the_fix():
-    decision = judged_on_known_use(admit(pod("chat", 2, priority="inference"), used=3).decision)
+    decision = check_quota(admit(pod("chat", 2, priority="inference"), used=3).decision)
     assert list(map(str, decision.denials)) == [
-        'quota: pod "chat" asks for 2 GPUs as inference (non-preemptible), but queue "default" '
-        "has 3 of its 4 guaranteed GPUs in non-preemptible use.\n"
+        'quota: exceeded quota: pod "chat" asks for 2 GPUs as inference (non-preemptible), but '
+        'queue "default" has 3 of its 4 guaranteed GPUs in non-preemptible use.\n'
         "Ask for 1 GPU, or label it priorityClassName=train to borrow idle GPUs."
     ]
 
@@ -66,15 +66,16 @@ def test_an_exception_excuses_until_it_expires_and_its_use_is_kept(now, allowed)
     ],
 )
 def test_validation_does_not_trust_that_mutation_ran(shape, expected):
-    manifest, in_force = pod("a", 1, **shape), policies()
-    subject = Subject(msgspec.convert(manifest, Pod), manifest, in_force, facts(in_force))
+    manifest, in_force = pod("a", 1, priorityClassName="train", **shape), policies()
+    manifest["spec"]["priority"] = 50
+    subject = PodInput(msgspec.convert(manifest, Pod), manifest, in_force, facts(in_force))
     assert rules(validate_pod(subject)) == expected
 
 
 def test_the_number_on_the_pod_decides_whether_quota_is_reserved_whatever_its_label_says():
     manifest, in_force = pod("a", 1, priority="train"), policies()
     manifest["spec"] |= {"priorityClassName": "inference", "priority": 125}
-    subject = Subject(msgspec.convert(manifest, Pod), manifest, in_force, facts(in_force))
+    subject = PodInput(msgspec.convert(manifest, Pod), manifest, in_force, facts(in_force))
     assert validate_pod(subject).reservation.request.gpu == 1000
 
 

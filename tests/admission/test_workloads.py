@@ -25,7 +25,7 @@ def test_an_update_is_not_short_of_what_it_already_holds():
 
 
 @pytest.mark.parametrize(
-    ("replicas", "rolling", "quota", "sticks"),
+    ("replicas", "rolling", "quota", "stalls"),
     [
         (1, {}, 1, True),
         (1, {}, 2, False),
@@ -37,12 +37,12 @@ def test_an_update_is_not_short_of_what_it_already_holds():
         (1, {"maxSurge": 0}, 1, False),
     ],
 )
-def test_a_rollout_sticks_only_if_it_must_surge_into_no_room(replicas, rolling, quota, sticks):
+def test_a_rollout_stalls_only_if_it_must_surge_past_the_quota(replicas, rolling, quota, stalls):
     manifest = deployment(
         "chat", 1, replicas=replicas, spec={"strategy": {"rollingUpdate": rolling}}
     )
     warnings = apply(manifest, queue("default", quota)).warnings
-    assert ["will stick" in each for each in warnings] == [True] * sticks
+    assert ["will stall" in each for each in warnings] == [True] * stalls
 
 
 IGNORE = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}

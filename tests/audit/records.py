@@ -10,8 +10,8 @@ import pytest
 
 from webhook.admission.dry_run import dry_run_pod
 from webhook.admission.facts import Facts, RecentUsage
-from webhook.admission.quota import judged_on_known_use
-from webhook.admission.workloads import dry_run_templates, judge_workload
+from webhook.admission.quota import check_quota
+from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.audit.log import AuditLog
 from webhook.audit.record import Finding, Record, Reference
 from webhook.audit.recording import record_of, verdict_of
@@ -66,9 +66,9 @@ def decided(document, policies, used=None):
     )
     workload = Workload.of(document)
     if workload.is_pod:
-        decision = judged_on_known_use(dry_run_pod(document, policies, facts).decision)
+        decision = check_quota(dry_run_pod(document, policies, facts).decision)
     else:
-        decision = judge_workload(workload, dry_run_templates(workload, policies, facts))
+        decision = validate_workload(workload, dry_run_templates(workload, policies, facts))
     kind = GroupKind(workload.as_owner.group, "v1", workload.kind)
     request = Request("", kind, namespace="team-a", user_info=User("team-a-engineer"))
     verdict = verdict_of(decision) or "submitted"

@@ -125,4 +125,4 @@ def test_other_projects_kinds_are_judged_at_apply_or_say_that_they_cannot_be(clu
     groups = {"rayClusterSpec": {"workerGroupSpecs": [{"replicas": 2, "template": template(4)}]}}
     assert 'a pod of RayJob "r" asks for 4 GPUs' in cluster.denial(document(*ray, "r", spec=groups))
     model = document(*kserve, "m", spec={"predictor": {"model": {"storageUri": "hf://model"}}})
-    assert "will be judged when created" in cluster.kubectl("apply", documents=[model]).stderr
+    assert "will be validated when created" in cluster.kubectl("apply", documents=[model]).stderr

@@ -208,13 +208,24 @@ def test_a_forged_owner_is_no_owner(cluster):
     assert class_of(cluster.apply(owned(pod("a", 1), ghost), dry_run=True)) == ("train", 50)
 
 
-def test_an_owner_that_we_may_not_read_refuses_gpu_pods_only(cluster):
+def test_an_owner_that_we_may_not_read_gives_a_warning_and_earns_no_exclusion(cluster):
     cluster.apply(stand_in_crd("private.example.com/v1", "Vault"))
     vault = cluster.apply(document("private.example.com/v1", "Vault", "v"))
-    assert "let gpuwarden get Vault in private.example.com" in cluster.denial(
-        owned(pod("a", 1), vault)
-    )
-    assert cluster.apply(owned(pod("b"), vault))
+    applied = cluster.kubectl("apply", documents=[owned(pod("a", 1), vault)])
+    assert "lacks `get` on private.example.com/Vault" in applied.stderr
+    assert "ownerResources" in applied.stderr
+    assert class_of(cluster.pod("a")) == ("train", 50)
+    assert not cluster.kubectl("apply", documents=[owned(pod("cpu"), vault)]).stderr
+
+    served = deployment("chat", 1, owner_labels={QUEUE_LABEL: "lab"})
+    cluster.apply(queue("lab", 1), owned(served, vault))
+    (stored,) = cluster.wait_for(lambda: cluster.pods("app=chat"))
+    assert class_of(stored) == ("inference", 125)
+    assert stored["metadata"]["labels"][QUEUE_LABEL] == "lab"
+
+    rule = {"name": "r", "exclude": {"ownerKinds": ["Vault"]}, "maximum": {"perPod": {"gpu": 0}}}
+    cluster.apply(policy("p", rule))
+    assert "p/r: " in cluster.denial(owned(pod("b", 1), vault))
 
 
 def test_pods_that_follow_their_owner_at_once_all_get_its_class(cluster):

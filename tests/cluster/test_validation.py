@@ -108,7 +108,7 @@ def test_a_rolling_update_that_will_stick_is_warned_of_and_the_fix_works(cluster
     cluster.add_node("gpu-node", gpus=8)
     cluster.apply(queue("default", 2))
     warned = cluster.kubectl("apply", documents=[deployment("chat", 2)]).stderr
-    assert "will stick" in warned
+    assert "will stall" in warned
     assert "{maxSurge: 0, maxUnavailable: 1}" in warned
     (old,) = cluster.wait_for(cluster.running)
     strategy = {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}

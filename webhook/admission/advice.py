@@ -1,13 +1,15 @@
-"""What someone should hear at `kubectl apply` about a pod that is let in."""
+"""Warnings for `kubectl apply` about a pod that is admitted."""
 
 from collections.abc import Iterator
 
+from webhook.admission.marks import MARKS
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
 from webhook.kube.names import GROUP, PRIORITY_LABEL, QUEUE_LABEL
-from webhook.kube.resources import NOTHING, describe
+from webhook.kube.resources import Resources, describe
 
 _UNMETERED_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
+_OUR_KEYS = {mark.key for mark in MARKS}
 _KAI_PREEMPTIBILITY = "kai.scheduler/preemptibility"
 
 
@@ -27,8 +29,8 @@ def advice_for(subject: Subject) -> Iterator[str]:
         )
     if subject.queued:
         yield from _near_misses(subject)
-    if subject.replicas and subject.preemptible and subject.needs_gate:
-        yield from _wait_or_borrow(subject)
+    if subject.preemptible and subject.needs_gate and not subject.workload:
+        yield from wait_or_borrow(subject, subject.request, subject.title)
 
 
 def _near_misses(subject: Subject) -> Iterator[str]:
@@ -37,31 +39,27 @@ def _near_misses(subject: Subject) -> Iterator[str]:
         if key in metadata.annotations:
             yield f"{subject.title} has {key} as an annotation, which is ignored. Make it a label."
     for key in (*metadata.labels, *(top[0].labels if top else ())):
-        if key == "priorityClass" or (key.startswith(f"{GROUP}/") and key != QUEUE_LABEL):
+        if key == "priorityClass" or (key.startswith(f"{GROUP}/") and key not in _OUR_KEYS):
             meant = PRIORITY_LABEL if key == "priorityClass" else QUEUE_LABEL
             yield f"the label {key} of {subject.title} is ignored. Did you mean {meant}?"
 
 
-def _wait_or_borrow(subject: Subject) -> Iterator[str]:
+def wait_or_borrow(subject: Subject, request: Resources, who: str) -> Iterator[str]:
+    """What preemptible pods of this total size will meet in the subject's queue."""
     assert subject.queue
-    request, released = subject.request * subject.replicas, subject.facts.usage.released
-    who = subject.title if subject.replicas == 1 else f"some pods of {subject.workload}"
-    for level in subject.queue.path_to_root():
-        used = released.get(level.name, NOTHING)
-        if resource := request.first_above(level.limit, used):
-            yield (
-                f"{who} will wait, or displace lower priorities: {level_name(subject, level)} "
-                f"uses {describe(resource, used[resource])} and is limited to "
-                f"{describe(resource, level.limit[resource])}."
-            )
-            return
-    for level in subject.queue.path_to_root():
-        used = released.get(level.name, NOTHING)
-        if resource := request.first_above(level.quota, used):
-            yield (
-                f"{who} will borrow: {level_name(subject, level)} uses "
-                f"{describe(resource, used[resource])} and is guaranteed "
-                f"{describe(resource, level.quota[resource])}. Borrowers wait for idle room, "
-                "and may be evicted."
-            )
-            return
+    released = subject.facts.usage.released
+    if over := released.shortfall(subject.queue, request, "limit"):
+        resource, level = over.resource, over.level
+        yield (
+            f"{who} will wait, or displace lower priorities: {level_name(subject, level)} "
+            f"uses {describe(resource, over.used[resource])} and is limited to "
+            f"{describe(resource, level.limit[resource])}."
+        )
+    elif over := released.shortfall(subject.queue, request):
+        resource, level = over.resource, over.level
+        yield (
+            f"{who} will borrow: {level_name(subject, level)} uses "
+            f"{describe(resource, over.used[resource])} and is guaranteed "
+            f"{describe(resource, level.quota[resource])}. Borrowers wait for free capacity, "
+            "and may be evicted."
+        )

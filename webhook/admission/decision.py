@@ -33,7 +33,7 @@ class Decision(msgspec.Struct, frozen=True):
         return tuple(" ".join(text.split()) for text in (*warned, *self.advice))
 
 
-def in_force(violations: Iterable[Violation], enforcing: bool) -> tuple[Violation, ...]:
+def apply_mode(violations: Iterable[Violation], enforcing: bool) -> tuple[Violation, ...]:
     """Under the Settings' Warn mode, whatever would deny only warns."""
     if enforcing:
         return tuple(violations)

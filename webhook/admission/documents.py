@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Protocol
 
-from webhook.admission.decision import Decision, in_force
+from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.violation import Violation
 from webhook.kube.meta import Json
 from webhook.policy.assembly import ancestry_problem
@@ -27,7 +27,9 @@ class Occupancy(Protocol):
         """One unfinished pod of these queues, as namespace/name. Empty if there is none."""
 
 
-def judge_change(new: Json, old: Json | None, policies: PolicySet, cluster: Occupancy) -> Decision:
+def validate_change(
+    new: Json, old: Json | None, policies: PolicySet, cluster: Occupancy
+) -> Decision:
     if old is not None and _content(new) == _content(old):
         return Decision()  # Even a wrong document may be labelled, or lose a finalizer.
     try:
@@ -37,21 +39,21 @@ def judge_change(new: Json, old: Json | None, policies: PolicySet, cluster: Occu
         problems = error.problems[:_MOST_PROBLEMS]
         return Decision(violations=tuple(Violation("document", str(each)) for each in problems))
     if entry and isinstance(entry.spec, QueueSpec) and entry.spec.parent_queue:
-        return _judge_parent(entry.name, entry.spec.parent_queue, policies, cluster)
+        return _validate_parent(entry.name, entry.spec.parent_queue, policies, cluster)
     return Decision(
         advice=tuple(islice(reference_warnings(entry, policies), _MOST_PROBLEMS)) if entry else ()
     )
 
 
-def judge_deletion(old: Json, policies: PolicySet, cluster: Occupancy) -> Decision:
+def validate_deletion(old: Json, policies: PolicySet, cluster: Occupancy) -> Decision:
     kind, name = key_of(old)
     if kind != "Queue":
         return Decision()
     found = _stranded(name, "be deleted", policies.queues, cluster)
-    return Decision(violations=in_force(found, policies.settings.enforcing))
+    return Decision(violations=apply_mode(found, policies.settings.enforcing))
 
 
-def _judge_parent(name: str, parent: str, policies: PolicySet, cluster: Occupancy) -> Decision:
+def _validate_parent(name: str, parent: str, policies: PolicySet, cluster: Occupancy) -> Decision:
     tree = policies.queues
     parents = {queue.name: queue.parent.name if queue.parent else "" for queue in tree}
     if parents.get(name) == parent:
@@ -75,7 +77,7 @@ def _judge_parent(name: str, parent: str, policies: PolicySet, cluster: Occupanc
             "only leaves take pods.\nWait for them to finish, or put both under a new parent."
         )
         found.append(Violation("queue", message))
-    return Decision(violations=in_force(found, policies.settings.enforcing), advice=tuple(advice))
+    return Decision(violations=apply_mode(found, policies.settings.enforcing), advice=tuple(advice))
 
 
 def _stranded(name: str, action: str, tree: QueueTree, cluster: Occupancy) -> Iterator[Violation]:

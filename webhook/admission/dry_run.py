@@ -7,7 +7,7 @@ import msgspec
 from webhook.admission.decision import Decision
 from webhook.admission.facts import Facts
 from webhook.admission.mutate import mutate_pod
-from webhook.admission.subject import Subject
+from webhook.admission.subject import PodInput, Subject
 from webhook.admission.validate import validate_pod
 from webhook.kube import patch
 from webhook.kube.meta import Json
@@ -19,7 +19,7 @@ from webhook.policy.policy_set import PolicySet
 class DryRun(msgspec.Struct, frozen=True):
     submitted: Json
     patch: list[Operation]
-    decision: Decision  # with the quota still to be judged
+    decision: Decision  # its quota is still to be checked
 
     @property
     def subject(self) -> Subject:
@@ -32,14 +32,14 @@ def dry_run_pod(
 ) -> DryRun:
     """Raises msgspec.ValidationError for what is not a pod."""
 
-    def subject(pod: Json) -> Subject:
+    def given(pod: Json) -> PodInput:
         typed = msgspec.convert(pod, Pod, strict=False)
-        return Subject(typed, pod, policies, facts, workload=workload, replicas=replicas)
+        return PodInput(typed, pod, policies, facts, workload, replicas)
 
     submitted = as_api_server_fills_in(document, facts.namespace)
-    operations = mutate_pod(subject(submitted))
+    operations = mutate_pod(given(submitted))
     patched = patch.applied(submitted, operations) if operations else submitted
-    admitted = subject(as_api_server_fills_in(patched, facts.namespace))
+    admitted = given(as_api_server_fills_in(patched, facts.namespace))
     return DryRun(submitted, operations, validate_pod(admitted))
 
 

@@ -1,5 +1,6 @@
 """Evaluates a rule's CEL for a pod. The CEL library is imported on first use."""
 
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -35,13 +36,11 @@ def render(message: str, subject: Subject) -> str:
     return cel.rendered(message, _activation(subject))
 
 
+@lru_cache(maxsize=1)  # All rules of one review share it.
 def _activation(subject: Subject) -> object:
     from webhook.policy import cel
 
-    state = subject.priority_class, subject.request, subject.queue
-    if state not in subject.activations:
-        subject.activations[state] = cel.activation(_variables(subject))
-    return subject.activations[state]
+    return cel.activation(_variables(subject))
 
 
 def _variables(subject: Subject) -> dict[str, Any]:
@@ -61,5 +60,6 @@ def _variables(subject: Subject) -> dict[str, Any]:
         "owners": [
             {"group": each.group, "kind": each.kind, "name": each.name, "labels": each.labels}
             for each in facts.owners
+            if each.verified
         ],
     }

@@ -12,7 +12,7 @@ from webhook.quota.usage import Usage
 
 
 class RecentUsage(msgspec.Struct, frozen=True):
-    """A recent look at the queues. Only a reservation in the ledger is exact."""
+    """The queues' usage a moment ago. Only a reservation in the ledger is exact."""
 
     non_preemptible: Usage = msgspec.field(default_factory=Usage)
     released: Usage = msgspec.field(default_factory=Usage)  # preemptible or not
@@ -28,7 +28,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     # By kind and name. One that the pod names and that is not here could not be read.
     claims: Mapping[tuple[str, str], Claim] = {}
     usage: RecentUsage = msgspec.field(default_factory=RecentUsage)
-    # Why the chain of owners is cut short, if it is.
-    owners_problem: str = ""
+    # Why the top owner could not be read just now. A missing permission is not an error.
+    owners_error: str = ""
     # False where no controller would ever remove a gate.
     gates: bool = True

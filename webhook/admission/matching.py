@@ -11,8 +11,8 @@ from webhook.policy.policy_set import PolicyException, Rule
 
 
 def applies(rule: Rule, subject: Subject) -> bool:
-    """An expression that fails never frees a pod from a rule."""
-    if first_mismatch(rule.match, subject, on_failure=True):
+    """A failed expression or an unverified owner never frees a pod from a rule."""
+    if first_mismatch(rule.match, subject, in_doubt=True):
         return False
     return rule.exclude is None or bool(first_mismatch(rule.exclude, subject))
 
@@ -22,7 +22,11 @@ def failed_expression(rule: Rule, subject: Subject) -> str:
     exclude = rule.exclude
     if (rule.match.expression or (exclude and exclude.expression)) and applies(rule, subject):
         for field, match in (("match", rule.match), ("exclude", exclude)):
-            if match and match.expression and not _first_plain_mismatch(match, subject):
+            if (
+                match
+                and match.expression
+                and not _first_plain_mismatch(match, subject, field == "match")
+            ):
                 result = evaluate(match.expression, subject)
                 if isinstance(result, Failure):
                     return result.message(f"{field}.expression", subject)
@@ -45,31 +49,33 @@ def exception_for(rule: Rule, subject: Subject) -> PolicyException | None:
     return None
 
 
-def first_mismatch(match: Match, subject: Subject, *, on_failure: bool = False) -> str:
+def first_mismatch(match: Match, subject: Subject, *, in_doubt: bool = False) -> str:
     """The first field that does not hold for the pod, as documents spell it. Empty if all do.
 
-    `on_failure` is what an expression with no answer is taken to give.
+    `in_doubt` is what a failed expression, or an owner that cannot be verified, is taken to give.
     """
-    field = _first_plain_mismatch(match, subject)
+    field = _first_plain_mismatch(match, subject, in_doubt)
     if field or match.expression is None:
         return field
     result = evaluate(match.expression, subject)
-    return "" if (on_failure if isinstance(result, Failure) else result) else "expression"
+    return "" if (in_doubt if isinstance(result, Failure) else result) else "expression"
 
 
-def _first_plain_mismatch(match: Match, subject: Subject) -> str:
+def _first_plain_mismatch(match: Match, subject: Subject, in_doubt: bool) -> str:
     facts = subject.facts
     if match.gpu is not None and match.gpu != (subject.request.gpu > 0):
         return "gpu"
     if match.queued is not None and match.queued != subject.queued:
         return "queued"
+    if match.metered is not None and match.metered != subject.metered:
+        return "metered"
     if match.namespaces is not None and not any_matches(match.namespaces, facts.namespace):
         return "namespaces"
     if match.namespace_selector and not _selects(match.namespace_selector, facts.namespace_labels):
         return "namespaceSelector"
     if match.labels and not match.labels.items() <= subject.pod.metadata.labels.items():
         return "labels"
-    if match.owner_kinds is not None and not _owned_by(match.owner_kinds, subject):
+    if match.owner_kinds is not None and not _owned_by(match.owner_kinds, subject, in_doubt):
         return "ownerKinds"
     if match.queues is not None and not _queued_under(match.queues, subject):
         return "queues"
@@ -86,9 +92,12 @@ def _selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     )
 
 
-def _owned_by(kinds: tuple[str, ...], subject: Subject) -> bool:
+def _owned_by(kinds: tuple[str, ...], subject: Subject, in_doubt: bool) -> bool:
     """A kind without a group stands for that kind in any group."""
-    return any(owner.group_kind in kinds or owner.kind in kinds for owner in subject.facts.owners)
+    return any(
+        (in_doubt or owner.verified) and (owner.group_kind in kinds or owner.kind in kinds)
+        for owner in subject.facts.owners
+    )
 
 
 def _queued_under(patterns: tuple[str, ...], subject: Subject) -> bool:

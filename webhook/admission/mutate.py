@@ -5,25 +5,33 @@ from collections import defaultdict
 import msgspec
 
 from webhook.admission.actions import MUTATIONS
+from webhook.admission.marks import QUEUE, Mark, mark_patch, missing_marks
 from webhook.admission.matching import mutating_rules
 from webhook.admission.resolve import resolve
-from webhook.admission.subject import Subject
+from webhook.admission.subject import PodInput, Subject
 from webhook.kube import patch
-from webhook.kube.names import CLAIMED_ANNOTATION, GATE, QUEUE_LABEL
+from webhook.kube.names import GATE, QUEUE_SOURCE_ANNOTATION
 from webhook.kube.patch import Operation
 from webhook.kube.pod import Gate, Pod
-from webhook.kube.requests import pod_requests
 from webhook.policy.documents import Action
 
+# Without it, our own queue label would make the pod `metered` when we are called again.
+_QUEUE_SOURCE = Mark("annotation", QUEUE_SOURCE_ANNOTATION, "queue", lambda _: None)
 
-def mutate_pod(subject: Subject) -> list[Operation]:
+
+def mutate_pod(given: PodInput) -> list[Operation]:
     """Touches only what a rule owns, and gives our own output an empty patch."""
-    resolve(subject, stored=False)
-    if subject.unmeasurable:
+    subject = resolve(given)
+    # A mirror pod only reports a static pod, which runs whatever we write here.
+    if subject.unmeasurable or given.is_mirror:
         return []
     by_rules = _rule_changes(subject)
-    _recount(subject, by_rules)
-    return [*_stamps(subject), *_class_change(subject), *by_rules, *_gate(subject)]
+    if by_rules and subject.queue and not subject.counted:
+        # Default requests can add a resource that its queue bounds.
+        patched = patch.applied(subject.object, by_rules)
+        pod = msgspec.convert(patched, Pod, strict=False)
+        subject = resolve(msgspec.structs.replace(given, pod=pod, source=patched))
+    return [*_marks(subject), *_class_change(subject), *by_rules, *_gate(subject)]
 
 
 def _rule_changes(subject: Subject) -> list[Operation]:
@@ -33,40 +41,32 @@ def _rule_changes(subject: Subject) -> list[Operation]:
     return [step for kind, each in actions.items() for step in MUTATIONS[kind](each, subject)]
 
 
-def _recount(subject: Subject, operations: list[Operation]) -> None:
-    """Default requests can make a pod one that its queue meters."""
-    if operations and subject.queue and not subject.metered:
-        spec = msgspec.convert(patch.applied(subject.object, operations), Pod, strict=False).spec
-        accelerators = subject.policies.settings.accelerators
-        subject.request = accelerators.amounts(pod_requests(spec), subject.claimed)
-
-
-def _stamps(subject: Subject) -> list[Operation]:
-    metadata, operations = subject.pod.metadata, []
-    if subject.queue and not metadata.labels.get(QUEUE_LABEL):
-        stamp = {QUEUE_LABEL: subject.queue.name}
-        operations += patch.put("/metadata/labels", metadata.labels, stamp)
-    claimed = str(subject.claimed)
-    if subject.pod.spec.resource_claims and metadata.annotations.get(CLAIMED_ANNOTATION) != claimed:
-        stamp = {CLAIMED_ANNOTATION: claimed}
-        operations += patch.put("/metadata/annotations", metadata.annotations, stamp)
-    return operations
+def _marks(subject: Subject) -> list[Operation]:
+    missing = missing_marks(subject)
+    if QUEUE in missing and not subject.metered:
+        missing[_QUEUE_SOURCE] = "namespace"
+    return mark_patch(subject.pod.metadata, missing) if missing else []
 
 
 def _class_change(subject: Subject) -> list[Operation]:
-    """The API server fills in the new class's number and preemption policy once the old are gone.
+    """Writes the value and the preemption policy too, which the API server may not fill in again.
 
-    It does so only after a change of name, so they must not be removed otherwise.
+    It skips that when it calls us a second time, as it does after a later webhook adds GPUs.
     """
     spec, name, classes = subject.pod.spec, subject.priority_class, subject.facts.classes
-    if name == spec.priority_class_name or (classes.complete and name not in classes.values):
+    renamed = name != spec.priority_class_name
+    if name in classes.values and (renamed or (subject.counted and spec.priority is None)):
+        return [
+            patch.add("/spec/priorityClassName", name),
+            patch.add("/spec/priority", subject.priority),
+            patch.add("/spec/preemptionPolicy", classes.preemption_policy(name)),
+        ]
+    if not renamed or classes.complete:
         return []
-    operations = [patch.add("/spec/priorityClassName", name)]
-    if spec.priority is not None:
-        operations.append(patch.remove("/spec/priority"))
-    if spec.preemption_policy:
-        operations.append(patch.remove("/spec/preemptionPolicy"))
-    return operations
+    # Offline, the cluster may have a class that we do not know. Then it must fill them in.
+    stale = {"priority": spec.priority is not None, "preemptionPolicy": spec.preemption_policy}
+    removals = (patch.remove("/spec", field) for field, is_set in stale.items() if is_set)
+    return [patch.add("/spec/priorityClassName", name), *removals]
 
 
 def _gate(subject: Subject) -> list[Operation]:

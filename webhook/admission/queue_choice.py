@@ -1,80 +1,108 @@
 """Which queue a pod is in, and whether it may be."""
 
 from collections.abc import Mapping
+from typing import Literal
 
-from webhook.admission.subject import Subject
-from webhook.admission.violation import Violation
+from webhook.admission.subject import PodInput
+from webhook.admission.violation import Problems
 from webhook.kube.meta import Owner
-from webhook.kube.names import KAI_QUEUE_LABEL, QUEUE_LABEL
+from webhook.kube.names import KAI_QUEUE_LABEL, QUEUE_LABEL, QUEUE_SOURCE_ANNOTATION
 from webhook.policy.tree import DEFAULT_QUEUE, Queue, QueueTree
 
-_MOST_NAMES = 8
+_MAX_NAMES_LISTED = 8
+
+# An unreviewed pod exists, but may have been created while gpuwarden was down or not installed.
+PodHistory = Literal["new", "admitted", "unreviewed"]
+
+
+def queue_of(
+    tree: QueueTree,
+    namespace: str,
+    labels: Mapping[str, str],
+    owners: tuple[Owner, ...],
+    gpus: int,
+    history: PodHistory,
+) -> str:
+    """The name of a pod's queue, or "". Admission, updates and the leader all ask here.
+
+    A new pod gets the queue that it asks for, and is denied if it may not use it. An admitted pod
+    stays where it was admitted. An unreviewed pod's label counts only if admission would allow it.
+    """
+    written = labels.get(QUEUE_LABEL) if history != "new" else ""
+    name = written or labelled_queue(owners, labels)
+    if name and (history != "unreviewed" or _may_use(tree, namespace, name)):
+        return name
+    access = tree.access(namespace)
+    queue = access.default if access.listed_by or not gpus else tree.get(DEFAULT_QUEUE)
+    return queue.name if queue else ""
 
 
 def labelled_queue(owners: tuple[Owner, ...], labels: Mapping[str, str]) -> str:
-    """The queue that the top owner asks for, or else the pod."""
-    return (owners and _label(owners[0].labels)) or _label(labels)
+    """The queue that the top readable owner asks for, or else the pod."""
+    top = _top(owners)
+    return (top and _label(top.labels)) or _label(labels)
 
 
-def unlabelled_queue(tree: QueueTree, namespace: str, gpus: int) -> Queue | None:
-    """The queue that lists the namespace, or else for a GPU pod the one named `default`."""
-    access = tree.access(namespace)
-    if access.listed_by or not gpus:
-        return access.default
-    return tree.get(DEFAULT_QUEUE)
+def names_its_queue(given: PodInput) -> bool:
+    """A label that /mutate wrote for the namespace's queue is not the pod's own choice."""
+    metadata = given.pod.metadata
+    ours = QUEUE_SOURCE_ANNOTATION in metadata.annotations
+    return bool(labelled_queue(given.facts.owners, {} if ours else metadata.labels))
 
 
-def usable_queue(tree: QueueTree, namespace: str, asked: str, gpus: int) -> Queue | None:
-    """For a pod that exists already: its label is believed only if admission would allow it."""
-    queue = tree.get(asked)
-    if queue and queue.is_leaf and tree.access(namespace).allows(queue):
-        return queue
-    return unlabelled_queue(tree, namespace, gpus)
-
-
-def choose_queue(subject: Subject) -> None:
-    tree, facts, labels = subject.policies.queues, subject.facts, subject.pod.metadata.labels
-    name = labelled_queue(facts.owners, labels)
-    queue = tree.get(name) if name else unlabelled_queue(tree, facts.namespace, subject.request.gpu)
-    subject.queued = bool(name or queue or subject.request.gpu)
-    if problem := _problem(subject, name, queue):
-        subject.problems.append(Violation("queue", f"{problem}\n{_fix(subject)}"))
-        return
-    subject.queue = queue
-    if queue and labels.get(QUEUE_LABEL, queue.name) not in (queue.name, ""):
-        message = (
-            f'{subject.title} is labelled for queue "{labels[QUEUE_LABEL]}", but its '
-            f'{facts.owners[0].kind} is labelled for "{queue.name}".\n'
-            "Remove one of the two labels, or make them agree."
+def choose_queue(given: PodInput, gpus: int, problems: Problems, history: PodHistory) -> str:
+    """Like `queue_of`, and notes why the pod may not have that queue."""
+    facts, labels = given.facts, given.pod.metadata.labels
+    name = queue_of(given.policies.queues, facts.namespace, labels, facts.owners, gpus, history)
+    if history != "admitted" and (refusal := _refusal(given, name, gpus)):
+        problems.deny("queue", f"{given.title} {refusal}.\n{_fix(given)}")
+        return ""
+    if name and labels.get(QUEUE_LABEL, "") not in (name, "") and (top := _top(facts.owners)):
+        problems.deny(
+            "queue",
+            f'{given.title} is labelled for queue "{labels[QUEUE_LABEL]}", but its {top.kind} is '
+            f'labelled for "{name}".\nRemove one of the two labels, or make them agree.',
         )
-        subject.problems.append(Violation("queue", message))
+    return name
+
+
+def _top(owners: tuple[Owner, ...]) -> Owner | None:
+    for owner in owners:
+        if owner.verified:
+            return owner
+    return None
 
 
 def _label(labels: Mapping[str, str]) -> str:
     return labels.get(QUEUE_LABEL) or labels.get(KAI_QUEUE_LABEL) or ""
 
 
-def _problem(subject: Subject, name: str, queue: Queue | None) -> str:
-    namespace = subject.facts.namespace
-    if queue is None and name:
-        return f'{subject.title} asks for queue "{name}", which does not exist.'
-    if queue is None:
-        return f"{subject.title} asks for GPUs, but has no queue." if subject.request.gpu else ""
+def _may_use(tree: QueueTree, namespace: str, name: str) -> bool:
+    queue = tree.get(name)
+    return queue is not None and queue.is_leaf and tree.access(namespace).allows(queue)
+
+
+def _refusal(given: PodInput, name: str, gpus: int) -> str:
+    tree, namespace = given.policies.queues, given.facts.namespace
+    if not name:
+        return "asks for GPUs, but has no queue" if gpus else ""
+    if (queue := tree.get(name)) is None:
+        return f'asks for queue "{name}", which does not exist'
     if not queue.is_leaf:
-        return f'{subject.title} is in queue "{queue.name}", but only its children take pods.'
-    if not subject.policies.queues.access(namespace).allows(queue):
-        return (
-            f'{subject.title} is in queue "{queue.name}", '
-            f'which namespace "{namespace}" may not use.'
-        )
+        return f'is in queue "{name}", but only its children take pods'
+    if not tree.access(namespace).allows(queue):
+        return f'is in queue "{name}", which namespace "{namespace}" may not use'
     return ""
 
 
-def _fix(subject: Subject) -> str:
-    tree, namespace = subject.policies.queues, subject.facts.namespace
-    access = tree.access(namespace)
-    usable = [queue.name for queue in tree if queue.is_leaf and access.allows(queue)]
+def _fix(given: PodInput) -> str:
+    tree, namespace = given.policies.queues, given.facts.namespace
+    usable = [queue.name for queue in tree if _may_use(tree, namespace, queue.name)]
     if not usable:
         return f'Ask an administrator for a queue that lists namespace "{namespace}".'
-    more = ", ..." if len(usable) > _MOST_NAMES else ""
-    return f"Label it {QUEUE_LABEL} with one of: {', '.join(usable[:_MOST_NAMES])}{more}."
+    more = ", ..." if len(usable) > _MAX_NAMES_LISTED else ""
+    return f"Label it {QUEUE_LABEL} with one of: {', '.join(usable[:_MAX_NAMES_LISTED])}{more}."
+
+
+def usable_queue(tree: QueueTree, namespace: str, asked: str, gpus: int) -> Queue | None:
+    return tree.get(queue_of(tree, namespace, {QUEUE_LABEL: asked}, (), gpus, "unreviewed"))

@@ -4,25 +4,25 @@ from collections.abc import Iterator
 
 import msgspec
 
-from webhook.admission.decision import Decision, in_force
+from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.kube.names import PRIORITY_LABEL
 from webhook.kube.resources import ONE_GPU, describe, format_amount, unit
 from webhook.policy.tree import Queue
 from webhook.quota.ledger import Reservation
-from webhook.quota.usage import Shortfall
+from webhook.quota.usage import Shortfall, Usage
 
 
 def reservation_for(subject: Subject) -> Reservation | None:
-    if subject.queue is None or subject.preemptible or not subject.metered:
+    if subject.queue is None or subject.preemptible or not subject.counted:
         return None
     name = subject.pod.metadata.display_name
     return Reservation(subject.facts.namespace, name, subject.queue.name, subject.request)
 
 
-def judged_on_known_use(decision: Decision) -> Decision:
-    """Settles the quota from the facts, where nothing is going to be reserved."""
+def check_quota(decision: Decision) -> Decision:
+    """Checks the quota against recent usage, where nothing is going to be reserved."""
     if decision.reservation is None:
         return decision
     (subject,) = decision.subjects
@@ -35,7 +35,13 @@ def with_shortfall(decision: Decision, shortfall: Shortfall | None) -> Decision:
     if shortfall is None:
         return decision
     (subject,) = decision.subjects
-    found = in_force([over_quota(subject, shortfall)], subject.policies.settings.enforcing)
+    assert subject.queue
+    violation = over_quota(subject, shortfall)
+    if decision.allowed and not Usage().shortfall(subject.queue, shortfall.request):
+        # Waiting can cure it. Argo Workflows and Tekton retry a 403 only if it has these words.
+        message = f"exceeded quota: {violation.message}"
+        violation = msgspec.structs.replace(violation, message=message)
+    found = apply_mode([violation], subject.policies.settings.enforcing)
     return msgspec.structs.replace(
         decision,
         violations=decision.violations + found,
@@ -58,7 +64,7 @@ def over_quota(subject: Subject, shortfall: Shortfall) -> Violation:
         smaller = "Ask an administrator for quota"
     fix = f"{smaller}, or {borrowing(subject, resource)}."
     if not subject.workload and any(each.kind == "Deployment" for each in subject.facts.owners):
-        fix += " If a rolling update is stuck, give it maxSurge: 0."
+        fix += " If a rolling update has stalled, give it maxSurge: 0."
     return Violation(
         "quota",
         f"{subject.title} asks for {asked} as {subject.priority_class} (non-preemptible), but "

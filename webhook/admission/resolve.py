@@ -1,52 +1,58 @@
-"""Works out what a pod asks for, which queue it is in and which class it has."""
+"""Works out what a pod asks for, which queue it is in and which class it has.
 
-from webhook.admission.class_choice import adopt_class, choose_class
-from webhook.admission.queue_choice import choose_queue
-from webhook.admission.subject import Subject
-from webhook.admission.violation import Violation
-from webhook.kube.claims import claim_source
-from webhook.kube.quantity import QuantityError
-from webhook.kube.requests import pod_requests
+Each answer comes from a function in a file of its own, which notes what is wrong in `Problems`.
+"""
 
+from msgspec.structs import astuple, replace
 
-def resolve(subject: Subject, *, stored: bool) -> Subject:
-    """With `stored`, the pod is past mutation, and the priority that it carries is the truth."""
-    _measure(subject)
-    if subject.facts.owners_problem and subject.request.gpu:
-        message = f"{subject.title} may get its queue or class from an owner that we cannot read: "
-        subject.problems.append(Violation("owners", message + subject.facts.owners_problem))
-    choose_queue(subject)
-    if stored and subject.pod.spec.priority is not None:
-        adopt_class(subject)
-    else:
-        choose_class(subject)
-    return subject
+from webhook.admission.class_choice import choose_class
+from webhook.admission.measure import measure
+from webhook.admission.queue_choice import PodHistory, choose_queue, labelled_queue, names_its_queue
+from webhook.admission.subject import PodInput, Subject
+from webhook.admission.violation import Problems
 
 
-def _measure(subject: Subject) -> None:
-    for reference in subject.pod.spec.resource_claims:
-        subject.claims[reference.name] = _claimed_gpus(subject, *claim_source(reference))
-    try:
-        requests = pod_requests(subject.pod.spec)
-    except QuantityError as error:
-        subject.problems.append(Violation("resources", f"{subject.title}: {error}."))
-        subject.unmeasurable, requests = True, {}
-    subject.request = subject.policies.settings.accelerators.amounts(requests, subject.claimed)
+def resolve(given: PodInput, *, mutated: bool = False, history: PodHistory = "new") -> Subject:
+    """Once the pod is `mutated`, the priority that it carries is final."""
+    problems, labels = Problems(), given.pod.metadata.labels
+    request, claims, unmeasurable = measure(given, problems)
+    queue = given.policies.queues.get(choose_queue(given, request.gpu, problems, history))
+    counted = queue is not None and (request.gpu > 0 or queue.bounds(request))
+    # Rules give the default class, and they match on all of this.
+    classless = Subject(
+        *astuple(given),
+        request=request,
+        claims=claims,
+        unmeasurable=unmeasurable,
+        queue=queue,
+        queued=bool(queue or request.gpu or labelled_queue(given.facts.owners, labels)),
+        counted=counted,
+        metered=counted or request.gpu > 0 or names_its_queue(given),
+    )
+    priority_class, priority = choose_class(classless, problems, mutated=mutated)
+    _check_owners(classless, problems)
+    return replace(
+        classless,
+        priority_class=priority_class,
+        priority=priority,
+        problems=tuple(problems.violations),
+        warnings=tuple(problems.warnings),
+    )
 
 
-def _claimed_gpus(subject: Subject, kind: str, name: str) -> int:
-    claim = subject.facts.claims.get((kind, name))
-    uses = f'{subject.title} uses {kind} "{name}"'
-    if claim is None:
-        message = f"{uses}, which cannot be read, so its GPUs cannot be counted.\nCreate it first."
-        # A workload may well be applied before its claims. Its pods are judged again.
-        if subject.workload:
-            subject.warnings.append(message)
-        else:
-            subject.problems.append(Violation("claim", message))
-        return 0
-    gpus = claim.gpus(subject.policies.settings.accelerators.device_classes)
-    if gpus is None:
-        message = f"{uses}, which takes all GPUs of a node, so they cannot be counted.\n"
-        subject.problems.append(Violation("claim", f"{message}Give it an exact count."))
-    return gpus or 0
+def _check_owners(subject: Subject, problems: Problems) -> None:
+    """A failed read may succeed next time. A missing permission would refuse the pod for ever."""
+    if not subject.metered or not subject.facts.owners or (top := subject.facts.owners[0]).verified:
+        return
+    owner = f'{top.kind} "{top.name}"'
+    if not subject.facts.owners_error:
+        problems.warn(
+            f"gpuwarden lacks `get` on {top.group_kind}, so the labels and owners of {owner} do "
+            "not count. Ask an administrator to add the resource to the chart's ownerResources."
+        )
+    elif subject.request.gpu:
+        problems.deny(
+            "owners",
+            f"{subject.title} may get its queue or class from {owner}, which cannot be read: "
+            f"{subject.facts.owners_error}.\nTry again.",
+        )

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from webhook.admission.actions import placement
 from webhook.admission.class_choice import labelled_class
+from webhook.admission.marks import MARKS, mark_patch
 from webhook.kube import patch
 from webhook.kube.affinity import PREFERRED, NodeAffinity
 from webhook.kube.meta import Owner
-from webhook.kube.names import CLAIMED_ANNOTATION, GATE, QUEUE_LABEL
+from webhook.kube.names import GATE
 from webhook.kube.patch import Operation
 from webhook.kube.pod import Gate, Pod
 from webhook.policy.documents import Placement
@@ -54,28 +55,22 @@ def _put_back(
 
 
 def restore_marks(new: Pod, old: Pod) -> list[Operation]:
-    """Our label, annotation and gate, when a write that is about something else drops them.
+    """Our marks and our gate, when an update that is about something else drops them.
 
-    A write that does nothing but remove them means to, and is left for validation to refuse.
+    An update that only removes them is deliberate, and is left for validation to refuse.
     """
     if _unmarked(new) == _unmarked(old):
         return []
-    operations = []
-    for path, key, now, before in (
-        ("labels", QUEUE_LABEL, new.metadata.labels, old.metadata.labels),
-        ("annotations", CLAIMED_ANNOTATION, new.metadata.annotations, old.metadata.annotations),
-    ):
-        if key in before and key not in now:
-            operations += patch.put(f"/metadata/{path}", now, {key: before[key]})
+    dropped = (mark for mark in MARKS if mark.on(new.metadata) is None)
+    values = {mark: value for mark in dropped if (value := mark.on(old.metadata))}
+    operations = mark_patch(new.metadata, values)
     if old.spec.gated and not new.spec.gated:
         operations += patch.append("/spec/schedulingGates", new.spec.scheduling_gates, [Gate(GATE)])
     return operations
 
 
 def _unmarked(pod: Pod) -> object:
+    blank = {mark.key: "" for mark in MARKS}
     gates = tuple(gate for gate in pod.spec.scheduling_gates if gate.name != GATE)
-    return (
-        pod.metadata.labels | {QUEUE_LABEL: ""},
-        pod.metadata.annotations | {CLAIMED_ANNOTATION: ""},
-        replace(pod.spec, scheduling_gates=gates),
-    )
+    spec = replace(pod.spec, scheduling_gates=gates)
+    return pod.metadata.labels | blank, pod.metadata.annotations | blank, spec

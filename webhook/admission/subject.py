@@ -1,5 +1,6 @@
-"""A pod as the rules see it."""
+"""A pod before and after `resolve`."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import msgspec
@@ -8,43 +9,21 @@ from webhook.admission.facts import Facts
 from webhook.admission.violation import Violation
 from webhook.kube.meta import Json
 from webhook.kube.pod import Container, Pod
-from webhook.kube.resources import NOTHING
+from webhook.kube.resources import Resources
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.tree import Queue
 
 
-class Subject:
-    """`resolve` fills in the request, the queue and the class, in that order. Rules only read."""
+class PodInput(msgspec.Struct, frozen=True, eq=False, dict=True):
+    """A pod under review, with all that a decision on it may read."""
 
-    def __init__(
-        self,
-        pod: Pod,
-        source: Json | msgspec.Raw,
-        policies: PolicySet,
-        facts: Facts,
-        *,
-        workload: str = "",
-        replicas: int = 1,
-    ) -> None:
-        self.pod = pod
-        self.source = source
-        self.policies = policies
-        self.facts = facts
-        # Set when the pod stands for a template: `Job "tune"`, and how many run at once.
-        self.workload = workload
-        self.replicas = replicas
-        self.request = NOTHING
-        self.claims: dict[str, int] = {}  # thousandths of a GPU, by the claim's name in the pod
-        self.unmeasurable = False  # a quantity is malformed, so no rule can be run
-        self.queue: Queue | None = None
-        self.queued = False  # also when it needs a queue and is refused one
-        self.priority_class = ""
-        self.priority = 0
-        # What the built-in checks found on the way.
-        self.problems: list[Violation] = []
-        self.warnings: list[str] = []
-        # What CEL sees, by the class and request that it was made for.
-        self.activations: dict[object, object] = {}
+    pod: Pod
+    source: Json | msgspec.Raw
+    policies: PolicySet
+    facts: Facts
+    # Set when the pod stands for a template: `Job "tune"`, and how many run at once.
+    workload: str = ""
+    replicas: int = 1
 
     @cached_property
     def object(self) -> Json:
@@ -54,11 +33,34 @@ class Subject:
         return msgspec.json.decode(self.source, type=Json)
 
     @property
+    def is_mirror(self) -> bool:
+        """Whether a node reports a static pod with it. Anyone can write the annotation."""
+        by_node = "system:nodes" in self.facts.user.groups and bool(self.pod.spec.node_name)
+        return by_node and "kubernetes.io/config.mirror" in self.pod.metadata.annotations
+
+    @property
     def title(self) -> str:
         """How messages name it."""
         if self.workload:
             return f"a pod of {self.workload}"
         return f'pod "{self.pod.metadata.display_name}"'
+
+
+class Subject(PodInput, frozen=True, kw_only=True):
+    """A pod as the rules see it."""
+
+    request: Resources
+    claims: Mapping[str, int]  # thousandths of a GPU, by the claim's name in the pod
+    unmeasurable: bool  # a quantity is malformed, so no rule can run
+    queue: Queue | None
+    queued: bool  # it has a queue, or needs one and is refused it
+    counted: bool  # it asks its queue for GPUs, or for something else that the queue bounds
+    metered: bool  # it is counted, or asks for GPUs, or names its queue by label
+    priority_class: str = ""
+    priority: int = 0
+    # What the built-in checks found.
+    problems: tuple[Violation, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     @property
     def claimed(self) -> int:
@@ -74,10 +76,5 @@ class Subject:
         return self.priority < self.policies.settings.non_preemptible_from
 
     @property
-    def metered(self) -> bool:
-        """Whether it asks for a GPU, or for something else that its queue bounds."""
-        return self.queue is not None and (self.request.gpu > 0 or self.queue.bounds(self.request))
-
-    @property
     def needs_gate(self) -> bool:
-        return self.facts.gates and self.policies.settings.enforcing and self.metered
+        return self.counted and self.facts.gates and self.policies.settings.enforcing

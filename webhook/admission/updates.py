@@ -1,73 +1,75 @@
 """Changes to a pod that is already admitted.
 
-A pod is never judged again as a whole: it must be able to finish under tomorrow's rules.
+A pod is never validated again as a whole: it must be able to finish under tomorrow's rules.
 """
 
 from collections.abc import Iterator
 
-from webhook.admission.decision import Decision, in_force
-from webhook.admission.queue_choice import labelled_queue, usable_queue
+import msgspec
+
+from webhook.admission.decision import Decision, apply_mode
+from webhook.admission.marks import MARKS, QUEUE, Mark
 from webhook.admission.resolve import resolve
 from webhook.admission.rules import broken_rules
-from webhook.admission.subject import Subject
+from webhook.admission.subject import PodInput, Subject
 from webhook.admission.violation import Violation
 from webhook.kube.meta import Metadata
-from webhook.kube.names import CLAIMED_ANNOTATION, GATE, QUEUE_LABEL
+from webhook.kube.names import GATE, QUEUE_LABEL
 from webhook.kube.pod import PodSpec
 from webhook.kube.requests import container_limits, container_requests
 from webhook.kube.resources import NO_BOUND, RESOURCES, Resources
-from webhook.policy.tree import Queue
-
-_AGAIN = "Delete the pod and create it again."
 
 
-def validate_update(new: Subject, old: Subject) -> Decision:
-    """Refuses what would move a pod out of the count, and rules that it newly breaks."""
-    resolve(new, stored=True)
-    resolve(old, stored=True)
-    new.queue = old.queue = _charged_queue(old)
-    found = [*_relabelling(new, old), *_tampering(new, old), *_growth(new, old)]
+def validate_update(after: PodInput, before: PodInput) -> Decision:
+    """Refuses what would take a pod out of its queue's count, and rules that it newly breaks."""
+    new, old = _resolve_existing(after), _resolve_existing(before)
+    found = [*_relabelling(new, old)]
+    new = msgspec.structs.replace(new, queue=old.queue)
+    found += (*_tampering(new, old), *_growth(new, old))
     if new.object.get("spec") != old.object.get("spec"):
         found += _newly_broken(new, old)
-    return Decision((new,), in_force(found, new.policies.settings.enforcing))
+    return Decision((new,), apply_mode(found, new.policies.settings.enforcing))
 
 
 def validate_binding(binding: Metadata, enforcing: bool) -> Decision:
     """The API server copies a binding's labels and annotations to the pod, with no review."""
     found = [
         Violation("binding", f'the binding of pod "{binding.name}" sets {key}.\nLeave that out.')
-        for key in (QUEUE_LABEL, CLAIMED_ANNOTATION)
+        for key in (mark.key for mark in MARKS)
         if key in binding.labels or key in binding.annotations
     ]
-    return Decision(violations=in_force(found, enforcing))
+    return Decision(violations=apply_mode(found, enforcing))
 
 
-def _charged_queue(subject: Subject) -> Queue | None:
-    """A GPU pod stays in the queue that it was admitted to, whatever would be chosen today."""
-    tree, facts, labels = subject.policies.queues, subject.facts, subject.pod.metadata.labels
-    stamp = labels.get(QUEUE_LABEL, "")
-    if subject.request.gpu and (queue := tree.get(stamp)):
-        return queue
-    asked = stamp or labelled_queue(facts.owners, labels)
-    return usable_queue(tree, facts.namespace, asked, subject.request.gpu)
+def _resolve_existing(given: PodInput) -> Subject:
+    """Other pods get in while gpuwarden is down, so only a GPU pod's label proves its admission."""
+    subject = resolve(given, mutated=True, history="unreviewed")
+    label = given.pod.metadata.labels.get(QUEUE_LABEL, "")
+    if subject.request.gpu and given.policies.queues.get(label):
+        return resolve(given, mutated=True, history="admitted")
+    return subject
 
 
 def _relabelling(new: Subject, old: Subject) -> Iterator[Violation]:
-    after, before = (each.pod.metadata.labels.get(QUEUE_LABEL) for each in (new, old))
-    if after == before or old.pod.finished:
+    label = QUEUE.on(new.pod.metadata)
+    if label == QUEUE.on(old.pod.metadata) or old.pod.finished:
         return
-    if old.queue and after == old.queue.name:  # It only spells out where the pod is counted.
+    if old.queue and label == old.queue.name:  # It only spells out where the pod is counted.
         return
-    destination = _charged_queue(new)
-    if old.request.gpu or old.metered or (destination and destination.bounds(new.request)):
-        yield Violation("queue", f"the label {QUEUE_LABEL} of {new.title} is fixed.\n{_AGAIN}")
+    if old.request.gpu or old.counted or new.counted:
+        yield _fixed(QUEUE, new)
+
+
+def _fixed(mark: Mark, subject: Subject) -> Violation:
+    fixed = f"the {mark.kind} {mark.key} of {subject.title} is fixed."
+    return Violation(mark.check, f"{fixed}\nDelete the pod and create it again.")
 
 
 def _tampering(new: Subject, old: Subject) -> Iterator[Violation]:
     after, before = new.pod.metadata, old.pod.metadata
-    if after.annotations.get(CLAIMED_ANNOTATION) != before.annotations.get(CLAIMED_ANNOTATION):
-        message = f"the annotation {CLAIMED_ANNOTATION} of {new.title} is fixed.\n{_AGAIN}"
-        yield Violation("claim", message)
+    for mark in MARKS:
+        if mark is not QUEUE and mark.on(after) != mark.on(before):
+            yield _fixed(mark, new)
     if old.pod.spec.gated and not new.pod.spec.gated:
         yield Violation(
             "gate",
@@ -75,7 +77,7 @@ def _tampering(new: Subject, old: Subject) -> Iterator[Violation]:
             f"See what it waits for with `gpuwarden why -n {new.facts.namespace} {after.name}`.",
         )
     # The registration never sends us the reports of nodes and of the control plane.
-    if new.pod.finished != old.pod.finished and new.facts.gates and old.metered:
+    if new.pod.finished != old.pod.finished and new.facts.gates and old.counted:
         yield Violation(
             "phase",
             f"only its node or the control plane may say whether {new.title} has ended, since "

@@ -1,36 +1,54 @@
-"""The verdict on a new pod. It trusts nothing from mutation, which may not have run."""
+"""The decision on a new pod. It trusts nothing from mutation, which may not have run."""
 
 from collections.abc import Iterator
 
 from webhook.admission.advice import advice_for
-from webhook.admission.decision import Decision, in_force
+from webhook.admission.decision import Decision, apply_mode
+from webhook.admission.marks import missing_marks
 from webhook.admission.quota import above_limit, reservation_for
 from webhook.admission.resolve import resolve
 from webhook.admission.rules import broken_rules
-from webhook.admission.subject import Subject
+from webhook.admission.subject import PodInput, Subject
 from webhook.admission.violation import Violation
-from webhook.kube.names import CLAIMED_ANNOTATION, QUEUE_LABEL
+from webhook.kube.node import MAX_CONSTRAINTS, Constraints
+
+_CHECK_WEBHOOKS = (
+    "Try again. If it lasts, another webhook undoes our change, or ours is not registered: "
+    "run `gpuwarden doctor`."
+)
 
 
-def validate_pod(subject: Subject) -> Decision:
+def validate_pod(given: PodInput) -> Decision:
     """Every check but the quota, which is left to the caller as the decision's reservation."""
-    resolve(subject, stored=True)
+    subject = resolve(given, mutated=True)
     found = [*subject.problems, *broken_rules(subject), *above_limit(subject)]
+    if given.is_mirror:
+        # Its static pod runs anyway, and a denial would only hide it from the leader's count.
+        return Decision((subject,), apply_mode(found, enforcing=False), subject.warnings)
+    if subject.metered:
+        found += _too_many_constraints(subject)
     if subject.needs_gate:
-        found += _way_round_gate(subject)
-    violations = in_force(found, subject.policies.settings.enforcing)
+        found += _gate_bypass(subject)
+        found += () if subject.problems else _wrong_priority(subject)
+    violations = apply_mode(found, subject.policies.settings.enforcing)
     denied = any(violation.denies for violation in violations)
     advice = (*subject.warnings, *(() if denied else advice_for(subject)))
     return Decision((subject,), violations, advice, reservation_for(subject))
 
 
-def _way_round_gate(subject: Subject) -> Iterator[Violation]:
+def _too_many_constraints(subject: Subject) -> Iterator[Violation]:
+    if (size := Constraints.of(subject.pod.spec).size) > MAX_CONSTRAINTS:
+        yield Violation(
+            "constraints",
+            f"{subject.title} has {size} tolerations, node selector labels and required node "
+            f"affinity expressions, but the maximum is {MAX_CONSTRAINTS}.\n"
+            "Label the nodes that it may use, and select that label.",
+        )
+
+
+def _gate_bypass(subject: Subject) -> Iterator[Violation]:
     assert subject.queue
-    metadata, spec = subject.pod.metadata, subject.pod.spec
-    stamped = metadata.labels.get(QUEUE_LABEL) and (
-        not spec.resource_claims
-        or metadata.annotations.get(CLAIMED_ANNOTATION) == str(subject.claimed)
-    )
+    spec = subject.pod.spec
     if spec.node_name:
         yield Violation(
             "node-name",
@@ -40,10 +58,21 @@ def _way_round_gate(subject: Subject) -> Iterator[Violation]:
             "{requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: "
             f"[{{key: metadata.name, operator: In, values: [{spec.node_name}]}}]}}]}}}}}}",
         )
-    elif not (spec.gated and stamped):
-        yield Violation(
-            "gate",
-            f"{subject.title} lacks the queue label or scheduling gate that gpuwarden adds.\n"
-            "Try again. If it lasts, another webhook removes them, or ours is not registered: "
-            "run `gpuwarden doctor`.",
-        )
+        return
+    missing = [f"{mark.kind} {mark.key}" for mark in missing_marks(subject)]
+    if missing := missing + ([] if spec.gated else ["scheduling gate"]):
+        lacks = f"lacks the {' and the '.join(missing)} that gpuwarden adds"
+        yield Violation("gate", f"{subject.title} {lacks}.\n{_CHECK_WEBHOOKS}")
+
+
+def _wrong_priority(subject: Subject) -> Iterator[Violation]:
+    """The quota and the scheduler go by the number, and rules and people by the class's name."""
+    spec, name, classes = subject.pod.spec, subject.priority_class, subject.facts.classes
+    value = classes.values.get(name) if name else 0
+    if value is None and (subject.workload or not classes.complete):
+        return  # The class may still be created, or exist in the cluster. `resolve` has warned.
+    if (spec.priority_class_name, spec.priority or 0) != (name, value):
+        has = "no priority" if spec.priority is None else f"priority {spec.priority}"
+        wanted = "does not exist" if value is None else f"has the value {value}"
+        but = f'its class "{name}" {wanted}' if name else "no priority class"
+        yield Violation("priority", f"{subject.title} has {has}, but {but}.\n{_CHECK_WEBHOOKS}")

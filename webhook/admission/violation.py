@@ -22,3 +22,17 @@ class Violation(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.rule}: {self.message}"
+
+
+class Problems:
+    """Collects what the built-in checks find while one pod is resolved."""
+
+    def __init__(self) -> None:
+        self.violations: list[Violation] = []
+        self.warnings: list[str] = []
+
+    def deny(self, check: str, message: str) -> None:
+        self.violations.append(Violation(check, message))
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)

@@ -1,20 +1,19 @@
-"""Traps in a workload's own settings that only show later, at a rollout or an eviction."""
+"""Warnings about workload settings that cause trouble later, at a rollout or an eviction."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
-from webhook.kube.resources import NOTHING
 from webhook.kube.workloads import Template, Workload
-from webhook.quota.usage import Usage
+from webhook.quota.usage import Bound, Usage
 
 
-def rollout_sticks(
+def rollout_stalls(
     workload: Workload, subject: Subject, replaced: Sequence[Subject]
 ) -> Iterator[str]:
-    """A rolling update that may take no old pod down first needs room for one more."""
-    if workload.as_owner.group_kind != "apps/Deployment" or not subject.metered:
+    """A rolling update that may not stop an old pod first needs quota for one more."""
+    if workload.as_owner.group_kind != "apps/Deployment" or not subject.counted:
         return
     if not subject.replicas or not _surges_first(workload, subject.replicas):
         return
@@ -23,21 +22,19 @@ def rollout_sticks(
     usage = subject.facts.usage
     used = Usage(usage.released if subject.preemptible else usage.non_preemptible)
     used.add(subject.queue, subject.request * added)
-    for level in subject.queue.path_to_root():
-        word, bound = ("limit", level.limit) if subject.preemptible else ("quota", level.quota)
-        if subject.request.first_above(bound, used.get(level.name, NOTHING)):
-            yield (
-                f"a rolling update of {workload.title} will stick: the {word} of "
-                f"{level_name(subject, level)} has no room for one more pod. Set "
-                "strategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}, or strategy.type "
-                "to Recreate."
-            )
-            return
+    bound: Bound = "limit" if subject.preemptible else "quota"
+    if shortfall := used.shortfall(subject.queue, subject.request, bound):
+        yield (
+            f"a rolling update of {workload.title} will stall: the {bound} of "
+            f"{level_name(subject, shortfall.level)} does not allow one more pod. Set "
+            "strategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}, or strategy.type "
+            "to Recreate."
+        )
 
 
 def eviction_fails_job(template: Template, subject: Subject) -> Iterator[str]:
     job = template.holder
-    if not (subject.preemptible and subject.metered and str(job.get("backoffLimit")) == "0"):
+    if not (subject.preemptible and subject.counted and str(job.get("backoffLimit")) == "0"):
         return
     rules = _member(job, "podFailurePolicy", "rules") or ()
     if not any(_ignores_disruption(rule) for rule in rules):

@@ -1,28 +1,30 @@
-"""Judges a workload when it is applied, so that its author sees what its pods will meet.
+"""Validates a workload when it is applied, so that its author sees what its pods will meet.
 
 It reserves nothing and changes nothing. What can never pass is denied; the rest is advice.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from webhook.admission.decision import Decision, in_force
+from webhook.admission.advice import wait_or_borrow
+from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.dry_run import DryRun, dry_run_pod
 from webhook.admission.facts import Facts
 from webhook.admission.quota import borrowing, level_name, over_quota, quota_in_use
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
-from webhook.admission.workload_advice import eviction_fails_job, rollout_sticks
+from webhook.admission.workload_advice import eviction_fails_job, rollout_stalls
 from webhook.kube.meta import Json
 from webhook.kube.names import KAI_QUEUE_LABEL, PRIORITY_LABEL, QUEUE_LABEL
-from webhook.kube.resources import Resources, describe
+from webhook.kube.resources import Resources, describe, format_amount, total
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.policy_set import PolicySet
 from webhook.quota.usage import Usage
 
 # These never finish, so replicas that do not fit together now never will.
-_LONG_RUNNING = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+_LONG_RUNNING = {"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"}
+_LONG_RUNNING |= {"DeploymentConfig", "Rollout"}
 
 
 def asks_for_nothing_new(new: Workload, old: Workload) -> bool:
@@ -41,10 +43,12 @@ def is_relabelled(new: Workload, old: Workload) -> bool:
 
 
 def as_relabelling(decision: Decision, workload: Workload) -> Decision:
-    """It passes, and its author hears now what would otherwise show when a pod is next replaced."""
+    """A change of labels is allowed, with a warning for whatever would deny its next pods."""
     note = f"the pods of {workload.title} keep their queue and class until they are replaced."
     return Decision(
-        decision.subjects, in_force(decision.violations, False), (*decision.advice, note)
+        decision.subjects,
+        apply_mode(decision.violations, enforcing=False),
+        (*decision.advice, note),
     )
 
 
@@ -62,29 +66,52 @@ def dry_run_templates(workload: Workload, policies: PolicySet, facts: Facts) -> 
     ]
 
 
-def judge_workload(
+def validate_workload(
     workload: Workload, pods: Sequence[DryRun], replaced: Sequence[DryRun] = ()
 ) -> Decision:
-    """`pods` are its rehearsed templates, and `replaced` those of the version it updates."""
-    subjects = tuple(pod.subject for pod in pods)
-    violations = [violation for pod in pods for violation in pod.decision.violations]
+    """`pods` are the dry runs of its templates, and `replaced` those of the version it updates."""
+    subjects, before = tuple(pod.subject for pod in pods), [pod.subject for pod in replaced]
+    violations: list[Violation] = []
+    for pod in pods:
+        subject = pod.subject
+        if before and not _grows(subject, subjects, before):
+            # An autoscaler, or a lowered quota or limit, must not block a rollback or a new image.
+            for each in pod.decision.violations:
+                violations += apply_mode([each], enforcing=each.rule != "limit")
+            continue
+        violations += pod.decision.violations
+        if pod.decision.reservation:
+            enforcing = subject.policies.settings.enforcing
+            violations += apply_mode(_never_fits(subject, workload), enforcing)
     advice = [text for pod in pods for text in pod.decision.advice]
-    reserving = [pod.subject for pod in pods if pod.decision.reservation]
-    for subject in reserving:
-        violations += in_force(_never_fits(subject, workload), subject.policies.settings.enforcing)
     if any(violation.denies for violation in violations):
-        advice = [doubt for subject in subjects for doubt in subject.warnings]
+        advice = [warning for subject in subjects for warning in subject.warnings]
     else:
-        before = [pod.subject for pod in replaced]
-        advice += _shortfalls_now(reserving, before)
+        advice += _usage_advice(subjects, before)
         for template, subject in zip(workload.templates, subjects, strict=True):
-            advice += rollout_sticks(workload, subject, before)
+            advice += rollout_stalls(workload, subject, before)
             advice += eviction_fails_job(template, subject)
     if workload.hides_pods:
         advice.append(
-            f"{workload.title} does not spell out its pods. They will be judged when created."
+            f"{workload.title} does not spell out its pods. They will be validated when created."
         )
     return Decision(subjects, tuple(dict.fromkeys(violations)), tuple(dict.fromkeys(advice)))
+
+
+def _total(subjects: Iterable[Subject], like: Subject) -> Resources:
+    """What all replicas ask for that share this one's queue, and are preemptible if it is."""
+    return total(
+        each.request * each.replicas
+        for each in subjects
+        if (each.queue, each.preemptible) == (like.queue, like.preemptible)
+    )
+
+
+def _grows(subject: Subject, after: Sequence[Subject], before: Sequence[Subject]) -> bool:
+    """Whether the update asks this template's queue for more of something that it bounds."""
+    change = _total(after, subject) - _total(before, subject)
+    growth = Resources({key: amount for key, amount in change.items() if amount > 0})
+    return subject.queue is not None and subject.queue.bounds(growth)
 
 
 def _pod_of(template: Template, workload: Workload) -> Json:
@@ -116,26 +143,34 @@ def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
         )
 
 
-def _shortfalls_now(reserving: Sequence[Subject], replaced: Sequence[Subject]) -> Iterator[str]:
-    if not reserving:
+def _usage_advice(subjects: Sequence[Subject], replaced: Sequence[Subject]) -> Iterator[str]:
+    """Once for all the templates that share a queue, since their pods exist together."""
+    counted = [each for each in subjects if each.counted and each.replicas]
+    for subject in {(each.queue, each.preemptible): each for each in counted}.values():
+        request = _total(counted, subject)
+        if not subject.preemptible:
+            yield from _quota_advice(subject, request, _total(replaced, subject))
+        elif subject.needs_gate:
+            alone = request == subject.request
+            who = subject.title if alone else f"some pods of {subject.workload}"
+            yield from wait_or_borrow(subject, request, who)
+
+
+def _quota_advice(subject: Subject, request: Resources, replaced: Resources) -> Iterator[str]:
+    assert subject.queue
+    used = Usage(subject.facts.usage.non_preemptible)
+    held = used[subject.queue.name]  # The replaced pods may not all have been admitted.
+    used.subtract(subject.queue, Resources({key: min(n, held[key]) for key, n in replaced.items()}))
+    if shortfall := Usage().shortfall(subject.queue, request):
+        quota = format_amount(shortfall.resource, shortfall.level.quota[shortfall.resource])
+        cause = f" in {level_name(subject, shortfall.level)}, and the quota is {quota}"
+    elif shortfall := used.shortfall(subject.queue, request):
+        cause = f", but {quota_in_use(subject, shortfall)}"
+    else:
         return
-    used = Usage(reserving[0].facts.usage.non_preemptible)
-    for old in replaced:
-        if old.queue and not old.preemptible:
-            # Its pods may not all have been admitted.
-            held, asked = used[old.queue.name], old.request * old.replicas
-            used.subtract(
-                old.queue, Resources({key: min(n, held[key]) for key, n in asked.items()})
-            )
-    for subject in reserving:
-        assert subject.queue
-        together = subject.request * subject.replicas
-        if shortfall := used.shortfall(subject.queue, together):
-            resource = shortfall.resource
-            yield (
-                f"quota: {subject.workload} needs {describe(resource, together[resource])} as "
-                f"{subject.priority_class} (non-preemptible), but "
-                f"{quota_in_use(subject, shortfall)}. Pods that do not fit are denied until "
-                f"quota is free; or {borrowing(subject, resource)}."
-            )
-        used.add(subject.queue, together)
+    resource = shortfall.resource
+    yield (
+        f"quota: {subject.workload} needs {describe(resource, request[resource])} as "
+        f"{subject.priority_class} (non-preemptible){cause}. Pods that do not fit are denied "
+        f"until quota is free; or {borrowing(subject, resource)}."
+    )

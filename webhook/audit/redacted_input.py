@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from webhook.admission.queue_choice import unlabelled_queue
+from webhook.admission.queue_choice import queue_of
 from webhook.admission.subject import Subject
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Json, Owner, View
@@ -87,6 +87,7 @@ class _Spec(View, frozen=True):
     runtime_class_name: Any = None
     scheduler_name: Any = None
     scheduling_gates: Any = None
+    scheduling_group: Any = None
     security_context: Any = None
     service_account_name: Any = None
     share_process_namespace: Any = None
@@ -172,7 +173,8 @@ def left_out_named(expression: str) -> set[str]:
 def _seen_pod(subject: Subject) -> SeenPod:
     source = subject.source
     pod = msgspec.convert(source, _Pod) if isinstance(source, dict) else _decode_pod(source)
-    usual = unlabelled_queue(subject.policies.queues, subject.facts.namespace, subject.request.gpu)
+    tree, namespace = subject.policies.queues, subject.facts.namespace
+    usual = tree.get(queue_of(tree, namespace, {}, (), subject.request.gpu, "new"))
     return SeenPod(
         pod, subject.replicas, subject.priority, usual is not None and usual is subject.queue
     )

@@ -5,6 +5,8 @@ import time
 from contextlib import suppress
 from http import HTTPStatus
 
+import msgspec
+
 from webhook.cluster.api import TIMEOUT, Api, ApiError
 from webhook.kube.meta import Metadata, Object, Owner, OwnerReference
 
@@ -13,6 +15,8 @@ LONGEST_CHAIN = 10
 _FRESH_SECONDS = 1.0
 # An owner that is still in use by then is read again in the background, so that no review waits.
 _RENEW_SECONDS = 0.75
+# Stands for an owner that our RBAC does not cover, so that this answer is cached too.
+_FORBIDDEN = Metadata()
 
 
 class _Reading:
@@ -36,7 +40,10 @@ class Owners:
     def chain(
         self, namespace: str, metadata: Metadata, deadline: float | None = None
     ) -> tuple[tuple[Owner, ...], str]:
-        """Top first, and why it is cut short if it is. A forged or deleted owner is no owner."""
+        """The owners, top first, and the error if a read failed. A forged owner is left out.
+
+        The chain ends at an owner that cannot be read, which is not `verified`.
+        """
         deadline = deadline or time.monotonic() + TIMEOUT
         chain: tuple[Owner, ...] = ()
         reference = metadata.owner
@@ -44,7 +51,9 @@ class Owners:
             try:
                 found = self._metadata(namespace, reference, deadline)
             except ApiError as error:
-                return (reference.as_owner(), *chain), _why(error, reference)
+                return (_unverified(reference), *chain), error.message
+            if found is _FORBIDDEN:
+                return (_unverified(reference), *chain), ""
             if found is None or found.uid != reference.uid:
                 break
             chain = (reference.as_owner(found.labels), *chain)
@@ -96,14 +105,10 @@ class Owners:
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None
+            if error.status == HTTPStatus.FORBIDDEN:
+                return _FORBIDDEN
             raise
 
 
-def _why(error: ApiError, reference: OwnerReference) -> str:
-    owner = f'{reference.kind} "{reference.name}"'
-    if error.status == HTTPStatus.FORBIDDEN:
-        return (
-            f"{owner} is forbidden to gpuwarden.\nAsk an administrator to let gpuwarden get "
-            f"{reference.kind} in {reference.api_version}."
-        )
-    return f"{owner}: {error.message}.\nTry again."
+def _unverified(reference: OwnerReference) -> Owner:
+    return msgspec.structs.replace(reference.as_owner(), verified=False)

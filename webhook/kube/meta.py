@@ -66,6 +66,7 @@ class Owner(View, frozen=True):
     uid: str = ""
     labels: dict[str, str] = {}
     api_version: str = ""  # for Events about it
+    verified: bool = True  # False if it cannot be read, so that only a reference says it exists
 
     @property
     def group_kind(self) -> str:

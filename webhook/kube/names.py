@@ -5,6 +5,8 @@ API_VERSION = f"{GROUP}/v1"
 NAMESPACE = "gpuwarden-system"
 
 QUEUE_LABEL = f"{GROUP}/queue"
+# On a pod that is not metered: its queue label comes from its namespace, and not from its author.
+QUEUE_SOURCE_ANNOTATION = f"{GROUP}/queue-source"
 KAI_QUEUE_LABEL = "kai.scheduler/queue"
 PRIORITY_LABEL = "priorityClassName"
 GATE = f"{GROUP}/queue"

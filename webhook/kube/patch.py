@@ -23,8 +23,8 @@ def add(path: str, value: object) -> Operation:
     return Operation("add", path, value)
 
 
-def remove(path: str) -> Operation:
-    return Operation("remove", path)
+def remove(path: str, key: str) -> Operation:
+    return Operation("remove", f"{path}/{_escaped(key)}")
 
 
 def append(path: str, present: Sized, items: Sequence[object]) -> list[Operation]:

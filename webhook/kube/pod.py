@@ -81,6 +81,7 @@ class PodSpec(View, frozen=True):
     scheduling_gates: tuple[Gate, ...] = ()
     topology_spread_constraints: tuple[Json, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    scheduling_group: Json | None = None
     scheduler_name: str = ""
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int | None = None

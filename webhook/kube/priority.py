@@ -20,6 +20,10 @@ class PriorityClasses(View, frozen=True):
     global_default: str = ""
     # False offline, where a class that we do not know may still exist in the cluster.
     complete: bool = True
+    non_preempting: frozenset[str] = frozenset()
+
+    def preemption_policy(self, name: str) -> str:
+        return "Never" if name in self.non_preempting else "PreemptLowerPriority"
 
     @classmethod
     def of(cls, classes: Iterable[PriorityClass], complete: bool = True) -> "PriorityClasses":
@@ -27,7 +31,8 @@ class PriorityClasses(View, frozen=True):
         by_value = sorted(classes, key=lambda each: each.value)
         default = next((each.metadata.name for each in by_value if each.global_default), "")
         values = {each.metadata.name: each.value for each in by_value}
-        return cls(values | SYSTEM_VALUES, default, complete)
+        never = (each.metadata.name for each in by_value if each.preemption_policy == "Never")
+        return cls(values | SYSTEM_VALUES, default, complete, frozenset(never))
 
     @classmethod
     def offline(cls, *sources: Iterable[PriorityClass]) -> "PriorityClasses":

@@ -116,7 +116,7 @@ class Workload(msgspec.Struct, frozen=True):
         if own.group_kind in _ASSEMBLED:
             return True
         if self.templates:
-            return "baseRefs" in self.document["spec"]  # KServe merges those into the templates.
+            return "baseRefs" in self.document.get("spec", ())  # KServe merges those in.
         custom = "." in own.group and own.group != GROUP and not own.group.endswith(".k8s.io")
         body = [part for key, part in self.document.items() if key not in ("metadata", "status")]
         return own.group_kind in _BY_REFERENCE or (

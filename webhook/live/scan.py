@@ -9,9 +9,9 @@ import msgspec
 from webhook.admission.decision import Decision
 from webhook.admission.facts import Facts
 from webhook.admission.quota import with_shortfall
-from webhook.admission.subject import Subject
+from webhook.admission.subject import PodInput
 from webhook.admission.validate import validate_pod
-from webhook.admission.workloads import dry_run_templates, judge_workload
+from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.audit.record import Finding, Reference
 from webhook.audit.recording import findings_of, verdict_of
 from webhook.cluster.api import Api
@@ -103,7 +103,7 @@ class Scanner:
             pod = _as_submitted(raw)
             if self._counts(pod.metadata):
                 facts = self._facts(pod.metadata, [pod])
-                decision = validate_pod(Subject(pod, raw.copy(), self._policies, facts))
+                decision = validate_pod(PodInput(pod, raw.copy(), self._policies, facts))
                 if decision.reservation:
                     reserving.append(decision)
                 else:
@@ -131,7 +131,7 @@ class Scanner:
         except msgspec.ValidationError:
             self._inventory.unread.append(f"the pod template of {workload.title}")
             return None
-        return Evaluated(own.namespace, itself, itself, judge_workload(workload, rehearsed))
+        return Evaluated(own.namespace, itself, itself, validate_workload(workload, rehearsed))
 
     def _pod(self, decision: Decision) -> Evaluated:
         (subject,) = decision.subjects
@@ -154,7 +154,7 @@ class Scanner:
         )
 
     def _read_chain(self, namespace: str, owner: OwnerReference) -> tuple[Owner, ...]:
-        chain, problem = self._owners.chain(namespace, Metadata(owner_references=(owner,)))
-        if problem:
+        chain, _ = self._owners.chain(namespace, Metadata(owner_references=(owner,)))
+        if chain and not chain[0].verified:
             self._inventory.unread.append(f'{chain[0].kind} "{chain[0].name}" in {namespace}')
         return chain

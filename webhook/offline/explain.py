@@ -12,7 +12,7 @@ from webhook.admission.decision import Decision
 from webhook.admission.dry_run import DryRun
 from webhook.admission.matching import exception_for, first_mismatch
 from webhook.admission.resolve import resolve
-from webhook.admission.subject import Subject
+from webhook.admission.subject import PodInput, Subject
 from webhook.admission.violation import Violation
 from webhook.kube.names import PRIORITY_LABEL
 from webhook.kube.patch import Operation
@@ -57,7 +57,7 @@ def trace(pod: DryRun) -> Iterator[RuleTrace]:
     """Every rule, in the order they run."""
     after = pod.subject
     typed = msgspec.convert(pod.submitted, Pod, strict=False)
-    mutation = _Mutation(Subject(typed, pod.submitted, after.policies, after.facts))
+    mutation = _Mutation(PodInput(typed, pod.submitted, after.policies, after.facts))
     found = {each.rule: each for each in pod.decision.violations}
     for rule in after.policies.rules:
         # Mutation sees the pod as submitted, and checks see it patched.
@@ -97,7 +97,7 @@ def _default_class(rule: Rule) -> str:
 def _why_skipped(rule: Rule, subject: Subject) -> str:
     if subject.unmeasurable:
         return "the pod's resources cannot be read"
-    if field := first_mismatch(rule.match, subject, on_failure=True):
+    if field := first_mismatch(rule.match, subject, in_doubt=True):
         return f"match.{field} does not hold"
     return "excluded" if rule.exclude and not first_mismatch(rule.exclude, subject) else ""
 
@@ -105,12 +105,14 @@ def _why_skipped(rule: Rule, subject: Subject) -> str:
 class _Mutation:
     """Applies the matching rules one at a time, to see what each adds."""
 
-    def __init__(self, submitted: Subject) -> None:
-        self.subject = resolve(submitted, stored=False)
+    def __init__(self, submitted: PodInput) -> None:
+        self.subject = resolve(submitted)
         self._actions: dict[type[Action], list[Action]] = defaultdict(list)
         pod, facts = submitted.pod, submitted.facts
         self._class_from = ""
-        if labelled_class(facts.owners, pod.metadata.labels):
+        if pod.spec.scheduling_group:
+            self._class_from = "spec.schedulingGroup"
+        elif labelled_class(facts.owners, pod.metadata.labels):
             self._class_from = f"the label {PRIORITY_LABEL}"
         elif pod.spec.priority_class_name not in ("", facts.classes.global_default):
             self._class_from = "spec.priorityClassName"

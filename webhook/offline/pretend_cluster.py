@@ -7,9 +7,9 @@ import msgspec
 from webhook.admission.decision import Decision
 from webhook.admission.dry_run import DryRun, dry_run_pod
 from webhook.admission.facts import Facts, RecentUsage
-from webhook.admission.quota import judged_on_known_use
+from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
-from webhook.admission.workloads import dry_run_templates, judge_workload
+from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Object
 from webhook.kube.names import EXEMPT_NAMESPACES, NAMESPACE
@@ -100,11 +100,11 @@ class PretendCluster:
         try:
             if not workload.is_pod:
                 pods = dry_run_templates(workload, self.policies, facts)
-                return pods, judge_workload(workload, pods)
+                return pods, validate_workload(workload, pods)
             if owner := workload.metadata.owner:
                 facts = msgspec.structs.replace(facts, owners=presumed_owners(owner))
             pod = dry_run_pod(workload.document, self.policies, facts)
-            return [pod], judged_on_known_use(pod.decision)
+            return [pod], check_quota(pod.decision)
         except msgspec.ValidationError as error:
             for template in workload.templates:  # These say where, and what to write.
                 if template.path[-1] == "spec":

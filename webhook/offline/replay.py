@@ -6,14 +6,14 @@ from datetime import datetime
 
 import msgspec
 
-from webhook.admission.decision import Decision, in_force
+from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.dry_run import dry_run_pod
 from webhook.admission.facts import Facts, RecentUsage
 from webhook.admission.matching import first_mismatch
-from webhook.admission.quota import judged_on_known_use
+from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
-from webhook.admission.workloads import dry_run_templates, judge_workload
+from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.audit.query import Entry
 from webhook.audit.record import Finding, Record
 from webhook.audit.recording import SCALE, findings_of, verdict_of
@@ -129,13 +129,13 @@ class _Judge:
         except (ValueError, IndexError):  # Nothing was kept, or not in this shape.
             return None
         self.quota.records += _lacks_use(record, decision)
-        kept = in_force(self._standing(record, decision), self._policies.settings.enforcing)
+        kept = apply_mode(self._standing(record, decision), self._policies.settings.enforcing)
         return msgspec.structs.replace(decision, violations=decision.violations + kept)
 
     def _decide(self, record: Record, seen: Seen, facts: Facts) -> Decision:
         if record.about == "pod":
             pod = dry_run_pod(seen.pods[0].document(), self._policies, facts)
-            return judged_on_known_use(pod.decision)
+            return check_quota(pod.decision)
         templates = tuple(
             Template((), pod.get("metadata", {}), pod.get("spec", {}), each.replicas, {})
             for each, pod in ((each, each.document()) for each in seen.pods)
@@ -143,7 +143,7 @@ class _Judge:
         own, labels = record.object, seen.owners[0].labels if seen.owners else {}
         metadata = Metadata(name=own.name, uid=own.uid, labels=labels)
         workload = Workload(own.api_version, own.kind, metadata, {}, templates)
-        return judge_workload(workload, dry_run_templates(workload, self._policies, facts))
+        return validate_workload(workload, dry_run_templates(workload, self._policies, facts))
 
     def _facts(self, record: Record, seen: Seen) -> Facts:
         recorded = {each.pod.spec.priority_class_name: each.priority for each in seen.pods}
@@ -186,7 +186,8 @@ def _may_apply(rule: Rule, subject: Subject) -> bool:
         containers = (*subject.pod.spec.init_containers, *subject.pod.spec.containers)
         if not any(each.name in rule.action.names for c in containers for each in c.env):
             return False
-    return not first_mismatch(msgspec.structs.replace(rule.match, expression=None), subject)
+    match = msgspec.structs.replace(rule.match, expression=None)
+    return not first_mismatch(match, subject, in_doubt=True)
 
 
 def _lacks_use(record: Record, decision: Decision) -> bool:

@@ -121,6 +121,10 @@ class Match(Section, frozen=True):
 
     gpu: Annotated[bool | None, doc("Whether the pod asks for GPUs.")] = None
     queued: Annotated[bool | None, doc("Whether the pod has a queue, or needs one.")] = None
+    metered: Annotated[
+        bool | None,
+        doc("Whether the pod asks for GPUs or for what its queue bounds, or labels its queue."),
+    ] = None
     namespaces: Annotated[Names | None, doc("Any of these. `*` stands for anything.")] = None
     namespace_selector: Annotated[Selector | None, doc("The namespace's labels.")] = None
     labels: Annotated[dict[str, str] | None, doc("The pod has all of these labels.")] = None

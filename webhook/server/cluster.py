@@ -69,7 +69,7 @@ class ClusterBackend:
 
     def facts(self, call: Call, pods: Sequence[Pod]) -> Facts:
         namespace, deadline = call.request.namespace, call.deadline
-        owners, problem = (
+        owners, error = (
             self._owners.chain(namespace, pods[0].metadata, deadline) if pods else ((), "")
         )
         references = [each for pod in pods for each in pod.spec.resource_claims]
@@ -78,9 +78,9 @@ class ClusterBackend:
             name = labelled_queue(owners, pod.metadata.labels)
             if name and not call.policies.queues.get(name) and self._queue_arrives(name, deadline):
                 raise OutdatedPolicyError
-            name = labelled_class(owners, pod.metadata.labels)
-            if name and name not in classes.values:
-                classes = self._classes_with(name, deadline)
+            for name in {labelled_class(owners, pod.metadata.labels), pod.spec.priority_class_name}:
+                if name and name not in classes.values:
+                    classes = self._classes_with(name, deadline) or classes
         return Facts(
             namespace=namespace,
             namespace_labels=self._namespace(namespace, deadline).metadata.labels,
@@ -88,7 +88,7 @@ class ClusterBackend:
             now=time.time(),
             user=call.request.user_info,
             owners=owners,
-            owners_problem=problem,
+            owners_error=error,
             claims=read_claims(self._api, namespace, references, deadline) if references else {},
             usage=RecentUsage(self._non_preemptible_use(call.policies), self._released),
         )
@@ -151,13 +151,13 @@ class ClusterBackend:
             time.sleep(0.02)
         return self._policies.current.queues.get(name) is not None
 
-    def _classes_with(self, name: str, deadline: float) -> PriorityClasses:
+    def _classes_with(self, name: str, deadline: float) -> PriorityClasses | None:
         """A class applied in the same breath as its pod may not have reached our watch."""
         with suppress(ApiError):
             path = self._api.resource_path("scheduling.k8s.io/v1", "PriorityClass", name=name)
             found = self._api.get(path, PriorityClass, timeout=deadline - time.monotonic())
             return PriorityClasses.of([*self._class_informer.items.values(), found])
-        return self._classes
+        return None
 
     def _namespace(self, name: str, deadline: float) -> Object:
         if known := self._namespaces.items.get(name):

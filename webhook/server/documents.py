@@ -3,7 +3,7 @@
 import msgspec
 
 from webhook.admission.decision import Decision
-from webhook.admission.documents import judge_change, judge_deletion
+from webhook.admission.documents import validate_change, validate_deletion
 from webhook.kube.meta import Json
 from webhook.kube.review import MalformedReviewError
 from webhook.server.backend import Backend, Call
@@ -14,9 +14,9 @@ def validate(call: Call, backend: Backend) -> Decision:
     if request.sub_resource:
         return Decision()
     if request.operation == "DELETE":
-        return judge_deletion(_read(request.old_object), call.policies, occupancy)
+        return validate_deletion(_read(request.old_object), call.policies, occupancy)
     old = _read(request.old_object) if request.operation == "UPDATE" else None
-    return judge_change(_read(request.object), old, call.policies, occupancy)
+    return validate_change(_read(request.object), old, call.policies, occupancy)
 
 
 def _read(raw: msgspec.Raw) -> Json:

@@ -4,9 +4,9 @@ import msgspec
 
 from webhook.admission.decision import Decision
 from webhook.admission.mutate import mutate_pod
-from webhook.admission.quota import judged_on_known_use, with_shortfall
+from webhook.admission.quota import check_quota, with_shortfall
 from webhook.admission.restore import restore, restore_marks
-from webhook.admission.subject import Subject
+from webhook.admission.subject import PodInput
 from webhook.admission.updates import validate_binding, validate_update
 from webhook.admission.validate import validate_pod
 from webhook.kube.meta import without_nulls
@@ -22,12 +22,12 @@ def mutate(call: Call, backend: Backend) -> list[Operation]:
     request = call.request
     if request.sub_resource or request.operation not in ("CREATE", "UPDATE"):
         return []
-    subject = _subject(call, backend)
+    given = _given(call, backend)
     if request.operation == "CREATE":
-        return mutate_pod(subject)
+        return mutate_pod(given)
     old = read_pod(request.old_object)
-    placement = restore(subject.pod, old, call.policies.rules, subject.facts.owners)
-    return [*placement, *restore_marks(subject.pod, old)]
+    placement = restore(given.pod, old, call.policies.rules, given.facts.owners)
+    return [*placement, *restore_marks(given.pod, old)]
 
 
 def validate(call: Call, backend: Backend) -> Decision:
@@ -35,8 +35,8 @@ def validate(call: Call, backend: Backend) -> Decision:
     if request.operation == "CREATE" and not request.sub_resource:
         return _validate_create(call, backend)
     if request.operation == "UPDATE" and not backend.is_us(request.user_info.username):
-        new = _subject(call, backend)
-        old = Subject(read_pod(request.old_object), request.old_object, call.policies, new.facts)
+        new = _given(call, backend)
+        old = PodInput(read_pod(request.old_object), request.old_object, call.policies, new.facts)
         return validate_update(new, old)
     if request.operation == "DELETE" and not request.dry_run:
         backend.pod_deleted(_key(request, read_pod(request.old_object)))
@@ -61,17 +61,17 @@ def read_pod(raw: msgspec.Raw) -> Pod:
 
 
 def _validate_create(call: Call, backend: Backend) -> Decision:
-    subject = _subject(call, backend)
-    decision = validate_pod(subject)
+    given = _given(call, backend)
+    decision = validate_pod(given)
     if decision.reservation and decision.allowed and call.policies.settings.enforcing:
-        key = _key(call.request, subject.pod)
+        key = _key(call.request, given.pod)
         return with_shortfall(decision, backend.reserve(call, key, decision.reservation))
-    return judged_on_known_use(decision)
+    return check_quota(decision)
 
 
-def _subject(call: Call, backend: Backend) -> Subject:
+def _given(call: Call, backend: Backend) -> PodInput:
     pod = read_pod(call.request.object)
-    return Subject(pod, call.request.object, call.policies, backend.facts(call, [pod]))
+    return PodInput(pod, call.request.object, call.policies, backend.facts(call, [pod]))
 
 
 def _key(request: Request, pod: Pod) -> str:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from http import HTTPStatus
 
-from webhook.admission.decision import Decision, in_force
+from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.violation import Violation
 from webhook.kube.names import GROUP
 from webhook.kube.review import MalformedReviewError, Request, Response
@@ -35,7 +35,7 @@ class Reviewer:
         return answers.patched(call.request.uid, pods.mutate(call, self._backend))
 
     def _validate(self, call: Call) -> Response:
-        decision = _judge_of(call.request)(call, self._backend)
+        decision = _validator_for(call.request)(call, self._backend)
         return self._answer(call.request, decision, call.policies)
 
     def _guarded(
@@ -65,7 +65,7 @@ class Reviewer:
             refuse = _may_take_gpus(request)
             failure, status = Violation("internal", message), HTTPStatus.INTERNAL_SERVER_ERROR
         enforcing = refuse and (policies is None or policies.settings.enforcing)
-        decision = Decision(violations=in_force([failure], enforcing))
+        decision = Decision(violations=apply_mode([failure], enforcing))
         return self._answer(request, decision, policies, status)
 
     def _answer(
@@ -79,7 +79,7 @@ class Reviewer:
         return answers.verdict(request.uid, decision, record_id, annotations, refusal)
 
 
-def _judge_of(request: Request) -> Callable[[Call, Backend], Decision]:
+def _validator_for(request: Request) -> Callable[[Call, Backend], Decision]:
     if _is_pod(request):
         return pods.validate
     if request.kind.kind == "Binding" and not request.kind.group:

@@ -8,7 +8,7 @@ from webhook.admission.workloads import (
     asks_for_nothing_new,
     dry_run_templates,
     is_relabelled,
-    judge_workload,
+    validate_workload,
 )
 from webhook.kube.meta import Json, Metadata
 from webhook.kube.pod import Pod
@@ -32,7 +32,7 @@ def validate(call: Call, backend: Backend) -> Decision:
         decision = _judge(call, backend, workload, old)
     except msgspec.ValidationError as error:
         advice = f"a pod template of {workload.title} cannot be read: {error}."
-        return Decision(advice=(f"{advice} Its pods will be judged when created.",))
+        return Decision(advice=(f"{advice} Its pods will be validated when created.",))
     if must_pass:
         decision = as_relabelling(decision, workload)
     if decision.allowed and not request.dry_run:
@@ -48,7 +48,7 @@ def _judge(call: Call, backend: Backend, workload: Workload, old: Workload | Non
     ]
     facts = backend.facts(call, pods)
     replaced = dry_run_templates(old, call.policies, facts) if old else []
-    return judge_workload(workload, dry_run_templates(workload, call.policies, facts), replaced)
+    return validate_workload(workload, dry_run_templates(workload, call.policies, facts), replaced)
 
 
 def _read(raw: msgspec.Raw) -> Workload:

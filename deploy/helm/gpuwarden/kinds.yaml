@@ -1,6 +1,6 @@
 # Kinds that make pods, as API group: [resources].
 
-# Judged when applied, so that the person sees the answer. Also read as owners.
+# Validated when applied, so that the person sees the answer. Also read as owners.
 workloads:
   "": [replicationcontrollers]
   apps: [deployments, statefulsets, replicasets, daemonsets]
@@ -14,7 +14,8 @@ workloads:
   serving.kserve.io: [inferenceservices]
   batch.volcano.sh: [jobs]
   sparkoperator.k8s.io: [sparkapplications]
-  argoproj.io: [workflows]
+  argoproj.io: [workflows, rollouts]
+  apps.openshift.io: [deploymentconfigs]
 
 # Only read, on the way up from a pod to its top owner.
 owners:
@@ -22,8 +23,15 @@ owners:
   serving.knative.dev: [configurations, revisions]
   serving.kserve.io: [llminferenceservices, inferencegraphs]
   sparkoperator.k8s.io: [scheduledsparkapplications]
-  argoproj.io: [cronworkflows, rollouts]
+  argoproj.io: [cronworkflows]
   tekton.dev: [taskruns, pipelineruns]
   keda.sh: [scaledjobs]
   workload.codeflare.dev: [appwrappers]
-  apps.openshift.io: [deploymentconfigs]
+  apps.nvidia.com: [nimservices, nimpipelines, nimcaches, nimbuilds]
+  nvidia.com: [dynamographdeployments, dynamocomponentdeployments]
+  kaito.sh: [workspaces]
+  kubeai.org: [models]
+  machinelearning.seldon.io: [seldondeployments]
+  flyte.lyft.com: [flyteworkflows]
+  kubernetes.dask.org: [daskclusters, daskworkergroups, daskjobs]
+  kubevirt.io: [virtualmachines, virtualmachineinstances]

@@ -1,6 +1,7 @@
 """Checks that the policy fits the cluster it is in."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import msgspec
 
@@ -24,7 +25,10 @@ from webhook.policy.documents import Match, Placement, Priority
 from webhook.policy.lint.names import reference_warnings
 from webhook.policy.loading import load_folder
 
-_EVERY_GPU_POD = (Match(), Match(gpu=True), Match(queued=True), Match(gpu=True, queued=True))
+_EVERY_GPU_POD = [
+    Match(gpu=gpu, queued=queued, metered=metered)
+    for gpu, queued, metered in product((None, True), repeat=3)
+]
 
 
 def policies(context: DoctorContext) -> Iterator[Finding]:

@@ -92,11 +92,12 @@ def _hides(other: Rule, rule: Rule) -> bool:
 def _covers(wide: Match, narrow: Match) -> bool:
     """Whether every pod that `narrow` matches surely matches `wide`."""
     # A GPU pod without a queue is refused whatever the rules say.
-    queued = True if narrow.queues or narrow.gpu else narrow.queued
+    queued = True if narrow.queues or narrow.gpu or narrow.metered else narrow.queued
     return (
         _lists_all(wide.namespaces, narrow.namespaces)
         and wide.gpu in (None, narrow.gpu)
         and wide.queued in (None, queued)
+        and wide.metered in (None, narrow.gpu or narrow.metered)
         and _lists_all(wide.owner_kinds, narrow.owner_kinds)
         and _lists_all(wide.queues, narrow.queues)
         and _lists_all(wide.priority_classes, narrow.priority_classes)

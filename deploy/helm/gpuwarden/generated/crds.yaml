@@ -338,6 +338,10 @@ spec:
                         queued:
                           type: boolean
                           description: Whether the pod has a queue, or needs one.
+                        metered:
+                          type: boolean
+                          description: Whether the pod asks for GPUs or for what its queue bounds, or
+                            labels its queue.
                         namespaces:
                           type: array
                           items:
@@ -416,6 +420,10 @@ spec:
                         queued:
                           type: boolean
                           description: Whether the pod has a queue, or needs one.
+                        metered:
+                          type: boolean
+                          description: Whether the pod asks for GPUs or for what its queue bounds, or
+                            labels its queue.
                         namespaces:
                           type: array
                           items:
@@ -818,6 +826,10 @@ spec:
                   queued:
                     type: boolean
                     description: Whether the pod has a queue, or needs one.
+                  metered:
+                    type: boolean
+                    description: Whether the pod asks for GPUs or for what its queue bounds, or labels
+                      its queue.
                   namespaces:
                     type: array
                     items:

@@ -49,12 +49,12 @@ namespaceSelector:
 {{ . }}.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
 {{- end }}
 
-{{/* CEL: an update changes our label, annotation or gate. */}}
+{{/* CEL: an update changes one of our marks, or our gate. */}}
 {{- define "gpuwarden.marksChanged" -}}
-object.metadata.?labels[?'gpuwarden.dev/queue'] !=
-  oldObject.metadata.?labels[?'gpuwarden.dev/queue'] ||
-object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] !=
-  oldObject.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'] ||
+{{- range $field, $keys := .Files.Get "marks.yaml" | fromYaml -}}
+{{ toJson $keys }}.exists(key,
+  object.metadata.?{{ $field }}[?key] != oldObject.metadata.?{{ $field }}[?key]) ||
+{{ end -}}
 {{ include "gpuwarden.isGated" "object" }} !=
   {{ include "gpuwarden.isGated" "oldObject" }}
 {{- end }}

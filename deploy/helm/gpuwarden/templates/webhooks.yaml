@@ -77,7 +77,7 @@ webhooks:
     matchConditions:
       - name: not-gpuwarden
         expression: request.userInfo.username != 'system:serviceaccount:{{ $namespace }}:gpuwarden'
-      - name: label-gate-or-claim-changed
+      - name: marks-or-gate-changed
         expression: |-
           {{- include "gpuwarden.marksChanged" . | nindent 10 }}
   # A pod that is said to have ended stops being charged. Nodes, and whoever may write the status
@@ -104,9 +104,10 @@ webhooks:
     matchConditions:
       - name: sets-our-marks
         expression: |-
-          object.metadata.?labels[?'gpuwarden.dev/queue'].hasValue() ||
-          object.metadata.?annotations[?'gpuwarden.dev/claimed-milligpus'].hasValue()
-  # An early answer for the person. The pods are judged anyway, so this may fail open.
+          {{- $marks := .Files.Get "marks.yaml" | fromYaml }}
+          {{ toJson $marks.labels }}.exists(key, object.metadata.?labels[?key].hasValue()) ||
+          {{ toJson $marks.annotations }}.exists(key, object.metadata.?annotations[?key].hasValue())
+  # An early answer for the person. The pods are validated anyway, so this may fail open.
   - name: workloads.gpuwarden.dev
     {{- include "gpuwarden.webhook" (list . "/validate" "Ignore") | nindent 4 }}
     rules:

@@ -1,0 +1,62 @@
+"""The labels and annotations that /mutate writes on a pod, and that nobody else may change.
+
+The chart lists the same ones in marks.yaml, to choose which updates the API server sends us.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+import msgspec
+
+from webhook.admission.subject import Subject
+from webhook.kube import names, patch
+from webhook.kube.meta import Metadata
+from webhook.kube.patch import Operation
+
+
+class Mark(msgspec.Struct, frozen=True, eq=False):
+    kind: Literal["label", "annotation"]
+    key: str
+    check: str  # the first word of the denial when someone changes it
+    # What a new pod must carry. "" removes the mark, and None leaves it as it is.
+    value: Callable[[Subject], str | None]
+
+    def on(self, metadata: Metadata) -> str | None:
+        return (metadata.labels if self.kind == "label" else metadata.annotations).get(self.key)
+
+
+def _queue(subject: Subject) -> str | None:
+    """A label that names another queue stays, so that /validate can explain the conflict."""
+    written = subject.pod.metadata.labels.get(names.QUEUE_LABEL)
+    return subject.queue.name if subject.queue and not written else None
+
+
+def _claimed(subject: Subject) -> str | None:
+    return str(subject.claimed) if subject.claims else None
+
+
+QUEUE = Mark("label", names.QUEUE_LABEL, "queue", _queue)
+MARKS = (
+    QUEUE,
+    Mark("annotation", names.CLAIMED_ANNOTATION, "claim", _claimed),
+)
+
+
+def missing_marks(subject: Subject) -> dict[Mark, str]:
+    """The marks that the pod does not yet carry as it must, with their right values."""
+    metadata = subject.pod.metadata
+    return {
+        mark: value
+        for mark in MARKS
+        if (value := mark.value(subject)) is not None and value != (mark.on(metadata) or "")
+    }
+
+
+def mark_patch(metadata: Metadata, values: Mapping[Mark, str]) -> list[Operation]:
+    operations = []
+    for kind, present in (("label", metadata.labels), ("annotation", metadata.annotations)):
+        if entries := {mark.key: value for mark, value in values.items() if mark.kind == kind}:
+            path = f"/metadata/{kind}s"
+            operations += patch.put(path, present, {k: v for k, v in entries.items() if v})
+            operations += [patch.remove(path, k) for k, v in entries.items() if not v]
+    return operations

@@ -42,6 +42,7 @@ class GpuNode(msgspec.Struct, frozen=True):
     name: str
     labels: dict[str, str]
     taints: tuple[Taint, ...]  # those that keep pods off
+    resources: frozenset[str]  # the names under which it offers GPUs
     gpus: int  # whole GPUs, rounded up: seven MIG slices count for slightly less than one
 
     @classmethod
@@ -54,7 +55,8 @@ class GpuNode(msgspec.Struct, frozen=True):
         listed = (_gpus(each, accelerators) for each in (status.allocatable, status.capacity))
         gpus = -(-max(*listed, devices) // ONE_GPU)
         if gpus or own.labels.keys() & MODEL_LABELS.keys():
-            return cls(own.name, own.labels, node.blocking_taints, gpus)
+            resources = frozenset(filter(accelerators.weight, status.allocatable))
+            return cls(own.name, own.labels, node.blocking_taints, resources, gpus)
         return None
 
 

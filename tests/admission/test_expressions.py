@@ -3,7 +3,7 @@ import pytest
 from tests.cluster.builders import deployment, document, pod, policy, queue
 from webhook.kube.names import API_VERSION
 from webhook.kube.review import User
-from webhook.offline.pretend_cluster import PretendCluster
+from webhook.offline.applier import Applier
 from webhook.policy.loading import load_folder, load_objects
 from webhook.policy.source import Document
 
@@ -16,7 +16,7 @@ DEADLINE = {"defaults": {"activeDeadlineSeconds": 5}}
 
 def judged(rule, *others, manifest=None):
     policies = load_objects([policy("p", {"name": "r", **rule}), queue("default", 4), *others])
-    cluster = PretendCluster(policies, CLASSES, 0, "lab")
+    cluster = Applier(policies, CLASSES, 0, "lab")
     cluster.user = User("team-a-engineer", ("team-a",))
     manifest = manifest or deployment("web", 2, priority="inference", memory="1Gi")
     return cluster.apply(Document(manifest, "f"))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.cluster.builders import pod
 from webhook import bundled
 from webhook.errors import InputError
-from webhook.offline.pretend_cluster import PretendCluster
+from webhook.offline.applier import Applier
 from webhook.policy.assembly import assemble
 from webhook.policy.lint import lint
 from webhook.policy.loading import checked_entries, load_folder
@@ -78,5 +78,5 @@ def test_a_damaged_document_is_refused_or_else_safe_to_use(sample, choice, value
     except InputError:
         return
     lint(entries, SHIPPED, now=0)
-    cluster = PretendCluster(assemble(entries), SHIPPED.classes, 0, "team-a")
+    cluster = Applier(assemble(entries), SHIPPED.classes, 0, "team-a")
     assert cluster.apply(Document(pod("p", 1, priority="inference"), "pod")).pods

@@ -113,8 +113,7 @@ class Scanner:
         for decision in reserving:
             (subject,) = decision.subjects
             assert subject.queue
-            shortfall = used.shortfall(subject.queue, subject.request)
-            used.add(subject.queue, subject.request)
+            shortfall = used.reserve(subject.queue, subject.request)
             yield self._pod(with_shortfall(decision, shortfall))
 
     def _counts(self, metadata: Metadata) -> bool:

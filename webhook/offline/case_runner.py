@@ -8,10 +8,10 @@ import msgspec
 
 from webhook import bundled
 from webhook.kube.review import User
+from webhook.offline.applier import Applied, Applier, Key
 from webhook.offline.cases import Case, Step, read_cases
 from webhook.offline.expectations import is_about_pods, mismatches
 from webhook.offline.explain import trace
-from webhook.offline.pretend_cluster import Applied, Key, PretendCluster
 from webhook.policy.loading import load_folder
 from webhook.policy.reading import read
 from webhook.policy.source import Document, DocumentError, Problem, did_you_mean, quoted
@@ -47,7 +47,7 @@ def run_cases(folder: Path | None) -> Report:
     problems: list[Problem] = []
     touched: set[str] = set()
     for case in read_cases(folder or bundled.POLICIES):
-        run = _Run(case, PretendCluster(policies, shipped.classes, time.time(), "default"))
+        run = _Run(case, Applier(policies, shipped.classes, time.time(), "default"))
         try:
             failures = [each for index in range(len(case.steps)) for each in run.take_step(index)]
         except DocumentError as error:
@@ -61,7 +61,7 @@ def run_cases(folder: Path | None) -> Report:
 
 
 class _Run:
-    def __init__(self, case: Case, cluster: PretendCluster) -> None:
+    def __init__(self, case: Case, cluster: Applier) -> None:
         self.touched: set[str] = set()
         self._case, self._cluster = case, cluster
         self._keys: dict[str, set[Key]] = {}

@@ -11,8 +11,8 @@ from webhook.kube.claims import claim_source
 from webhook.kube.meta import group_of
 from webhook.kube.names import GROUP
 from webhook.kube.resources import ONE_GPU
+from webhook.offline.applier import Applied, Applier
 from webhook.offline.explain import Explanation, explanation_of
-from webhook.offline.pretend_cluster import Applied, PretendCluster
 from webhook.offline.uncounted import uncounted_gpus
 from webhook.policy.assembly import assemble
 from webhook.policy.entries import key_of
@@ -83,9 +83,7 @@ def check_files(
     return CheckReport(results, skipped, warnings, sorted(distinct.values()))
 
 
-def cluster_for(
-    documents: Sequence[Document], folder: Path | None, namespace: str
-) -> PretendCluster:
+def cluster_for(documents: Sequence[Document], folder: Path | None, namespace: str) -> Applier:
     """Queues and policies among the documents count as applied first, over the folder's."""
     entries = folder_entries(folder)
     shipped = assemble(folder_entries(None) if folder else entries)
@@ -94,7 +92,7 @@ def cluster_for(
         names = {key_of(each.data) for each in ours}
         entries = checked_entries([*(e.document for e in entries if e.key not in names), *ours])
     policies = assemble(entries) if folder or ours else shipped
-    return PretendCluster(policies, shipped.classes, time.time(), namespace)
+    return Applier(policies, shipped.classes, time.time(), namespace)
 
 
 def _warnings(

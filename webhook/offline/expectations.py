@@ -7,9 +7,9 @@ import msgspec
 
 from webhook.admission.subject import Subject
 from webhook.kube.quantity import format_thousandths, thousandths
+from webhook.offline.applier import Applied
 from webhook.offline.cases import Expectation
 from webhook.offline.explain import outcome_of
-from webhook.offline.pretend_cluster import Applied
 
 
 class Mismatch(msgspec.Struct, frozen=True):

@@ -99,19 +99,29 @@ def reserve(
 ) -> tuple[Ledger, list[Shortfall | None]]:
     """Serves (uid, reservation, dry run) in order. None is a yes, which later ones then count."""
     used, pending = ledger.use(tree), dict(ledger.pending)
-    shortfalls: list[Shortfall | None] = []
-    for uid, reservation, dry_run in wanted:
-        queue = tree.get(reservation.queue)
-        assert queue, "a reservation is judged by the tree that it was made from"
-        if uid in pending:
-            shortfalls.append(None)
-            continue
-        growth, entries = _entries(uid, reservation, pending)
-        shortfalls.append(shortfall := used.shortfall(queue, growth))
-        if shortfall is None and not dry_run:
-            used.add(queue, growth)
-            pending |= entries
+    shortfalls = [reserve_one(used, pending, tree, *each) for each in wanted]
     return replace(ledger, pending=pending), shortfalls
+
+
+def reserve_one(
+    used: Usage,
+    pending: dict[str, Reservation],
+    tree: QueueTree,
+    uid: str,
+    reservation: Reservation,
+    dry_run: bool,
+) -> Shortfall | None:
+    """Adds the reservation to `used` and `pending` if it fits, unless it is a dry run."""
+    queue = tree.get(reservation.queue)
+    assert queue, "a reservation is checked against the tree that it was made from"
+    if uid in pending:
+        return None
+    growth, entries = _entries(uid, reservation, pending)
+    if dry_run:
+        return used.shortfall(queue, growth)
+    if (shortfall := used.reserve(queue, growth)) is None:
+        pending |= entries
+    return shortfall
 
 
 def _entries(

@@ -1,12 +1,13 @@
-"""An empty cluster in memory, to which manifests are applied one after another."""
+"""Applies manifests, one after another, to an empty cluster in memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from webhook.admission.decision import Decision
 from webhook.admission.dry_run import DryRun, dry_run_pod
-from webhook.admission.facts import Facts, RecentUsage
+from webhook.admission.facts import Facts
+from webhook.admission.memory_cluster import MemoryCluster
 from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
 from webhook.admission.workloads import dry_run_templates, validate_workload
@@ -14,14 +15,12 @@ from webhook.kube.claims import Claim
 from webhook.kube.meta import Object
 from webhook.kube.names import EXEMPT_NAMESPACES, NAMESPACE
 from webhook.kube.pod import Pod
-from webhook.kube.priority import PriorityClass, PriorityClasses
-from webhook.kube.resources import Resources
+from webhook.kube.priority import PriorityClass
 from webhook.kube.review import User
-from webhook.kube.workloads import Workload, presumed_owners
+from webhook.kube.workloads import Workload
 from webhook.policy.decoding import decode
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, did_you_mean, quoted
-from webhook.quota.usage import Usage
 
 _BUILT_IN_WORKLOADS = {
     "Pod",
@@ -42,31 +41,29 @@ class Applied(msgspec.Struct, frozen=True):
     exempt: bool = False
 
 
-class PretendCluster:
+class Applier:
     def __init__(
         self, policies: PolicySet, classes: Iterable[PriorityClass], now: float, namespace: str
     ) -> None:
         """`classes` are those that an install brings. `namespace` is for whatever names none."""
         self.policies, self.now, self.user = policies, now, User()
         self._namespace = namespace
-        self._classes = [*classes, *policies.classes]
-        self._namespace_labels: dict[str, dict[str, str]] = {}
-        self._claims: dict[str, dict[tuple[str, str], Claim]] = {}
-        self._non_preemptible = Usage()
-        self._released = Usage()
-        self._running: dict[Key, list[tuple[Subject, Resources]]] = {}
+        self._cluster = MemoryCluster(classes, gates=True)
+        self._running: dict[Key, Sequence[Subject]] = {}
 
     def learn(self, document: Document) -> None:
-        """Takes note of a class, a namespace or a claim. Anything else is passed over."""
+        """Stores a class, a namespace or a claim, and ignores any other kind."""
         kind = document.data.get("kind")
         if kind == "PriorityClass":
-            self._classes.append(decode(document, PriorityClass))
+            self._cluster.classes.append(decode(document, PriorityClass))
         elif kind == "Namespace":
             metadata = decode(document, Object).metadata
-            self._namespace_labels[metadata.name] = metadata.labels
+            self._cluster.namespace_labels[metadata.name] = metadata.labels
         elif kind in ("ResourceClaim", "ResourceClaimTemplate"):
             claim = decode(document, Claim)
-            claims = self._claims.setdefault(claim.metadata.namespace or self._namespace, {})
+            claims = self._cluster.claims.setdefault(
+                claim.metadata.namespace or self._namespace, {}
+            )
             claims[kind, claim.metadata.name] = claim
 
     def apply(self, document: Document) -> Applied | None:
@@ -78,31 +75,28 @@ class PretendCluster:
         # A generateName makes a new object each time; a name replaces the one before.
         key = workload.kind, namespace, workload.metadata.name or f"/{len(self._running)}"
         before = self.finish(key)
-        pods, decision = self._judge(document, workload, self._facts(namespace))
+        owner = workload.metadata.owner
+        facts = self._cluster.facts(self.policies, namespace, self.user, self.now, owner)
+        pods, decision = self._validate(document, workload, facts)
         if namespace in (*EXEMPT_NAMESPACES, NAMESPACE):
             return Applied(document, workload, namespace, pods, Decision(), exempt=True)
         self._start(key, decision.subjects if decision.allowed else before)
         return Applied(document, workload, namespace, pods, decision)
 
-    def finish(self, key: Key) -> list[Subject]:
+    def finish(self, key: Key) -> Sequence[Subject]:
         """Ends a workload's pods, and returns what they were."""
-        ended = self._running.get(key, [])
-        self._running[key] = []
-        for subject, request in ended:
-            assert subject.queue
-            for use in self._uses(subject):
-                use.subtract(subject.queue, request)
-        return [subject for subject, _ in ended]
+        ended, self._running[key] = self._running.get(key, ()), ()
+        for index in range(len(ended)):
+            self._cluster.finish(f"{key}{index}")
+        return ended
 
-    def _judge(
+    def _validate(
         self, document: Document, workload: Workload, facts: Facts
     ) -> tuple[list[DryRun], Decision]:
         try:
             if not workload.is_pod:
                 pods = dry_run_templates(workload, self.policies, facts)
                 return pods, validate_workload(workload, pods)
-            if owner := workload.metadata.owner:
-                facts = msgspec.structs.replace(facts, owners=presumed_owners(owner))
             pod = dry_run_pod(workload.document, self.policies, facts)
             return [pod], check_quota(pod.decision)
         except msgspec.ValidationError as error:
@@ -111,39 +105,10 @@ class PretendCluster:
                     decode(document, Pod, *template.path[:-1])
             raise document.error(("spec",), f"a pod template cannot be read: {error}") from None
 
-    def _facts(self, namespace: str) -> Facts:
-        labels = self._namespace_labels.get(namespace, {})
-        return Facts(
-            namespace=namespace,
-            namespace_labels=labels | {"kubernetes.io/metadata.name": namespace},
-            classes=PriorityClasses.offline(self._classes),
-            now=self.now,
-            user=self.user,
-            claims=self._claims.get(namespace, {}),
-            usage=RecentUsage(Usage(self._non_preemptible), Usage(self._released)),
-        )
-
-    def _start(self, key: Key, subjects: Iterable[Subject]) -> None:
-        for subject in subjects:
-            if subject.queue:
-                request = subject.request * self._admitted_replicas(subject)
-                self._running[key].append((subject, request))
-                for use in self._uses(subject):
-                    use.add(subject.queue, request)
-
-    def _admitted_replicas(self, subject: Subject) -> int:
-        assert subject.queue
-        count, used = subject.replicas, self._non_preemptible
-        if self.policies.settings.enforcing and not subject.preemptible:
-            while short := used.shortfall(subject.queue, subject.request * count):
-                left = short.level.quota[short.resource] - short.used[short.resource]
-                count = max(0, left // subject.request[short.resource])
-        return count
-
-    def _uses(self, subject: Subject) -> Iterator[Usage]:
-        yield self._released
-        if not subject.preemptible:
-            yield self._non_preemptible
+    def _start(self, key: Key, subjects: Sequence[Subject]) -> None:
+        self._running[key] = subjects
+        for index, subject in enumerate(subjects):
+            self._cluster.start(f"{key}{index}", subject)
 
 
 def _workload(document: Document) -> Workload:

@@ -1,0 +1,102 @@
+"""What admission needs of a cluster, kept in memory for `serve --offline`, `check` and `test`."""
+
+from collections.abc import Iterable, Sequence
+
+from webhook.admission.facts import Facts, RecentUsage
+from webhook.admission.subject import Subject
+from webhook.kube.claims import Claim
+from webhook.kube.meta import Owner, OwnerReference
+from webhook.kube.priority import PriorityClass, PriorityClasses
+from webhook.kube.review import User
+from webhook.kube.workloads import Workload, presumed_owners
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.tree import QueueTree
+from webhook.quota.ledger import Ledger, Reservation, reserve_one
+from webhook.quota.usage import Shortfall, Usage
+
+_MAX_WORKLOADS = 10_000
+
+
+class MemoryCluster:
+    def __init__(self, installed: Iterable[PriorityClass], *, gates: bool) -> None:
+        """A policy folder's classes replace the `installed` ones, and `classes` replace both."""
+        self.classes: list[PriorityClass] = []
+        self.namespace_labels: dict[str, dict[str, str]] = {}
+        self.claims: dict[str, dict[tuple[str, str], Claim]] = {}  # by namespace, kind and name
+        self._installed, self._gates = tuple(installed), gates
+        self._owners: dict[str, tuple[Owner, ...]] = {}  # by the top owner's uid
+        self._non_preemptible: dict[str, Reservation] = {}
+        self._preemptible: dict[str, Reservation] = {}
+        self._summed: tuple[QueueTree, RecentUsage] | None = None
+
+    def facts(
+        self,
+        policies: PolicySet,
+        namespace: str,
+        user: User,
+        now: float,
+        owner: OwnerReference | None,
+    ) -> Facts:
+        usage, labels = self._usage(policies.queues), self.namespace_labels.get(namespace, {})
+        return Facts(
+            namespace=namespace,
+            namespace_labels=labels | {"kubernetes.io/metadata.name": namespace},
+            classes=PriorityClasses.offline(self._installed, policies.classes, self.classes),
+            now=now,
+            user=user,
+            owners=(self._owners.get(owner.uid) or presumed_owners(owner)) if owner else (),
+            claims=self.claims.get(namespace, {}),
+            usage=RecentUsage(Usage(usage.non_preemptible), Usage(usage.released)),
+            gates=self._gates,
+        )
+
+    def add_workload(self, workload: Workload) -> None:
+        """Remembers it as the owner of pods that name its uid."""
+        if len(self._owners) >= _MAX_WORKLOADS:
+            del self._owners[next(iter(self._owners))]
+        if workload.metadata.uid:
+            self._owners[workload.metadata.uid] = workload.pod_owners
+
+    def reserve(
+        self, tree: QueueTree, uid: str, reservation: Reservation, dry_run: bool
+    ) -> Shortfall | None:
+        """For one non-preemptible pod, exactly as the ledger does."""
+        used = self._usage(tree).non_preemptible
+        return reserve_one(used, self._non_preemptible, tree, uid, reservation, dry_run)
+
+    def start(self, uid: str, subject: Subject) -> None:
+        """Starts as many replicas of an admitted pod or template as its quota allows."""
+        if (queue := subject.queue) is None:
+            return
+        usage, each = self._usage(subject.policies.queues), subject.request
+        request = each * subject.replicas
+        if not subject.preemptible and subject.policies.settings.enforcing:
+            while short := usage.non_preemptible.reserve(queue, request):
+                left = short.level.quota[short.resource] - short.used[short.resource]
+                request = each * max(0, left // each[short.resource])
+        elif not subject.preemptible:
+            usage.non_preemptible.add(queue, request)
+        usage.released.add(queue, request)
+        pods = self._preemptible if subject.preemptible else self._non_preemptible
+        name = subject.pod.metadata.display_name
+        pods[uid] = Reservation(subject.facts.namespace, name, queue.name, request)
+
+    def finish(self, uid: str) -> None:
+        if self._preemptible.pop(uid, None) or self._non_preemptible.pop(uid, None):
+            self._non_preemptible = _ledger(self._non_preemptible).settled_gangs({}).pending
+            self._summed = None
+
+    def live_pod(self, queues: Sequence[str]) -> str:
+        pods = _ledger(self._non_preemptible).pending_pods.values()
+        return next((f"{pod.namespace}/{pod.name}" for pod in pods if pod.queue in queues), "")
+
+    def _usage(self, tree: QueueTree) -> RecentUsage:
+        """Summed again only when a pod ends or the queues change."""
+        if self._summed is None or self._summed[0] is not tree:
+            released = _ledger(self._non_preemptible | self._preemptible).use(tree)
+            self._summed = tree, RecentUsage(_ledger(self._non_preemptible).use(tree), released)
+        return self._summed[1]
+
+
+def _ledger(reservations: dict[str, Reservation]) -> Ledger:
+    return Ledger(version=1, epoch=0, settled={}, pending=reservations)

@@ -11,19 +11,21 @@ from webhook.errors import InputError
 from webhook.kube.names import NAMESPACE
 
 
-class Shown(StrEnum):
+class ResourceName(StrEnum):
     GPU = "gpu"
     CPU = "cpu"
     MEMORY = "memory"
 
 
 def command(
-    resource: Annotated[Shown, typer.Option(help="What the table counts.")] = Shown.GPU,
+    resource: Annotated[
+        ResourceName, typer.Option(help="What the table counts.")
+    ] = ResourceName.GPU,
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
     output: Output = Format.TEXT,
 ) -> None:
-    """Show each queue's quota, use, waiting pods and share.
+    """Show each queue's quota, usage, waiting pods and fair share.
 
     Past usage is the queue's part of the cluster's GPU time, with recent time counting most.
 
@@ -32,22 +34,21 @@ def command(
       gpuwarden queues
     """
     from webhook.cluster.api import Api, ApiError
-    from webhook.kube.quantity import format_thousandths as gpus
     from webhook.live import queues
 
     api = Api.connect(kubeconfig)
     try:
-        figures = queues.read_figures(api, system_namespace)
-        led = queues.has_leader(api, system_namespace)
+        status = queues.read_status(api, system_namespace)
+        has_leader = queues.has_leader(api, system_namespace)
     except ApiError as error:
-        raise InputError(f"cannot read the queues' figures: {error}") from error
+        raise InputError(f"cannot read the queues' status: {error}") from error
     if output is Format.JSON:
-        print_json([queues.report_of(queue) for queue in figures.queues])
+        print_json([queues.report_of(queue) for queue in status.queues])
     else:
-        more = queues.HEADERS_OF_GPUS if resource is Shown.GPU else ()
-        print_table([*queues.HEADERS, *more], queues.rows(figures.queues, resource.value))
-        note(f"GPUs on nodes: {gpus(figures.gpus)}. Free to use: {gpus(figures.free_gpus)}.")
-    if not figures.enforcing:
+        more = queues.HEADERS_OF_GPUS if resource is ResourceName.GPU else ()
+        print_table([*queues.HEADERS, *more], queues.rows(status.queues, resource.value))
+        note("\n".join(queues.capacity_summary(status)))
+    if not status.enforcing:
         note("warning: the Settings' mode is Warn, so no pod is held or evicted.")
-    if not led:
-        note("warning: gpuwarden has no leader, so these figures are old. Run `gpuwarden doctor`.")
+    if not has_leader:
+        note("warning: gpuwarden has no leader, so this is out of date. Run `gpuwarden doctor`.")

@@ -1,7 +1,8 @@
 """`gpuwarden why`"""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,9 +11,14 @@ from webhook.cli.terminal import note, one_line, print_json, print_table, say
 from webhook.errors import InputError
 from webhook.kube.names import NAMESPACE
 
+if TYPE_CHECKING:
+    from webhook.live.why.explanation import Explanation
+
 
 def command(
-    pod: Annotated[str, typer.Argument(metavar="POD", help="Its name, or its workload's.")],
+    pod: Annotated[
+        str, typer.Argument(metavar="POD", help="A pod or workload, as NAME or KIND/NAME.")
+    ],
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="Default: the kubeconfig's.")
     ] = None,
@@ -20,7 +26,7 @@ def command(
     system_namespace: SystemNamespace = NAMESPACE,
     output: Output = Format.TEXT,
 ) -> None:
-    """Explain why a pod is waiting, or why it was evicted.
+    """Explain why a pod or a workload is waiting, or was denied or evicted.
 
     \b
     Example:
@@ -35,22 +41,36 @@ def command(
     api = Api.connect(kubeconfig)
     namespace = namespace or context_namespace(kubeconfig)
     try:
-        found = explain(api, namespace, pod)
+        found = explain(api, namespace, pod, system_namespace)
     except ApiError as error:
-        raise InputError(f"cannot read the pod: {error}") from error
+        raise InputError(f"cannot read {pod}: {error}") from error
     if output is Format.JSON:
         print_json(found)
         return
-    reason = f" ({found.reason})" if found.reason else ""
-    what = "A pod of" if found.state == "Denied" else "Pod"
-    say(one_line(f"{what} {found.namespace}/{found.name}: {found.state}{reason}"))
-    say(found.message)
-    if found.scheduler:
-        say(one_line(f"The scheduler says: {found.scheduler}"))
-    # Whoever may read the pod gets its reason, with or without the queues' figures.
+    say("\n".join(_lines(found)))
+    # Whoever may read the pod gets its reason, with or without the queues' status.
     with suppress(ApiError, InputError):
-        if path := queues.path_to(queues.read_figures(api, system_namespace), found.queue):
+        if path := queues.path_to(queues.read_status(api, system_namespace), found.queue):
             say()
             print_table([*queues.HEADERS, *queues.HEADERS_OF_GPUS], queues.rows(path, "gpu"))
         if found.state == "Waiting" and not queues.has_leader(api, system_namespace):
             note("warning: gpuwarden has no leader, so no pod is released. Run `gpuwarden doctor`.")
+
+
+def _lines(found: "Explanation") -> Iterator[str]:
+    what = f"A pod of {found.kind}" if found.state == "Denied" and found.pods else found.kind
+    reason = f" ({found.reason})" if found.reason else ""
+    yield one_line(f"{what} {found.namespace}/{found.name}: {found.state}{reason}")
+    yield found.message
+    more = (found.position or 1) - 1 - len(found.ahead)
+    facts = {
+        "The scheduler says": found.scheduler,
+        f"Position in queue {found.queue}": found.position,
+        "Ahead of it": ", ".join(found.ahead) + (f", and {more} more" if more > 0 else ""),
+        "GPU model": found.model,
+        "Gang": found.gang + (f", of {found.gang_size} pods" if found.gang_size else ""),
+        f"Pods of {found.workload}": ", ".join(f"{n} {state}" for state, n in found.pods.items()),
+    }
+    yield from (one_line(f"{label}: {value}") for label, value in facts.items() if value)
+    if found.earlier:
+        yield f"Earlier: {found.earlier}"

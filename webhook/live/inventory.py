@@ -6,11 +6,12 @@ from http import HTTPStatus
 import msgspec
 
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.discovery import served_resources
 from webhook.cluster.policies import collection
 from webhook.errors import InputError
 from webhook.install import manifests
 from webhook.install.registration import NAME, VALIDATING
-from webhook.kube.meta import Json, Object
+from webhook.kube.meta import Json, Object, group_of
 from webhook.kube.names import GROUP
 from webhook.kube.priority import PriorityClass
 from webhook.kube.workloads import Workload
@@ -61,7 +62,7 @@ class Inventory:
             yield from page.items or ()
 
     def workloads(self) -> Iterator[Workload]:
-        """Those that people applied, and that may still make pods."""
+        """Those that people applied, and that may still create pods."""
         for version, kind in self._workload_kinds():
             try:
                 for item in self._api.list(self._path(version, kind), params=_PAGE):
@@ -85,7 +86,6 @@ class Inventory:
         return next(each for each in shipped if each["kind"] == "ValidatingWebhookConfiguration")
 
     def _workload_kinds(self) -> Iterator[tuple[str, str]]:
-        """Each once, in the first version that serves it: a group's kinds need not share one."""
         wanted = {
             (group, resource)
             for webhook in self._webhooks
@@ -95,17 +95,9 @@ class Inventory:
             if group != GROUP and resource != "pods" and "/" not in resource
         }
         groups = {group for group, _ in wanted}
-        served = [("", "v1", "/api/v1")] + [
-            (group["name"], each["groupVersion"], f"/apis/{each['groupVersion']}")
-            for group in self._api.get("/apis")["groups"]
-            for each in group["versions"]
-            if group["name"] in groups
-        ]
-        for group, version, root in served:
-            for resource in self._api.get(root)["resources"]:
-                if (group, resource["name"]) in wanted and "list" in resource["verbs"]:
-                    wanted.remove((group, resource["name"]))
-                    yield version, resource["kind"]
+        for version, resource in served_resources(self._api, groups.__contains__):
+            if (group_of(version), resource.name) in wanted and "list" in resource.verbs:
+                yield version, resource.kind
 
 
 def _made_by_controller(item: Json) -> bool:

@@ -10,7 +10,7 @@ from webhook.cluster.api import Api
 from webhook.cluster.configmap_store import status_store
 from webhook.cluster.lease import lease_path
 from webhook.errors import InputError
-from webhook.kube.resources import ONE_GPU, UNBOUNDED, Resource, format_amount
+from webhook.kube.resources import MODEL, ONE_GPU, UNBOUNDED, Resource, describe, format_amount
 from webhook.quota.status import ClusterStatus, QueueUsage
 
 HEADERS = ("queue", "quota", "limit", "used", "non-preemptible", "borrowed", "waiting")
@@ -18,7 +18,7 @@ HEADERS_OF_GPUS = ("past usage", "fair share")
 _SILENCE_SECONDS = 60  # far more than a lease lasts, since our clock is not the leader's
 
 
-class Use(msgspec.Struct, frozen=True, rename="camel"):
+class ResourceReport(msgspec.Struct, frozen=True, rename="camel"):
     """In GPUs, cores or bytes. None is no bound."""
 
     quota: float | None
@@ -32,19 +32,19 @@ class Use(msgspec.Struct, frozen=True, rename="camel"):
 class QueueReport(msgspec.Struct, frozen=True, rename="camel"):
     name: str
     parent: str
-    gpu: Use
-    cpu: Use
-    memory: Use
+    gpu: ResourceReport
+    cpu: ResourceReport
+    memory: ResourceReport
     waiting_pods: int
     past_usage: float
     fair_share: float
 
 
-def read_figures(api: Api, namespace: str) -> ClusterStatus:
-    if figures := status_store(api, namespace).read():
-        return figures
+def read_status(api: Api, namespace: str) -> ClusterStatus:
+    if status := status_store(api, namespace).read():
+        return status
     raise InputError(
-        f'gpuwarden has published no figures in namespace "{namespace}". '
+        f'gpuwarden has published no status in namespace "{namespace}". '
         "Run `gpuwarden doctor` to see whether it is installed and has a leader."
     )
 
@@ -56,9 +56,9 @@ def has_leader(api: Api, namespace: str) -> bool:
     return time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp() < _SILENCE_SECONDS
 
 
-def path_to(figures: ClusterStatus, name: str) -> list[QueueUsage]:
+def path_to(status: ClusterStatus, name: str) -> list[QueueUsage]:
     """The queue and those above it, top first."""
-    named = {queue.name: queue for queue in figures.queues}
+    named = {queue.name: queue for queue in status.queues}
     path: list[QueueUsage] = []
     while queue := named.pop(name, None):
         path.insert(0, queue)
@@ -66,13 +66,28 @@ def path_to(figures: ClusterStatus, name: str) -> list[QueueUsage]:
     return path
 
 
+def capacity_summary(status: ClusterStatus) -> Iterator[str]:
+    """A line for the cluster, and one for each GPU model. A pod needs its GPUs on one node."""
+    free = _free("gpu", status.free_on_nodes or status.free_gpus, status.most_free_on_a_node)
+    yield f"{describe('gpu', status.gpus)} on nodes. {free}"
+    for model in status.models:
+        yield _free(MODEL + model.name, model.free_gpus, model.most_free_on_a_node)
+    if status.free_on_nodes and (more := status.free_gpus - status.free_on_nodes) > 0:
+        yield f"The Settings' capacity allows {describe('gpu', more)} more."
+
+
+def _free(resource: str, free: int, most_on_a_node: int) -> str:
+    most = f", at most {_cell('gpu', most_on_a_node)} on one node" if most_on_a_node else ""
+    return f"{describe(resource, free)} free{most}."
+
+
 def report_of(queue: QueueUsage) -> QueueReport:
-    def use(resource: Resource) -> Use:
+    def use(resource: Resource) -> ResourceReport:
         scale = 1 if resource == "memory" else 1000
         quota, limit, *rest = _amounts(queue, resource)
         bounds = [None if bound >= UNBOUNDED else bound / scale for bound in (quota, limit)]
         used, non_preemptible, borrowed, waiting = (amount / scale for amount in rest)
-        return Use(bounds[0], bounds[1], used, non_preemptible, borrowed, waiting)
+        return ResourceReport(bounds[0], bounds[1], used, non_preemptible, borrowed, waiting)
 
     return QueueReport(
         name=queue.name,

@@ -1,0 +1,156 @@
+"""Explains one pod, from its status and from what the leader publishes."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.configmap_store import detail_store
+from webhook.errors import InputError
+from webhook.kube.names import (
+    GANG_LABEL,
+    GANG_SIZE_ANNOTATION,
+    GATE,
+    MODEL_LABEL,
+    QUEUE_LABEL,
+    RELEASED_CONDITION,
+    USER_ANNOTATION,
+)
+from webhook.kube.node import Node
+from webhook.kube.pod import Condition, Pod
+from webhook.kube.top_owner import workload_of
+from webhook.live.inventory import policy_in_force
+from webhook.live.queues import has_leader
+from webhook.live.why.explanation import Explanation, PodState
+from webhook.live.why.node_rules import describe, unmatched_rule
+from webhook.live.workload_pods import (
+    EVICTIONS,
+    last_event,
+    pod_events,
+)
+from webhook.quota.status import ClusterDetail
+
+_MOST_AHEAD = 5
+
+
+def explain_pod(api: Api, pod: Pod, system_namespace: str) -> Explanation:
+    answer = _from_pod(pod)
+    if answer.state in ("Finished", "Terminating"):
+        events = pod_events(api, answer.namespace, answer.name)
+        own = (each for each in events if each.involved_object.uid == pod.metadata.uid)
+        if event := last_event(own, EVICTIONS):
+            return replace(answer, state="Evicted", reason=event.reason, message=event.message)
+    if answer.state not in ("Waiting", "Pending"):
+        return answer
+    # Whoever may read the pod gets an answer, even without access to the rest.
+    with suppress(ApiError):
+        detail = detail_store(api, system_namespace).read()
+        if detail and has_leader(api, system_namespace):
+            answer = with_position(answer, pod, detail)
+    return _with_unmatched_rule(api, answer, pod)
+
+
+def _from_pod(pod: Pod) -> Explanation:
+    metadata, state = pod.metadata, pod_state(pod)
+    reason, message = _reason(pod, state)
+    size = metadata.annotations.get(GANG_SIZE_ANNOTATION, "")
+    gang = metadata.labels.get(GANG_LABEL, "")
+    return Explanation(
+        namespace=metadata.namespace,
+        name=metadata.name,
+        state=state,
+        reason=reason,
+        message=message,
+        scheduler=_condition(pod, "PodScheduled").message if state == "Pending" else "",
+        queue=metadata.labels.get(QUEUE_LABEL, ""),
+        priority_class=pod.spec.priority_class_name,
+        node=pod.spec.node_name,
+        model=metadata.labels.get(MODEL_LABEL, ""),
+        gang=gang,
+        gang_size=int(size) if gang and size.isdecimal() and len(size) < 10 else None,
+        workload=workload_of(metadata),
+    )
+
+
+def with_position(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Explanation:
+    """Conditions are written at a limited rate, so the leader's reason is the more recent."""
+    line = [each for each in detail.pending if each.queue == answer.queue]
+    own = [e for e in line if (e.namespace, e.workload) == (answer.namespace, answer.workload)]
+    if not own:
+        return answer
+    user = pod.metadata.annotations.get(USER_ANNOTATION, "")
+    entry = max(own, key=lambda each: (each.user == user, each.model == answer.model))
+    ahead = [each for each in line if each.position < entry.position][:_MOST_AHEAD]
+    answer = replace(
+        answer,
+        model=answer.model or entry.model,
+        position=entry.position,
+        ahead=tuple(
+            f"{each.workload} in {each.namespace}" + (f" ({each.user})" if each.user else "")
+            for each in ahead
+        ),
+    )
+    if not (pod.spec.gated and entry.reason):
+        return answer
+    differs = answer.reason not in ("", entry.reason)
+    earlier = f"Its condition said {answer.reason}: {answer.message}" if differs else ""
+    message = entry.message + _other_gates(pod)
+    return replace(answer, reason=entry.reason, message=message, earlier=earlier)
+
+
+def _with_unmatched_rule(api: Api, answer: Explanation, pod: Pod) -> Explanation:
+    if not (terms := pod.spec.node_affinity.terms):
+        return answer
+    try:
+        found = unmatched_rule(pod, policy_in_force(api), list(api.list("/api/v1/nodes", Node)))
+    except (ApiError, InputError):
+        if answer.reason != "FitsNoNode" and "node affinity" not in answer.scheduler:
+            return answer
+        required = ", ".join(map(describe, terms[0].match_expressions))
+        hint = (
+            f" Its node affinity includes {required}, which a rule may have added. To see which, "
+            "`why` needs to list nodes and gpuwarden's policies."
+        )
+        return replace(answer, message=answer.message + hint) if required else answer
+    if not found:
+        return answer
+    # Another reason, such as a limit, still holds too.
+    kept = "" if answer.reason in ("", "Released", "FitsNoNode") else f"{answer.message}\n"
+    return replace(answer, rule=found.rule, message=kept + found.message)
+
+
+def pod_state(pod: Pod) -> PodState:
+    if pod.finished:
+        return "Finished"
+    if pod.metadata.deletion_timestamp:
+        return "Terminating"
+    if pod.spec.node_name:
+        return "Running"
+    return "Waiting" if pod.spec.scheduling_gates else "Pending"
+
+
+def _reason(pod: Pod, state: PodState) -> tuple[str, str]:
+    ours = _condition(pod, RELEASED_CONDITION)
+    match state:
+        case "Finished":
+            return pod.status.phase, "It no longer counts against any queue."
+        case "Terminating":
+            return "", "It was deleted, and counts until it is gone or its grace period ends."
+        case "Running":
+            return "", f"Running on node {pod.spec.node_name}."
+        case "Waiting" if pod.spec.gated:
+            unknown = "It has no reason yet. That takes longer when many pods wait."
+            return ours.reason, (ours.message or unknown) + _other_gates(pod)
+        case "Waiting":
+            return "OtherGates", f"gpuwarden is not holding it.{_other_gates(pod)}"
+    note = "" if ours.reason == "Released" else ours.message
+    return ours.reason, f"gpuwarden is not holding it. {note}".strip()
+
+
+def _other_gates(pod: Pod) -> str:
+    names = ", ".join(gate.name for gate in pod.spec.scheduling_gates if gate.name != GATE)
+    return f" It waits for other controllers to remove their gates: {names}." if names else ""
+
+
+def _condition(pod: Pod, kind: str) -> Condition:
+    return next((each for each in pod.status.conditions if each.type == kind), Condition())

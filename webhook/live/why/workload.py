@@ -1,0 +1,111 @@
+"""Explains a workload: its present state first, and then its last denial or eviction."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.cluster.api import Api
+from webhook.kube.meta import View
+from webhook.kube.names import (
+    QUEUE_LABEL,
+)
+from webhook.kube.pod import Condition
+from webhook.kube.workloads import Workload
+from webhook.live.why.explanation import Explanation, PodState, State
+from webhook.live.why.pod import explain_pod, pod_state
+from webhook.live.workload_pods import (
+    DENIALS,
+    EVICTIONS,
+    WorkloadPods,
+    last_event,
+)
+
+_ENDED = ("Failed", "Complete", "Completed", "Succeeded")
+
+
+class _WorkloadStatus(View, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
+def explain_workload(api: Api, found: WorkloadPods, system_namespace: str) -> Explanation:
+    state_order = get_args(PodState)
+    pod = min(
+        found.pods,
+        key=lambda pod: (state_order.index(pod_state(pod)), pod.metadata.creation_timestamp or ""),
+        default=None,
+    )
+    waits = pod is not None and pod_state(pod) in ("Waiting", "Pending")
+    if pod and (waits or not (_ending(found.workload) or _present_denial(found))):
+        answer = explain_pod(api, pod, system_namespace)
+    else:
+        state, reason, message = _workload_state(found)
+        answer = Explanation(
+            kind=found.kind,
+            namespace=found.namespace,
+            name=found.name,
+            state=state,
+            reason=reason,
+            message=message,
+            queue=pod.metadata.labels.get(QUEUE_LABEL, "") if pod else "",
+        )
+    event = last_event(found.events, (*EVICTIONS, *DENIALS))
+    if event and answer.state not in ("Denied", "Evicted") and not answer.earlier:
+        what = f"evicted ({event.reason})" if event.reason in EVICTIONS else "not admitted"
+        cause = _without_preamble(event.message)
+        answer = replace(answer, earlier=f"At {event.time} a pod was {what}. {cause}")
+    counts = Counter(str(pod_state(each)) for each in found.pods)
+    return replace(answer, workload=f"{found.kind}/{found.name}", pods=dict(counts))
+
+
+def _workload_state(found: WorkloadPods) -> tuple[State, str, str]:
+    if ended := _ending(found.workload):
+        message = ended.message or "It has ended."
+        if ended.reason == "BackoffLimitExceeded" and last_event(found.events, EVICTIONS):
+            message += (
+                ". An eviction counts as a failure, unless the Job's podFailurePolicy ignores "
+                "DisruptionTarget."
+            )
+        return "Finished", "Failed" if ended.type == "Failed" else "Succeeded", message
+    if denial := _present_denial(found):
+        return "Denied", "", denial
+    if not found.workload:
+        return "NoPods", "", "It does not exist, or you may not read it."
+    if found.workload.templates and not any(each.replicas for each in found.workload.templates):
+        return "NoPods", "", "It is suspended, or scaled to 0."
+    return "NoPods", "", "Its controller has no pod for it at the moment."
+
+
+def _ending(workload: Workload | None) -> Condition | None:
+    return next((each for each in _true_conditions(workload) if each.type in _ENDED), None)
+
+
+def _present_denial(found: WorkloadPods) -> str:
+    """Why the workload lacks pods. Empty if it has got them since the last denial."""
+    workload, denial = found.workload, last_event(found.events, DENIALS)
+    for condition in _true_conditions(workload):
+        if condition.type == "ReplicaFailure":  # It outlasts the Event, which expires in an hour.
+            return _without_preamble(denial.message if denial else condition.message)
+    if workload and not workload.hides_pods:
+        live = sum(pod_state(pod) not in ("Terminating", "Finished") for pod in found.pods)
+        if live >= sum(each.replicas for each in workload.templates):
+            return ""
+    newest = max((pod.metadata.creation_timestamp or "" for pod in found.pods), default="")
+    return _without_preamble(denial.message) if denial and denial.time >= newest else ""
+
+
+def _true_conditions(workload: Workload | None) -> list[Condition]:
+    with suppress(msgspec.ValidationError):  # A custom resource's status may have any shape.
+        status = workload.document.get("status", {}) if workload else {}
+        return [
+            each
+            for each in msgspec.convert(status, _WorkloadStatus).conditions
+            if each.status == "True"
+        ]
+    return []
+
+
+def _without_preamble(denial: str) -> str:
+    return denial.partition(" denied the request: ")[2] or denial

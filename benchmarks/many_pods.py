@@ -15,7 +15,10 @@ from benchmarks.stage import TEAMS, Stage, new_stage, wait_for
 from benchmarks.twins import throughput_rows
 from benchmarks.workloads import inference_pod
 from webhook.cluster.api import ListMeta, Page
+from webhook.controller.devices import Devices
+from webhook.controller.nodes import Nodes
 from webhook.controller.pods import Pods
+from webhook.controller.volumes import Volumes
 from webhook.kube.meta import Json
 from webhook.policy.loading import load_folder
 
@@ -77,7 +80,9 @@ def _event(pod: Json, number: int) -> bytes:
 
 
 def _follow(recording: _Recording, count: int) -> Pods:
-    pods = Pods(recording, load_folder(None), exempt=(), installed_at="")
+    policies = load_folder(None)
+    nodes = Nodes(recording, policies.settings, Devices(recording, "", policies.settings))
+    pods = Pods(recording, policies, nodes, Volumes(recording), exempt=(), installed_at="")
     pods.watch.start()
     wait_for("the events", lambda: len(pods.records) == count or pods.watch.problem)
     pods.watch.stop()

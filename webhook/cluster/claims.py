@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 
 from webhook.cluster.api import TIMEOUT, Api, ApiError
-from webhook.kube.claims import Claim, claim_source
+from webhook.kube.claims import Claim, claim_source, distinct_claims
 from webhook.kube.pod import ClaimReference, Pod
 
 log = logging.getLogger(__name__)
@@ -38,12 +38,26 @@ def read_claims(
 
 def claimed_now(api: Api, pod: Pod, weights: Mapping[str, int]) -> int | None:
     """Thousandths of a GPU in a stored pod's claims. None if one is missing or has no count."""
-    claims, total = read_claims(api, pod.metadata.namespace, pod.claims), 0
-    for reference in pod.claims:
+    gpus = gpus_by_claim(api, pod, weights)
+    return None if gpus is None else sum(gpus.values())
+
+
+def gpus_by_claim(
+    api: Api, pod: Pod, weights: Mapping[str, int]
+) -> dict[ClaimReference, int] | None:
+    claims, by_claim = read_claims(api, pod.metadata.namespace, pod.claims), {}
+    for reference in distinct_claims(pod.claims):
         if (claim := claims.get(claim_source(reference))) is None:
             return None
         gpus = claim.gpus(weights)
         if gpus is None and (gpus := claim.allocated_gpus(weights)) is None:
             return None
-        total += gpus
-    return total
+        by_claim[reference] = gpus
+    return by_claim
+
+
+def resource_api(api: Api) -> str:
+    """The path of the newest version of resource.k8s.io that is served, or else of v1."""
+    group = api.find("/apis/resource.k8s.io") or {}
+    served = {each["version"] for each in group.get("versions", ())}
+    return f"/apis/resource.k8s.io/{next((v for v in _VERSIONS if v in served), _VERSIONS[0])}"

@@ -3,7 +3,7 @@
 import logging
 import random
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from itertools import chain
@@ -13,6 +13,7 @@ import msgspec
 import urllib3
 
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.items import ItemDecoder, identity_of
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -21,15 +22,7 @@ log = logging.getLogger(__name__)
 WATCH_SECONDS = 60
 GRACE_SECONDS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-
-
-class _Metadata(msgspec.Struct, frozen=True, rename="camel"):
-    name: str = ""
-    resource_version: str = ""
-
-
-class _Object(msgspec.Struct, frozen=True):
-    metadata: _Metadata = _Metadata()
+_UNAVAILABLE_PAUSE = 30.0
 
 
 class _Event(msgspec.Struct, frozen=True):
@@ -38,7 +31,6 @@ class _Event(msgspec.Struct, frozen=True):
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
-_decode_object = msgspec.json.Decoder(_Object).decode
 
 
 class Watch(Generic[T]):
@@ -47,6 +39,8 @@ class Watch(Generic[T]):
     `on_list` gets the whole collection, at the start and whenever events may have been missed.
     Its iterable fetches pages as it goes and can fail half-way, so build first and swap last.
     A callback that raises is logged, and everything is listed again.
+
+    An `optional` collection that the cluster lacks or forbids counts as synced without a list.
     """
 
     def __init__(
@@ -60,16 +54,17 @@ class Watch(Generic[T]):
         on_delete: Callable[[T], object],
         params: Mapping[str, str] | None = None,
         metadata_only: bool = False,
+        optional: bool = False,
     ) -> None:
         self.synced = threading.Event()  # Set for good once the first list is delivered.
         self.problem: str | None = None  # Why we are not following the collection right now.
-        self._api, self._path = api, path
+        self._api, self._path, self._optional = api, path, optional
         self._params, self._metadata_only = dict(params or {}), metadata_only
-        self._decoder = msgspec.json.Decoder(into)
+        self._decoder = ItemDecoder(path, into)
         self._on_list, self._on_change, self._on_delete = on_list, on_change, on_delete
         self._version: str | None = None
         self._response: urllib3.BaseHTTPResponse | None = None
-        self._stopped = threading.Event()
+        self._stopped, self._outdated = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"watch {path}", daemon=True)
 
     def start(self) -> Self:
@@ -78,26 +73,37 @@ class Watch(Generic[T]):
 
     def stop(self) -> None:
         self._stopped.set()
+        self.relist()
+        if self._thread.is_alive() and self._thread is not threading.current_thread():
+            self._thread.join(timeout=1)
+
+    def relist(self) -> None:
+        """Ends the current watch request, so that `on_list` is called again."""
+        self._outdated.set()
         if response := self._response:
             with suppress(OSError, ValueError, RuntimeError):  # It had just ended by itself.
                 response.shutdown()
-        if self._thread.is_alive() and self._thread is not threading.current_thread():
-            self._thread.join(timeout=1)
 
     def _run(self) -> None:
         pause = _FIRST_PAUSE
         while not self._stopped.is_set():
             try:
-                if self._version is None:
+                if self._version is None or self._outdated.is_set():
                     self._list()
                 self._follow()
                 pause = _FIRST_PAUSE
             except ApiError as error:
                 if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
                     self._version = None  # Our version is too old for the server, or too new.
-                self._report(error.message)
+                absent = self._optional and error.status == HTTPStatus.NOT_FOUND
+                if not absent:
+                    self._report(error.message)
+                if absent or (self._optional and error.status == HTTPStatus.FORBIDDEN):
+                    self.synced.set()
+                    self._stopped.wait(_UNAVAILABLE_PAUSE)
             except (urllib3.exceptions.HTTPError, OSError) as error:
-                self._report(f"the connection broke: {error}")
+                if not self._outdated.is_set():
+                    self._report(f"the connection broke: {error}")
             except Exception as error:
                 self._version = None
                 self._report(repr(error), unexpected=True)
@@ -105,12 +111,14 @@ class Watch(Generic[T]):
             pause = min(pause * 2, _LONGEST_PAUSE)
 
     def _list(self) -> None:
+        self._version = None
+        self._outdated.clear()
         pages = self._api.pages(self._path, params=self._params, metadata_only=self._metadata_only)
         first = next(pages)
         items = (raw for page in chain([first], pages) for raw in page.items or ())
         if self._stopped.is_set():
             return
-        self._on_list(self._readable(items))
+        self._on_list(self._decoder.decode_all(items))
         self._version = first.metadata.resource_version
         self.synced.set()
 
@@ -131,30 +139,29 @@ class Watch(Generic[T]):
         try:
             self.problem = None
             lines = iter(response)
-            while not self._stopped.is_set() and (line := next(lines, None)):
-                if not self._stopped.is_set():
+            while self._following() and (line := next(lines, None)):
+                if self._following():
                     self._deliver(_decode_event(line))
         finally:
             self._response = None
             response.close()
             response.release_conn()
 
+    def _following(self) -> bool:
+        return not (self._stopped.is_set() or self._outdated.is_set())
+
     def _deliver(self, event: _Event) -> None:
         if event.type == "ERROR":
             raise ApiError.from_status(event.object)
         if event.type != "BOOKMARK":
-            for item in self._readable([event.object]):
+            delivered_before = event.type != "ADDED" and not self._decoder.was_skipped(event.object)
+            if (item := self._decoder.decode(event.object)) is not None:
                 (self._on_delete if event.type == "DELETED" else self._on_change)(item)
-        self._version = _decode_object(event.object).metadata.resource_version
-
-    def _readable(self, items: Iterable[msgspec.Raw]) -> Iterator[T]:
-        """One object that does not fit the type must not hide all the others."""
-        for raw in items:
-            try:
-                yield self._decoder.decode(raw)
-            except msgspec.ValidationError as error:
-                name = _decode_object(raw).metadata.name
-                log.error("skipping %r in %s: %s", name, self._path, error)
+            elif delivered_before:
+                self.relist()  # A list without it removes its last readable version.
+            if event.type == "DELETED":
+                self._decoder.forget(event.object)
+        self._version = identity_of(event.object).resource_version
 
     def _report(self, problem: str, *, unexpected: bool = False) -> None:
         if problem != self.problem and not self._stopped.is_set():
@@ -179,8 +186,7 @@ class Informer(Generic[T]):
         metadata_only: bool = False,
     ) -> None:
         self.items: Mapping[str, T] = {}
-        self._path, self._on_update = path, on_update
-        self._decoder = msgspec.json.Decoder(into)
+        self._on_update, self._decoder = on_update, ItemDecoder(path, into)
         self.watch = Watch(
             api,
             path,
@@ -201,18 +207,12 @@ class Informer(Generic[T]):
         self.watch.stop()
 
     def _by_name(self, listed: Iterable[msgspec.Raw]) -> dict[str, T]:
-        items = {}
-        for raw in listed:
-            name = _decode_object(raw).metadata.name
-            try:
-                items[name] = self._decoder.decode(raw)
-            except msgspec.ValidationError as error:
-                log.error("skipping %r in %s: %s", name, self._path, error)
-        return items
+        decoded = ((identity_of(raw).name, self._decoder.decode(raw)) for raw in listed)
+        return {name: item for name, item in decoded if item is not None}
 
     def _without(self, raw: msgspec.Raw) -> dict[str, T]:
         items = dict(self.items)
-        items.pop(_decode_object(raw).metadata.name, None)
+        items.pop(identity_of(raw).name, None)
         return items
 
     def _publish(self, items: Mapping[str, T]) -> None:

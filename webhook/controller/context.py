@@ -1,4 +1,4 @@
-"""What the leader's runnables share during one unbroken spell of leading."""
+"""What the leader's runnables share during one term as leader."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -9,7 +9,10 @@ from webhook.audit.log import AuditLog
 from webhook.cluster.api import Api
 from webhook.cluster.events import Events
 from webhook.cluster.policies import PolicySource
+from webhook.cluster.watch import Informer
+from webhook.controller.nodes import Nodes
 from webhook.controller.pods import Pods
+from webhook.kube.meta import Object
 from webhook.metrics import QueueFigures
 
 
@@ -17,10 +20,14 @@ class LeaderContext(msgspec.Struct, frozen=True):
     api: Api
     namespace: str  # our own
     policies: PolicySource
-    pods: Pods  # already listed
+    # These three have synced before a runnable starts.
+    pods: Pods
+    nodes: Nodes
+    namespaces: Informer[Object]
     audit: AuditLog
     events: Events
     leading: Callable[[], bool]  # ask before every write
+    wake: Callable[[], None]  # wakes every runnable
     figures: list[QueueFigures] = []  # of the latest plan; replaced in place
 
 
@@ -30,6 +37,6 @@ class Runnable(Protocol):
     def start(self) -> object: ...
 
     def wake(self) -> None:
-        """The pods or the policy have changed. Must return at once."""
+        """A pod, a node, a namespace or the policy has changed. Must return at once."""
 
     def stop(self) -> None: ...

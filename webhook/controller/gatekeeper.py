@@ -12,7 +12,6 @@ from webhook.cluster.api import ApiError
 from webhook.controller.bookkeeping import USAGE_SECONDS, Bookkeeper
 from webhook.controller.context import LeaderContext
 from webhook.controller.evicting import Evictor
-from webhook.controller.nodes import Nodes
 from webhook.controller.releasing import Releaser
 from webhook.controller.telling import Teller
 from webhook.queues.plan import Eviction, Hold
@@ -33,7 +32,6 @@ class GateKeeper:
     def __init__(self, context: LeaderContext) -> None:
         self._context = context
         self._woken, self._stopped = threading.Event(), threading.Event()
-        self._nodes = Nodes(context.api, self.wake)
         self._releaser, self._evictor, self._teller = (
             Releaser(context),
             Evictor(context),
@@ -45,7 +43,6 @@ class GateKeeper:
         self._thread = threading.Thread(target=self._run, name="gate", daemon=True)
 
     def start(self) -> None:
-        self._nodes.watch.start()
         self._thread.start()
 
     def wake(self) -> None:
@@ -54,13 +51,12 @@ class GateKeeper:
     def stop(self) -> None:
         self._stopped.set()
         self._woken.set()
-        self._nodes.watch.stop()
         self._thread.join()  # The next context's keeper must not plan beside this one.
         metrics.publish_queues([])
 
     def _run(self) -> None:
         while not self._stopped.is_set():
-            if not (self._nodes.watch.synced.wait(_TICK_SECONDS) and self._context.leading()):
+            if not self._context.leading():
                 self._stopped.wait(0.1)
                 continue
             try:
@@ -82,7 +78,7 @@ class GateKeeper:
             queues=policies.queues,
             settings=policies.settings,
             pods=[pod for uid, pod in pods.items() if uid not in refused],
-            nodes=self._nodes.records.values(),
+            nodes=self._context.nodes.records.values(),
             past_usage=self._books.past_usage(now),
             unevictable=unevictable,
             memory=self._memory,

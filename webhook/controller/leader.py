@@ -1,28 +1,28 @@
-"""Stands for election, and while elected settles the ledger and runs the other runnables."""
+"""Leader election, and one term as leader: informers, runnables and reconciling the ledger."""
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
 
 from webhook.audit.log import AuditLog
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.events import Events
-from webhook.cluster.lease import Lease, lease_path
+from webhook.cluster.install_time import installed_at
+from webhook.cluster.lease import Lease
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.policies import ClusterPolicies, PolicySource
 from webhook.controller.context import LeaderContext, Runnable
 from webhook.controller.gatekeeper import GateKeeper
+from webhook.controller.informers import Informers
 from webhook.controller.ledger_reconciler import LedgerReconciler, SupersededError
 from webhook.controller.pods import Pods
 from webhook.controller.status import StatusWriter
-from webhook.kube.meta import Object
 
 log = logging.getLogger(__name__)
 
-# Each write of ours can cost a worker a lost race, so changes are gathered for this long.
-_SETTLE_PAUSE = 0.25
+# Each write of ours can make a worker's write conflict, so changes are batched for this long.
+_RECONCILE_PAUSE = 0.25
 _POLL = 0.25
 
 
@@ -37,10 +37,15 @@ class Leader:
     def __init__(self, api: Api, namespace: str, exempt: Collection[str], audit: AuditLog) -> None:
         self._api, self._namespace, self._exempt = api, namespace, exempt
         self._audit, self._events = audit, Events(api)
-        self._changed = threading.Event()
+        self._changed, self._policy_changed = threading.Event(), threading.Event()
         self._runnables: list[Runnable] = []
 
     def wake(self) -> None:
+        """Call this when the policy has changed."""
+        self._policy_changed.set()
+        self._wake_runnables()
+
+    def _wake_runnables(self) -> None:
         self._changed.set()
         for runnable in self._runnables:
             runnable.wake()
@@ -58,7 +63,7 @@ class Leader:
 
             try:
                 self._lead(policies, leading)
-            except Exception as error:  # Every term starts from nothing, so that is the cure.
+            except Exception as error:  # A new term keeps no state, so it starts clean.
                 expected = isinstance(error, ApiError | SupersededError)
                 log.warning("starting the term again: %r", error, exc_info=not expected)
                 stopping.wait(1)
@@ -72,37 +77,46 @@ class Leader:
             reconciler = LedgerReconciler(self._api, store, leading)
             reconciler.take_over()
 
-            pods = Pods(self._api, policies.current, self._exempt, self._installed_at())
-            pods.listeners.append(self.wake)
-            cleanup.callback(pods.watch.start().stop)
-            while not pods.watch.synced.wait(_POLL):
-                if not leading():
-                    return
+            informers = Informers(
+                self._api,
+                policies.current,
+                exempt=self._exempt,
+                installed_at=installed_at(self._api, self._namespace),
+                on_change=self._wake_runnables,
+            )
+            cleanup.callback(informers.stop)
+            if not informers.start(leading):
+                return
 
             context = LeaderContext(
-                self._api, self._namespace, policies, pods, self._audit, self._events, leading
+                api=self._api,
+                namespace=self._namespace,
+                policies=policies,
+                pods=informers.pods,
+                nodes=informers.nodes,
+                namespaces=informers.namespaces,
+                audit=self._audit,
+                events=self._events,
+                leading=leading,
+                wake=self._wake_runnables,
             )
             self._runnables = runnables_of(context)
             cleanup.callback(self._runnables.clear)
             for runnable in self._runnables:
                 runnable.start()
                 cleanup.callback(runnable.stop)
-            while leading() and pods.follow(policies.current):
-                self._settle(reconciler, pods)
+            while leading() and context.pods.follow(policies.current):
+                self._reconcile(reconciler, context.pods)
 
-    def _settle(self, reconciler: LedgerReconciler, pods: Pods) -> None:
+    def _reconcile(self, reconciler: LedgerReconciler, pods: Pods) -> None:
+        """Once, and then waits for a reason to do it again."""
         self._changed.clear()
         try:
-            reconciler.settle(pods)
+            reconciler.reconcile(pods)
         except ApiError as error:
-            log.warning("cannot settle the ledger: %s", error)
-            time.sleep(1)
-            return
-        time.sleep(_SETTLE_PAUSE)
-        look = reconciler.seconds_to_next_look()
-        self._changed.wait(1 if look is None else min(look, 1))
-
-    def _installed_at(self) -> str:
-        """The Lease is as old as our first start, by the same clock as the pods' ages."""
-        lease = self._api.get(lease_path(self._namespace), Object)
-        return lease.metadata.creation_timestamp or ""
+            log.warning("cannot reconcile the ledger: %s", error)
+            self._policy_changed.wait(1)
+        if not self._policy_changed.wait(_RECONCILE_PAUSE):
+            # A grace period ends with no event, so a second is the longest wait.
+            self._changed.wait(min(reconciler.seconds_to_next_check(), 1))
+        self._policy_changed.clear()

@@ -1,38 +1,69 @@
-"""The leader's picture of every node."""
+"""The leader's record of every node."""
 
+import threading
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from webhook.cluster.api import Api
-from webhook.cluster.watch import Watch
-from webhook.kube.node import Node
+from webhook.cluster.cache import Cache
+from webhook.controller.devices import Devices
+from webhook.kube.node import Constraints, Node
 from webhook.planner.records import NodeRecord, node_record
+from webhook.policy.settings import Settings
 
 
 class Nodes:
-    def __init__(self, api: Api, on_change: Callable[[], object]) -> None:
+    def __init__(self, api: Api, settings: Settings, devices: Devices) -> None:
         self.records: dict[str, NodeRecord] = {}  # replaced, never changed, so it needs no lock
-        self._on_change = on_change
-        self.watch = Watch(
-            api,
-            "/api/v1/nodes",
-            Node,
-            on_list=self._listed,
-            on_change=self._changed,
-            on_delete=self._deleted,
+        self.on_change: Callable[[set[str]], object] = lambda names: None
+        self._settings, self._devices = settings, devices
+        self._only_models: dict[Constraints, str] = {}
+        self._lock = threading.Lock()
+        self._cache: Cache[NodeRecord] = Cache(
+            api, "/api/v1/nodes", Node, node_record, self._changed
         )
+        self.watch = self._cache.watch
+        devices.on_change = self._changed
 
-    def _listed(self, nodes: Iterable[Node]) -> None:
-        self._publish({node.metadata.name: node_record(node) for node in nodes})
+    def use_models_of(self, settings: Settings) -> None:
+        """Does not call `on_change`: the caller is about to update every pod."""
+        self._settings = settings
+        self._update(self._cache.records.copy())
 
-    def _changed(self, node: Node) -> None:
-        record = node_record(node)
-        if record != self.records.get(record.name):  # Most events are heartbeats.
-            self._publish(self.records | {record.name: record})
+    def only_model_for(self, constraints: Constraints) -> str:
+        """The model of the nodes that the constraints allow, if they all have the same one."""
+        known = self._only_models
+        if constraints not in known:
+            models = {
+                node.model
+                for node in self.records.values()
+                if constraints.allow(node.name, node.labels, ())
+            }
+            known[constraints] = models.pop() if len(models) == 1 else ""
+        return known[constraints]
 
-    def _deleted(self, node: Node) -> None:
-        gone = node.metadata.name
-        self._publish({name: record for name, record in self.records.items() if name != gone})
+    def _changed(self, names: set[str]) -> None:
+        self._update(names)
+        self.on_change(names)
 
-    def _publish(self, records: dict[str, NodeRecord]) -> None:
-        self.records = records
-        self._on_change()
+    def _update(self, names: Iterable[str]) -> None:
+        with self._lock:
+            records = dict(self.records)
+            for name in sorted(names):
+                if node := self._cache.records.get(name):
+                    records[name] = self._completed(node)
+                else:
+                    records.pop(name, None)
+            self.records, self._only_models = records, {}
+
+    def _completed(self, node: NodeRecord) -> NodeRecord:
+        # Where a device plugin lists a resource, the scheduler does not turn to DRA for it.
+        published = self._devices.by_node.get(node.name, {}).items()
+        devices = {name: amount for name, amount in published if not node.allocatable.get(name)}
+        return replace(
+            node,
+            allocatable={**node.allocatable, **devices} if devices else node.allocatable,
+            device_resources=tuple(sorted(devices)),
+            model=self._settings.model_of(node.labels),
+        )

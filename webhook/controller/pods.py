@@ -1,180 +1,243 @@
-"""The leader's picture of every live pod."""
+"""The leader's record of every live pod, kept current as pods, nodes, volumes and policy change."""
 
-import logging
 import threading
-import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
-import msgspec
+from msgspec.structs import replace
 
-from webhook.admission.queue_choice import labelled_queue, usable_queue
+from webhook.admission.queue_choice import queue_of
 from webhook.cluster.api import Api
-from webhook.cluster.claims import claimed_now
-from webhook.cluster.owners import Owners
 from webhook.cluster.watch import Watch
-from webhook.kube.names import CLAIMED_ANNOTATION, QUEUE_LABEL
+from webhook.controller.nodes import Nodes
+from webhook.controller.non_preemptible import NonPreemptibleUsage
+from webhook.controller.pod_claims import SharedClaims
+from webhook.controller.pod_reader import ObservedPod, PodReader
+from webhook.controller.succeeded_members import SucceededMembers
+from webhook.controller.volumes import Volumes
+from webhook.kube.names import OTHER_MODEL
 from webhook.kube.pod import Pod
-from webhook.kube.quantity import QuantityError
-from webhook.kube.requests import pod_requests
-from webhook.kube.resources import NOTHING, Resources
-from webhook.planner.records import PodRecord, pod_record
+from webhook.planner.records import GangKey, PodRecord, Shape, needs_of, shared
 from webhook.policy.policy_set import PolicySet
-
-log = logging.getLogger(__name__)
-
-# Longer than a reservation can outlive its pod.
-_REMEMBER_SECONDS = 120
 
 
 class Pods:
-    """Counts by one set of accelerators and one bar for preemption. New ones need a new Pods."""
+    """Hold `lock` to read `records` or `non_preemptible`. Both then agree with `policies`."""
 
     def __init__(
-        self, api: Api, policies: PolicySet, exempt: Collection[str], installed_at: str
+        self,
+        api: Api,
+        policies: PolicySet,
+        nodes: Nodes,
+        volumes: Volumes,
+        *,
+        exempt: Collection[str],
+        installed_at: str,
+        on_change: Callable[[], object] = lambda: None,
     ) -> None:
+        self.lock = threading.Lock()
         self.records: dict[str, PodRecord] = {}  # by uid, in order of arrival
-        self.non_preemptible: dict[str, Resources] = {}  # by the pods' own queue
-        self.listeners: list[Callable[[], object]] = []
-        self.lock = threading.Lock()  # hold it to read the two dicts
-        self._api, self._owners, self._policies = api, Owners(api), policies
-        self._exempt, self._installed_at = exempt, installed_at
-        # Pods that may have got in without a review, and the queue that their labels ask for.
-        self._unvouched: dict[str, str] = {}
-        self._allocated: dict[str, int] = {}  # GPUs in the resource claims of bound pods
-        self._departed: dict[str, float] = {}
+        self.non_preemptible = NonPreemptibleUsage()
+        self.policies = policies
+        self._nodes, self._volumes, self._on_change = nodes, volumes, on_change
+        self._reader = PodReader(api, policies.settings, exempt, installed_at)
+        self._observed: dict[str, ObservedPod] = {}
+        self._gpu_pods: dict[str, set[str]] = {}  # by node
+        self._awaiting_volumes: set[str] = set()
+        self._shared_claims = SharedClaims()
+        self._succeeded = SucceededMembers(api, on_change)
+        self._subscribers: list[Callable[[str], object]] = []
+        self._changed: list[str] = []
         self.watch = Watch(
             api,
             "/api/v1/pods",
             Pod,
             on_list=self._listed,
-            on_change=self._changed,
-            on_delete=lambda pod: self._put(pod.metadata.uid, None),
+            on_change=lambda pod: self._observe({pod.metadata.uid: self._read(pod)}),
+            on_delete=lambda pod: self._observe({pod.metadata.uid: None}),
             params={"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"},
         )
+        self.watches = self.watch, self._succeeded.watch
+        nodes.on_change, volumes.on_change = self._nodes_changed, self._volumes_changed
+
+    @property
+    def succeeded(self) -> Mapping[GangKey, int]:
+        """How many members of each gang have succeeded. Replaced, never changed."""
+        return self._succeeded.counts
+
+    def subscribe(self, callback: Callable[[str], object]) -> None:
+        """It gets a uid after that record has changed or gone, and must return at once."""
+        self._subscribers.append(callback)
+
+    def record_of(self, pod: Pod) -> PodRecord:
+        """The record of any pod, such as a finished one. It is not kept."""
+        return self._completed(self._reader.read(pod, None))
 
     def has_seen(self, uid: str) -> bool:
-        return uid in self.records or uid in self._departed
+        return uid in self.records or self.non_preemptible.was_deleted(uid)
 
     def follow(self, policies: PolicySet) -> bool:
-        """Takes up a new policy. False if pods would be measured differently under it."""
-        new, old = policies.settings, self._policies.settings
-        if (new.accelerators, new.non_preemptible_from) != (
-            old.accelerators,
-            old.non_preemptible_from,
-        ):
+        """Applies a new policy. False if it measures pods differently, which needs a new list."""
+        if policies is self.policies:
+            return True
+        if not self._reader.reads_alike(policies.settings):
             return False
-        if policies is not self._policies:
-            self._policies = policies
-            self._requeue()
+        with self._updating():
+            before, self.policies = self.policies, policies
+            if policies.settings.gpu_models != before.settings.gpu_models:
+                self._nodes.use_models_of(policies.settings)
+            charges_differ = _charge_inputs(policies) != _charge_inputs(before)
+            for uid, pod in self._observed.items():
+                if charges_differ or self._queue_of(pod) != self.records[uid].queue:
+                    self._refresh(uid)
+        self._on_change()
         return True
 
-    def _requeue(self) -> None:
-        for uid in list(self._unvouched):
-            if record := self.records.get(uid):
-                queue = self._would_be_in(uid, record.namespace, record.request)
-                if queue != record.queue:
-                    self._put(uid, msgspec.structs.replace(record, queue=queue))
+    def _read(self, pod: Pod) -> ObservedPod:
+        return self._reader.read(pod, self._observed.get(pod.metadata.uid))
 
     def _listed(self, pods: Iterable[Pod]) -> None:
-        records = {pod.metadata.uid: self._record(pod) for pod in pods}
+        found = {pod.metadata.uid: self._read(pod) for pod in pods}
+        self._observe(dict.fromkeys(self._observed) | found)
+
+    def _observe(self, pods: Mapping[str, ObservedPod | None]) -> None:
+        with self._updating():
+            for uid, pod in pods.items():
+                # Most events are status changes that mean nothing to us.
+                if pod != (before := self._observed.get(uid)):
+                    self._index(uid, before, pod)
+                    self._refresh(uid)
+
+    def _nodes_changed(self, names: set[str]) -> None:
+        with self._updating():
+            for uid in [uid for name in names for uid in self._gpu_pods.get(name, ())]:
+                self._refresh(uid)
+        self._on_change()
+
+    def _volumes_changed(self) -> None:
+        with self._updating():
+            for uid in self._awaiting_volumes:
+                record = self.records[uid]
+                if (
+                    self._volumes.applied_to(record, self._observed[uid].volume_claims)
+                    is not record
+                ):
+                    self._refresh(uid)
+
+    @contextmanager
+    def _updating(self) -> Iterator[None]:
+        """Subscribers are called once the lock is free."""
         with self.lock:
-            for uid in self.records.keys() - records.keys():
-                self._replace(uid, None)
-            for uid, record in records.items():
-                self._replace(uid, record)
-        self._requeue()  # The policy may have changed between two pages.
-        self._announce()
+            changed = self._changed = []
+            yield
+        for uid in changed:
+            for callback in self._subscribers:
+                callback(uid)
+        if changed:
+            self._on_change()
 
-    def _changed(self, pod: Pod) -> None:
-        self._put(pod.metadata.uid, self._record(pod))
+    def _index(self, uid: str, before: ObservedPod | None, pod: ObservedPod | None) -> None:
+        if before and (on_node := self._gpu_pods.get(before.record.node)):
+            on_node.discard(uid)
+            if not on_node:
+                del self._gpu_pods[before.record.node]
+        self._awaiting_volumes.discard(uid)
+        if pod:
+            self._observed[uid] = pod
+            if pod.record.node and pod.record.request.gpu:
+                self._gpu_pods.setdefault(pod.record.node, set()).add(uid)
+            if pod.volume_claims:
+                self._awaiting_volumes.add(uid)
+        else:
+            del self._observed[uid]
+        old_gang, gang = (each.record.gang_key if each else None for each in (before, pod))
+        if old_gang != gang:
+            self._succeeded.move_live_pod(uid, old_gang, gang)
 
-    def _put(self, uid: str, record: PodRecord | None) -> None:
-        # Most events are status changes that mean nothing to us.
-        if record is None or record != self.records.get(uid):
-            with self.lock:
-                self._replace(uid, record)
-            self._announce()
+    def _refresh(self, uid: str) -> None:
+        """Makes the pod's record anew, and the records of pods that share its claims."""
+        pod = self._observed.get(uid)
+        record = self._completed(pod) if pod else None
+        sharers = self._shared_claims.update(uid, record, pod.claims.shareable if pod else {})
+        self._store(uid, record)
+        for other in sharers:
+            self._store(other, self._completed(self._observed[other]))
 
-    def _replace(self, uid: str, record: PodRecord | None) -> None:
+    def _store(self, uid: str, record: PodRecord | None) -> None:
         old = self.records.get(uid)
-        for counted, sign in ((old, -1), (record, 1)):
-            if counted and counted.queue and not counted.preemptible:
-                before = self.non_preemptible.get(counted.queue, NOTHING)
-                self.non_preemptible[counted.queue] = before + counted.request * sign
-        if record:
-            self.records[uid] = record
-            return
-        self.records.pop(uid, None)
-        self._unvouched.pop(uid, None)
-        self._allocated.pop(uid, None)
-        if old and old.queue and not old.preemptible:
-            self._note_departure(uid)
+        if old and _holds_quota(old):
+            self.non_preemptible.remove(old)
+            if record is None:
+                self.non_preemptible.note_deletion(uid)
+        if record is None:
+            del self.records[uid]
+        else:
+            claims = self._observed[uid].claims
+            if _holds_quota(record):
+                self.non_preemptible.add(record, claims.shareable)
+            self.records[uid] = record = self._with_claims(record, claims.total)
+        if record != old:
+            self._changed.append(uid)
 
-    def _note_departure(self, uid: str) -> None:
-        """A pod can come and go before we have looked at its reservation."""
-        now = self._departed[uid] = time.monotonic()
-        while self._departed[oldest := next(iter(self._departed))] < now - _REMEMBER_SECONDS:
-            del self._departed[oldest]
+    def _completed(self, pod: ObservedPod) -> PodRecord:
+        record, queue_name = pod.record, self._queue_of(pod)
+        model = self._model_of(record)
+        if queue := self.policies.queues.get(queue_name):
+            request = queue.charge(record.request, model, record.user_or_workload)
+        else:
+            request = record.request.on_model(model)
+        if (queue_name, model, request) != (record.queue, record.model, record.request):
+            record = replace(record, queue=queue_name, model=model, request=shared(request))
+        return self._volumes.applied_to(record, pod.volume_claims) if pod.volume_claims else record
 
-    def _announce(self) -> None:
-        for listener in self.listeners:
-            listener()
+    def _queue_of(self, pod: ObservedPod) -> str:
+        record = pod.record
+        if pod.owners is None:
+            return record.queue
+        tree, gpus = self.policies.queues, record.request.gpu
+        return queue_of(tree, record.namespace, record.labels, pod.owners, gpus, "unreviewed")
 
-    def _record(self, pod: Pod) -> PodRecord:
-        settings, metadata = self._policies.settings, pod.metadata
-        try:
-            requests = pod_requests(pod.spec)
-        except QuantityError as error:  # The API server stores 1e999, and no node has that much.
-            log.warning("not counting pod %s/%s: %s", metadata.namespace, metadata.name, error)
-            return self._record(_without_requests(pod))
-        request = settings.accelerators.amounts(requests, self._claimed(pod))
-        old = (metadata.creation_timestamp or "") < self._installed_at
-        marked = QUEUE_LABEL in metadata.labels or CLAIMED_ANNOTATION in metadata.annotations
-        return pod_record(
+    def _model_of(self, pod: PodRecord) -> str:
+        models = self.policies.settings.gpu_models
+        if not (models and pod.request.gpu):
+            return ""
+        if node := self._nodes.records.get(pod.node):
+            return node.model
+        defined = {OTHER_MODEL, *(model.name for model in models)}
+        if pod.node:  # Its node has been deleted, or has not been seen yet.
+            last = self.records.get(pod.uid, pod).model
+            return next((each for each in (last, pod.model) if each in defined), OTHER_MODEL)
+        if not pod.model or pod.model in defined:
+            return pod.model
+        # The model was renamed or removed, and the pod still has its node selector.
+        return self._nodes.only_model_for(pod.shape.constraints)
+
+    def _with_claims(self, pod: PodRecord, claimed: int) -> PodRecord:
+        """Leaves out what another pod is charged for. The rest takes its node's devices."""
+        if not claimed:
+            return pod
+        paid = self._shared_claims.paid_by_others(pod)
+        return replace(
             pod,
-            "" if metadata.namespace in self._exempt else self._queue(pod, request, old),
-            request,
-            preemptible=(pod.spec.priority or 0) < settings.non_preemptible_from,
-            predates_install=request.gpu > 0 and (old or not marked) and not pod.spec.gated,
+            request=shared(pod.request.less_gpus(paid)),
+            shared_gpus=paid,
+            shape=self._with_devices(pod, claimed - paid),
         )
 
-    def _queue(self, pod: Pod, request: Resources, old: bool) -> str:
-        """Other pods get in while we are down, so only a new GPU pod's label is beyond doubt."""
-        metadata = pod.metadata
-        stamp = metadata.labels.get(QUEUE_LABEL, "")
-        if stamp and (pod.spec.gated or (request.gpu and not old)):
-            self._unvouched.pop(metadata.uid, None)
-            return stamp
-        if stamp or not request.gpu:
-            self._unvouched[metadata.uid] = labelled_queue((), metadata.labels)
-        elif metadata.uid not in self._unvouched:
-            owners, _ = self._owners.chain(metadata.namespace, metadata)
-            self._unvouched[metadata.uid] = labelled_queue(owners, metadata.labels)
-        return self._would_be_in(metadata.uid, metadata.namespace, request)
-
-    def _would_be_in(self, uid: str, namespace: str, request: Resources) -> str:
-        asked = self._unvouched.get(uid, "")
-        queue = usable_queue(self._policies.queues, namespace, asked, request.gpu)
-        return queue.name if queue else ""
-
-    def _claimed(self, pod: Pod) -> int:
-        """Claims can be swapped until the pod is bound, so then they are read once more."""
-        if not pod.spec.resource_claims:
-            return 0
-        uid, stamp = pod.metadata.uid, pod.metadata.annotations.get(CLAIMED_ANNOTATION, "")
-        stamped = stamp.isascii() and stamp.isdecimal() and len(stamp) < 20
-        if stamped and not pod.spec.node_name:
-            return int(stamp)
-        gpus = self._allocated.get(uid)
-        if gpus is None:
-            weights = self._policies.settings.accelerators.device_classes
-            gpus = claimed_now(self._api, pod, weights)
-            if gpus is not None and pod.spec.node_name:
-                self._allocated[uid] = gpus
-        return max(gpus or 0, int(stamp) if stamped else 0)
+    def _with_devices(self, pod: PodRecord, gpus: int) -> Shape:
+        node, weight = self._nodes.records.get(pod.node), self.policies.settings.accelerators.weight
+        resources = [name for name in node.device_resources if weight(name)] if node else []
+        if not (gpus and resources):
+            return pod.shape
+        name = max(resources, key=lambda name: (gpus % weight(name) == 0, weight(name)))
+        needs = dict(pod.shape.needs)
+        needs[name] = needs.get(name, 0) + gpus * 1000 // weight(name)
+        return shared(replace(pod.shape, needs=needs_of(needs)))
 
 
-def _without_requests(pod: Pod) -> Pod:
-    replace = msgspec.structs.replace
-    spec = replace(pod.spec, containers=(), init_containers=(), resources=None, overhead={})
-    return replace(pod, spec=spec)
+def _holds_quota(pod: PodRecord) -> bool:
+    return bool(pod.queue) and not pod.preemptible
+
+
+def _charge_inputs(policies: PolicySet) -> object:
+    return policies.settings.gpu_models, {q.name for q in policies.queues if q.tracks_users}

@@ -16,7 +16,7 @@ _WHOLE_GPUS = (
 )
 _MIG_SLICES = 7
 # Every device class can also be asked for as an extended resource under this prefix.
-_DEVICE_CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
+DEVICE_CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
 
 
 class Accelerators:
@@ -28,7 +28,7 @@ class Accelerators:
         self.device_classes = dict(device_classes)
         self._resources = [
             *resources,
-            *((_DEVICE_CLASS_RESOURCE + name, weight) for name, weight in device_classes.items()),
+            *((DEVICE_CLASS_RESOURCE + name, weight) for name, weight in device_classes.items()),
         ]
         self.weight = lru_cache(maxsize=1024)(self._weight)
 
@@ -62,5 +62,9 @@ BUILT_IN = Accelerators(
         (f"nvidia.com/mig-{slices}g.*", slices * ONE_GPU // _MIG_SLICES)
         for slices in range(1, _MIG_SLICES + 1)
     ],
-    {"gpu.nvidia.com": ONE_GPU},
+    {
+        "gpu.nvidia.com": ONE_GPU,
+        "vfio.gpu.nvidia.com": ONE_GPU,
+        "mig.nvidia.com": ONE_GPU // _MIG_SLICES,  # A claim's count does not tell the profile.
+    },
 )

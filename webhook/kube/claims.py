@@ -1,6 +1,6 @@
 """Dynamic resource allocation: the devices that a claim, or a template of claims, asks for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from webhook.kube.meta import Metadata, View
 from webhook.kube.pod import ClaimReference
@@ -13,6 +13,7 @@ class DeviceRequest(View, frozen=True):
     device_class_name: str = ""
     allocation_mode: str = ""
     count: int = 1
+    admin_access: bool = False
     exactly: "DeviceRequest | None" = None
     first_available: "tuple[DeviceRequest, ...]" = ()
 
@@ -81,7 +82,13 @@ def claim_source(reference: ClaimReference) -> tuple[str, str]:
     return "ResourceClaimTemplate", reference.resource_claim_template_name
 
 
+def distinct_claims(references: Iterable[ClaimReference]) -> list[ClaimReference]:
+    """A ResourceClaim that is named twice is one claim. A template makes a claim each time."""
+    return list({each.resource_claim_name or each: each for each in references}.values())
+
+
 def _gpu_choices(request: DeviceRequest, weights: Mapping[str, int]) -> Iterator[DeviceRequest]:
+    """A request with admin access takes no device from anyone, so it counts for nothing."""
     for choice in request.first_available or (request.exactly or request,):
-        if weights.get(choice.device_class_name):
+        if weights.get(choice.device_class_name) and not choice.admin_access:
             yield choice

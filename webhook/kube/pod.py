@@ -51,7 +51,9 @@ class VolumeClaimSource(View, frozen=True):
 
 
 class Volume(View, frozen=True):
+    name: str = ""
     persistent_volume_claim: VolumeClaimSource | None = None
+    ephemeral: View | None = None
 
 
 class Gate(View, frozen=True):
@@ -104,12 +106,21 @@ class Condition(View, frozen=True):
     last_transition_time: str | None = None
 
 
+class ContainerStatus(View, frozen=True):
+    name: str = ""
+    resources: ResourceRequirements | None = None
+    allocated_resources: dict[str, Quantity] = {}
+
+
 class PodStatus(View, frozen=True):
     phase: str = ""
     start_time: str | None = None
     nominated_node_name: str = ""
     conditions: tuple[Condition, ...] = ()
     resource_claim_statuses: tuple[ClaimReference, ...] = ()  # claims made from templates
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: ResourceRequirements | None = None
 
 
 class Pod(View, frozen=True):
@@ -120,6 +131,22 @@ class Pod(View, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_mirror(self) -> bool:
+        """Whether it stands for a static pod, which its node runs whatever the API server says."""
+        return "kubernetes.io/config.mirror" in self.metadata.annotations
+
+    @property
+    def volume_claims(self) -> tuple[str, ...]:
+        """The names of its PersistentVolumeClaims, with those of its ephemeral volumes."""
+        return tuple(
+            source.claim_name
+            if (source := volume.persistent_volume_claim)
+            else f"{self.metadata.name}-{volume.name}"
+            for volume in self.spec.volumes
+            if volume.persistent_volume_claim or volume.ephemeral
+        )
 
     @property
     def claims(self) -> list[ClaimReference]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from webhook.kube.pod import Container, PodSpec, ResourceRequirements
+from webhook.kube.pod import Container, PodSpec, PodStatus, ResourceRequirements
 from webhook.kube.quantity import Quantity, thousandths
 
 # Thousandths by resource name, for every resource: memory is in thousandths of a byte.
@@ -19,22 +19,40 @@ def container_limits(container: Container) -> Requests:
     return _read(container.resources.limits) if container.resources else {}
 
 
-def pod_requests(spec: PodSpec) -> Requests:
-    """The larger of the running containers' sum and each init step, plus overhead."""
+def pod_requests(spec: PodSpec, status: PodStatus | None = None) -> Requests:
+    """The larger of the running containers' sum and each init step, plus overhead.
+
+    With a status, a pod that was resized down keeps its size until the kubelet has shrunk it.
+    """
+    held = _held_by_containers(status) if status else {}
+
+    def requests_of(container: Container) -> Requests:
+        return _larger(container_requests(container), held.get(container.name, {}))
+
     sidecars: Requests = {}
     peak: Requests = {}
     for container in spec.init_containers:
-        step = _added(sidecars, container_requests(container))
+        step = _added(sidecars, requests_of(container))
         if container.restart_policy == "Always":
             sidecars = step
         peak = _larger(peak, step)
     running = sidecars
     for container in spec.containers:
-        running = _added(running, container_requests(container))
+        running = _added(running, requests_of(container))
     requests = _larger(running, peak)
     if spec.resources:
         requests = requests | _pod_level(spec.resources, requests)
+        if status and status.resources:
+            requests = _larger(requests, _pod_level(status.resources, requests))
     return _added(requests, _read(spec.overhead)) if spec.overhead else requests
+
+
+def _held_by_containers(status: PodStatus) -> dict[str, Requests]:
+    return {
+        each.name: _larger(_read(each.resources.requests), _read(each.allocated_resources))
+        for each in (*status.init_container_statuses, *status.container_statuses)
+        if each.resources
+    }
 
 
 def _pod_level(resources: ResourceRequirements, of_containers: Requests) -> Requests:

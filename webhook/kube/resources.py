@@ -53,6 +53,10 @@ class Resources(dict[str, int]):
         rest = {key: amount for key, amount in self.items() if not key.startswith(MODEL)}
         return _without_zeros(rest | {MODEL + model: self.gpu} if model else rest)
 
+    def less_gpus(self, gpus: int) -> "Resources":
+        """With this many fewer GPUs, also for its model and its user."""
+        return self - {key: gpus for key in self if key not in ("cpu", "memory")} if gpus else self
+
     def first_above(self, bounds: "Bounds", used: "Resources | None" = None) -> str | None:
         """The first key in which this request, on top of `used`, passes the bounds.
 

@@ -3,7 +3,7 @@
 The leader keeps a record of every live pod, so records are slim and share whatever repeats.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from datetime import datetime
 from functools import lru_cache
 from sys import intern
@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 import msgspec
 
 from webhook.kube import names
-from webhook.kube.accelerators import Accelerators
+from webhook.kube.accelerators import DEVICE_CLASS_RESOURCE, Accelerators
 from webhook.kube.node import OUT_OF_SERVICE, AntiAffinity, Constraints, Node
 from webhook.kube.pod import Condition, Pod, PodSpec, Port
 from webhook.kube.quantity import thousandths
@@ -64,11 +64,12 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     predates_install: bool = False
     gated: bool = False
     gated_by_others: bool = False
-    missing_claim: str = ""  # a PersistentVolumeClaim that it names and that does not exist
+    missing_claim: str = ""  # a PersistentVolumeClaim of its own that is missing or being deleted
     release_error: str = ""  # why its gate could not be removed just now
     preempts: bool = True
     prefers_nodes: bool = False  # by preferred affinity or topology spread
-    claims_devices: bool = False  # its GPUs come by DRA, so nodes do not show them
+    claims_devices: bool = False  # by DRA: its needs show those GPUs only once it is bound
+    shared_gpus: int = 0  # in claims that another pod is charged for, so left out of `request`
     node: str = ""
     nominated: str = ""
     started: float = 0
@@ -97,10 +98,11 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, kw_only=True):
 
 class NodeRecord(msgspec.Struct, frozen=True):
     name: str
-    allocatable: Mapping[str, int]  # thousandths by resource name
+    allocatable: Mapping[str, int]  # thousandths by resource name, DRA devices included
     labels: Mapping[str, str] = {}
     blocking_taints: tuple[Taint, ...] = ()
     model: str = ""  # empty where no GPU models are defined
+    device_resources: tuple[str, ...] = ()  # those in `allocatable` that are DRA devices
 
     @property
     def in_service(self) -> bool:
@@ -111,12 +113,18 @@ class NodeRecord(msgspec.Struct, frozen=True):
 
 
 def pod_record(
-    pod: Pod, queue: str, request: Resources, *, preemptible: bool, predates_install: bool = False
+    pod: Pod,
+    queue: str,
+    request: Resources,
+    *,
+    preemptible: bool,
+    predates_install: bool = False,
+    ignored_resources: Collection[str] = (),
 ) -> PodRecord:
     metadata, spec, annotations = pod.metadata, pod.spec, pod.metadata.annotations
     conditions = {condition.type: condition for condition in pod.status.conditions}
     scheduled = conditions.get("PodScheduled", Condition()).last_transition_time
-    shape, created = _shape(pod), _seconds(metadata.creation_timestamp) or 0
+    shape, created = _shape(pod, ignored_resources), _seconds(metadata.creation_timestamp) or 0
     owner, eviction = metadata.owner, conditions.get(names.GANG_EVICTION_CONDITION)
     return PodRecord(
         uid=metadata.uid,
@@ -139,7 +147,7 @@ def pod_record(
         gated_by_others=any(gate.name != names.GATE for gate in spec.scheduling_gates),
         preempts=spec.preemption_policy != "Never",
         prefers_nodes=_prefers_nodes(spec),
-        claims_devices=shape.needs[0][0].startswith("deviceclass.resource.kubernetes.io/")
+        claims_devices=shape.needs[0][0].startswith(DEVICE_CLASS_RESOURCE)
         or bool(spec.resource_claims and annotations.get(names.CLAIMED_ANNOTATION, "0") != "0"),
         node=intern(spec.node_name),
         nominated=pod.status.nominated_node_name,
@@ -150,15 +158,16 @@ def pod_record(
     )
 
 
-def _shape(pod: Pod) -> Shape:
-    spec = pod.spec
+def _shape(pod: Pod, ignored_resources: Collection[str]) -> Shape:
+    spec, requests = pod.spec, pod_requests(pod.spec, pod.status)
+    needs = needs_of({name: requests[name] for name in requests if name not in ignored_resources})
     # A bound pod's constraints no longer matter, and a DaemonSet's differ on every node.
     constraints = Constraints() if spec.node_name else shared(Constraints.of(spec))
     sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
     ports = (port for each in (*spec.containers, *sidecars) for port in each.ports)
     anti_affinity = AntiAffinity.of(spec, pod.metadata.namespace)
     host_ports = tuple(port for port in ports if port.host_port)
-    return shared(Shape(needs_of(pod_requests(spec)), constraints, anti_affinity, host_ports))
+    return shared(Shape(needs, constraints, anti_affinity, host_ports))
 
 
 def _gang(pod: Pod) -> Gang | None:
@@ -180,7 +189,7 @@ def _prefers_nodes(spec: PodSpec) -> bool:
 
 
 def node_record(node: Node) -> NodeRecord:
-    allocatable = {name: thousandths(each) for name, each in node.status.allocatable.items()}
+    allocatable = {intern(name): thousandths(n) for name, n in node.status.allocatable.items()}
     return NodeRecord(node.metadata.name, allocatable, node.metadata.labels, node.blocking_taints)
 
 

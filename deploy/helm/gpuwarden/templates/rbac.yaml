@@ -36,6 +36,12 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaimtemplates]
     verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
   # Releasing and evicting pods, and saying why.
   - apiGroups: [""]
     resources: [pods, pods/status]

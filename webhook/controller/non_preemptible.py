@@ -1,0 +1,55 @@
+"""What non-preemptible pods hold in each queue: the ledger's settled totals."""
+
+import time
+from collections.abc import Mapping
+
+from webhook.kube.resources import NOTHING, Resources
+from webhook.planner.records import PodRecord
+
+# Longer than a reservation can outlive its pod.
+_REMEMBER_SECONDS = 120
+
+
+class NonPreemptibleUsage:
+    """Not thread-safe: hold the lock of `Pods`."""
+
+    def __init__(self) -> None:
+        self._totals: dict[str, Resources] = {}
+        # Pods whose charge depends on the time or on other pods. They are added up on demand.
+        self._variable: dict[str, tuple[PodRecord, Mapping[str, int]]] = {}
+        self._deleted: dict[str, float] = {}
+
+    def add(self, pod: PodRecord, claims: Mapping[str, int]) -> None:
+        """The pod's request includes all of its shareable `claims`, whoever else uses them."""
+        if claims or pod.deletion_deadline is not None:
+            self._variable[pod.uid] = pod, claims
+        else:
+            self._totals[pod.queue] = self._totals.get(pod.queue, NOTHING) + pod.request
+
+    def remove(self, pod: PodRecord) -> None:
+        if self._variable.pop(pod.uid, None) is None:
+            self._totals[pod.queue] -= pod.request
+
+    def note_deletion(self, uid: str) -> None:
+        """A pod can come and go before its reservation has been checked."""
+        now = self._deleted[uid] = time.monotonic()
+        while self._deleted[oldest := next(iter(self._deleted))] < now - _REMEMBER_SECONDS:
+            del self._deleted[oldest]
+
+    def was_deleted(self, uid: str) -> bool:
+        return uid in self._deleted
+
+    def totals(self, now: float) -> tuple[dict[str, Resources], dict[str, dict[str, int]]]:
+        """By queue: what its pods hold, and the shareable claims that are counted in that.
+
+        A pod on a dead node stays Terminating, so it counts only until its grace period ends.
+        """
+        totals: dict[str, Resources] = dict(self._totals)
+        counted: dict[str, dict[str, int]] = {}
+        for pod, claims in self._variable.values():
+            if pod.deletion_deadline is None or now < pod.deletion_deadline:
+                held = counted.setdefault(pod.queue, {})
+                shared = sum(min(gpus, held.get(claim, 0)) for claim, gpus in claims.items())
+                held |= {claim: max(gpus, held.get(claim, 0)) for claim, gpus in claims.items()}
+                totals[pod.queue] = totals.get(pod.queue, NOTHING) + pod.request.less_gpus(shared)
+        return totals, counted

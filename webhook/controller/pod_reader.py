@@ -1,0 +1,96 @@
+"""Reads from a pod what its record needs. This may call the API server, so no lock is held."""
+
+import logging
+from collections.abc import Collection
+
+import msgspec
+from msgspec.structs import replace
+
+from webhook.cluster.api import Api
+from webhook.cluster.owners import Owners
+from webhook.controller.pod_claims import NO_CLAIMS, ClaimedGpus, claimed_gpus
+from webhook.kube.meta import Owner
+from webhook.kube.names import CLAIMED_ANNOTATION, QUEUE_LABEL
+from webhook.kube.pod import Pod
+from webhook.kube.quantity import QuantityError
+from webhook.kube.requests import pod_requests
+from webhook.planner.records import PodRecord, pod_record
+from webhook.policy.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class ObservedPod(msgspec.Struct, frozen=True, gc=False):
+    """What a pod says of itself, before the policy, its node and its volumes are applied."""
+
+    record: PodRecord
+    # Set if it may have been created without a review. Its queue then follows the policy.
+    owners: tuple[Owner, ...] | None = None
+    claims: ClaimedGpus = NO_CLAIMS
+    volume_claims: tuple[str, ...] = ()  # until it is bound
+    unmeasurable: bool = False
+
+
+class PodReader:
+    def __init__(
+        self, api: Api, settings: Settings, exempt: Collection[str], installed_at: str
+    ) -> None:
+        self._api, self._owners, self._settings = api, Owners(api), settings
+        self._exempt, self._installed_at = exempt, installed_at
+
+    def reads_alike(self, settings: Settings) -> bool:
+        ours = self._settings
+        return (
+            settings.accelerators == ours.accelerators
+            and settings.non_preemptible_from == ours.non_preemptible_from
+            and settings.ignored_resources == ours.ignored_resources
+        )
+
+    def read(self, pod: Pod, before: ObservedPod | None) -> ObservedPod:
+        try:
+            return self._read(pod, before)
+        except QuantityError as error:  # The API server stores 1e999, and no node has that much.
+            if not (before and before.unmeasurable):
+                name = f"{pod.metadata.namespace}/{pod.metadata.name}"
+                log.warning("skipping the requests of pod %r: %s", name, error)
+            return replace(self._read(_without_requests(pod), before), unmeasurable=True)
+
+    def _read(self, pod: Pod, before: ObservedPod | None) -> ObservedPod:
+        settings, metadata, spec = self._settings, pod.metadata, pod.spec
+        requests = pod_requests(spec, pod.status)
+        weights = settings.accelerators.device_classes
+        claims = claimed_gpus(self._api, pod, weights, before.claims if before else NO_CLAIMS)
+        request = settings.accelerators.amounts(requests, claims.total)
+        old = (metadata.creation_timestamp or "") < self._installed_at
+        stamp = metadata.labels.get(QUEUE_LABEL, "")
+        marked = QUEUE_LABEL in metadata.labels or CLAIMED_ANNOTATION in metadata.annotations
+        # Other pods get in while we are down, so only a new GPU pod's label is beyond doubt.
+        verified = stamp and (spec.gated or (request.gpu and not old and not pod.is_mirror))
+        exempt = metadata.namespace in self._exempt
+        record = pod_record(
+            pod,
+            stamp if verified and not exempt else "",
+            request,
+            # Evicting a mirror pod does not stop its containers.
+            preemptible=(spec.priority or 0) < settings.non_preemptible_from and not pod.is_mirror,
+            predates_install=request.gpu > 0 and (old or not marked) and not spec.gated,
+            ignored_resources=settings.ignored_resources,
+        )
+        owners = None if verified or exempt else self._owners_of(pod, record, before)
+        return ObservedPod(record, owners, claims, () if spec.node_name else pod.volume_claims)
+
+    def _owners_of(
+        self, pod: Pod, record: PodRecord, before: ObservedPod | None
+    ) -> tuple[Owner, ...]:
+        """Read once, and only for a GPU pod whose own labels do not name its queue."""
+        if record.labels.get(QUEUE_LABEL) or not record.request.gpu or pod.is_mirror:
+            return ()
+        if before and before.owners is not None:
+            return before.owners
+        return self._owners.chain(record.namespace, pod.metadata)[0]
+
+
+def _without_requests(pod: Pod) -> Pod:
+    spec = replace(pod.spec, containers=(), init_containers=(), resources=None, overhead={})
+    status = replace(pod.status, container_statuses=(), init_container_statuses=())
+    return replace(pod, spec=spec, status=status)

@@ -1,0 +1,79 @@
+"""What the leader knows of PersistentVolumeClaims and their volumes."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from webhook.cluster.api import Api
+from webhook.cluster.cache import Cache
+from webhook.kube.affinity import NodeSelector, Term
+from webhook.kube.meta import Metadata, View
+from webhook.planner.records import PodRecord, shared
+
+
+class _ClaimSpec(View, frozen=True):
+    volume_name: str = ""
+
+
+class _VolumeClaim(View, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: _ClaimSpec = _ClaimSpec()
+
+
+class _VolumeAffinity(View, frozen=True):
+    required: NodeSelector = NodeSelector()
+
+
+class _VolumeSpec(View, frozen=True):
+    node_affinity: _VolumeAffinity = _VolumeAffinity()
+
+
+class _Volume(View, frozen=True):
+    metadata: Metadata = Metadata()
+    spec: _VolumeSpec = _VolumeSpec()
+
+
+class Volumes:
+    """If gpuwarden may not list them, every pod's volumes are taken to fit any node."""
+
+    def __init__(self, api: Api) -> None:
+        self.on_change: Callable[[], object] = lambda: None
+        self._volume_names: Cache[str] = Cache(
+            api,
+            "/api/v1/persistentvolumeclaims",
+            _VolumeClaim,
+            _volume_name,
+            lambda _: self.on_change(),
+            optional=True,
+        )
+        self._affinities: Cache[tuple[Term, ...]] = Cache(
+            api,
+            "/api/v1/persistentvolumes",
+            _Volume,
+            _node_affinity,
+            lambda _: self.on_change(),
+            optional=True,
+        )
+        self.watches = self._volume_names.watch, self._affinities.watch
+
+    def applied_to(self, pod: PodRecord, claims: Sequence[str]) -> PodRecord:
+        """The record with the node affinity of these claims' volumes, and the first one missing."""
+        volumes = [self._volume_names.records.get(f"{pod.namespace}/{name}") for name in claims]
+        missing = claims[volumes.index(None)] if None in volumes else ""
+        missing = missing if self._volume_names.listed else ""
+        found = (self._affinities.records.get(name) for name in volumes if name)
+        affinities = tuple(dict.fromkeys(terms for terms in found if terms))
+        if (missing, affinities) == (pod.missing_claim, pod.shape.constraints.volumes):
+            return pod
+        constraints = shared(replace(pod.shape.constraints, volumes=affinities))
+        shape = shared(replace(pod.shape, constraints=constraints))
+        return replace(pod, shape=shape, missing_claim=missing)
+
+
+def _volume_name(claim: _VolumeClaim) -> str | None:
+    """Empty until it is bound. The scheduler treats a claim that is being deleted as missing."""
+    return None if claim.metadata.deletion_timestamp else claim.spec.volume_name
+
+
+def _node_affinity(volume: _Volume) -> tuple[Term, ...] | None:
+    return shared(volume.spec.node_affinity.required.node_selector_terms) or None

@@ -1918,6 +1918,100 @@ rules:
   - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuwarden-viewer
+  labels:
+    app.kubernetes.io/name: gpuwarden
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - gpuwarden.dev
+  resources:
+  - queues
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  resourceNames:
+  - gpuwarden-status
+  - gpuwarden-detail
+  - gpuwarden-accounting-0
+  - gpuwarden-accounting-1
+  - gpuwarden-accounting-2
+  - gpuwarden-accounting-3
+  - gpuwarden-accounting-4
+  - gpuwarden-accounting-5
+  - gpuwarden-accounting-6
+  - gpuwarden-accounting-7
+  - gpuwarden-accounting-8
+  - gpuwarden-accounting-9
+  - gpuwarden-accounting-10
+  - gpuwarden-accounting-11
+  - gpuwarden-accounting-12
+  - gpuwarden-accounting-13
+  - gpuwarden-accounting-14
+  - gpuwarden-accounting-15
+  - gpuwarden-accounting-16
+  - gpuwarden-accounting-17
+  - gpuwarden-accounting-18
+  - gpuwarden-accounting-19
+  - gpuwarden-accounting-20
+  - gpuwarden-accounting-21
+  - gpuwarden-accounting-22
+  - gpuwarden-accounting-23
+  - gpuwarden-accounting-24
+  - gpuwarden-accounting-25
+  - gpuwarden-accounting-26
+  - gpuwarden-accounting-27
+  - gpuwarden-accounting-28
+  - gpuwarden-accounting-29
+  - gpuwarden-accounting-30
+  - gpuwarden-accounting-31
+  - gpuwarden-accounting-32
+  - gpuwarden-accounting-33
+  - gpuwarden-accounting-34
+  - gpuwarden-accounting-35
+  - gpuwarden-accounting-36
+  - gpuwarden-accounting-37
+  - gpuwarden-accounting-38
+  - gpuwarden-accounting-39
+  - gpuwarden-accounting-40
+  - gpuwarden-accounting-41
+  - gpuwarden-accounting-42
+  - gpuwarden-accounting-43
+  - gpuwarden-accounting-44
+  - gpuwarden-accounting-45
+  - gpuwarden-accounting-46
+  - gpuwarden-accounting-47
+  - gpuwarden-accounting-48
+  - gpuwarden-accounting-49
+  - gpuwarden-accounting-50
+  - gpuwarden-accounting-51
+  - gpuwarden-accounting-52
+  - gpuwarden-accounting-53
+  - gpuwarden-accounting-54
+  - gpuwarden-accounting-55
+  - gpuwarden-accounting-56
+  - gpuwarden-accounting-57
+  - gpuwarden-accounting-58
+  - gpuwarden-accounting-59
+  verbs:
+  - get
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - gpuwarden
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: gpuwarden
@@ -2058,6 +2152,67 @@ rules:
   - configmaps
   resourceNames:
   - gpuwarden-status
+  - gpuwarden-detail
+  - gpuwarden-accounting-0
+  - gpuwarden-accounting-1
+  - gpuwarden-accounting-2
+  - gpuwarden-accounting-3
+  - gpuwarden-accounting-4
+  - gpuwarden-accounting-5
+  - gpuwarden-accounting-6
+  - gpuwarden-accounting-7
+  - gpuwarden-accounting-8
+  - gpuwarden-accounting-9
+  - gpuwarden-accounting-10
+  - gpuwarden-accounting-11
+  - gpuwarden-accounting-12
+  - gpuwarden-accounting-13
+  - gpuwarden-accounting-14
+  - gpuwarden-accounting-15
+  - gpuwarden-accounting-16
+  - gpuwarden-accounting-17
+  - gpuwarden-accounting-18
+  - gpuwarden-accounting-19
+  - gpuwarden-accounting-20
+  - gpuwarden-accounting-21
+  - gpuwarden-accounting-22
+  - gpuwarden-accounting-23
+  - gpuwarden-accounting-24
+  - gpuwarden-accounting-25
+  - gpuwarden-accounting-26
+  - gpuwarden-accounting-27
+  - gpuwarden-accounting-28
+  - gpuwarden-accounting-29
+  - gpuwarden-accounting-30
+  - gpuwarden-accounting-31
+  - gpuwarden-accounting-32
+  - gpuwarden-accounting-33
+  - gpuwarden-accounting-34
+  - gpuwarden-accounting-35
+  - gpuwarden-accounting-36
+  - gpuwarden-accounting-37
+  - gpuwarden-accounting-38
+  - gpuwarden-accounting-39
+  - gpuwarden-accounting-40
+  - gpuwarden-accounting-41
+  - gpuwarden-accounting-42
+  - gpuwarden-accounting-43
+  - gpuwarden-accounting-44
+  - gpuwarden-accounting-45
+  - gpuwarden-accounting-46
+  - gpuwarden-accounting-47
+  - gpuwarden-accounting-48
+  - gpuwarden-accounting-49
+  - gpuwarden-accounting-50
+  - gpuwarden-accounting-51
+  - gpuwarden-accounting-52
+  - gpuwarden-accounting-53
+  - gpuwarden-accounting-54
+  - gpuwarden-accounting-55
+  - gpuwarden-accounting-56
+  - gpuwarden-accounting-57
+  - gpuwarden-accounting-58
+  - gpuwarden-accounting-59
   verbs:
   - get
 - apiGroups:

@@ -55,19 +55,27 @@ class PolicySource:
         while not self._stopped.is_set():
             try:
                 self._await_change()
+                if self.current.at(time.time()) is not self.current:  # A grant began or ended.
+                    self._publish(self.current)
             except Exception:
                 log.exception("policy was not reloaded; the last good set stays in force")
                 metrics.count_policy_load(failed=True)
                 self._stopped.wait(_POLL_SECONDS)
 
     def _await_change(self) -> None:
+        """Returns within a moment, changed or not."""
         raise NotImplementedError
 
+    def _until_next_grant(self, at_most: float) -> float:
+        now = time.time()
+        return min(at_most, self.current.queues.next_change(now) - now)
+
     def _publish(self, policies: PolicySet) -> None:
+        policies = policies.at(time.time())
         if policies.digest != self.current.digest or not self.synced.is_set():
             counts = len(policies.rules), len(policies.queues)
             log.info("policy %s is in force: %d rules, %d queues", policies.digest, *counts)
-        if policies.digest != self.current.digest and self.synced.is_set():
+        if self.synced.is_set():
             self.on_switch(self.current, policies)
         self.current = policies
         self.synced.set()
@@ -132,7 +140,8 @@ class ClusterPolicies(PolicySource):
         return Stored.of(resource)
 
     def _await_change(self) -> None:
-        self._changed.wait()
+        if not self._changed.wait(self._until_next_grant(at_most=_POLL_SECONDS)):
+            return
         self._stopped.wait(_GATHER_SECONDS)
         self._changed.clear()
         if len(self._stored) < len(PLURALS) or self._stopped.is_set():
@@ -184,7 +193,7 @@ class FolderPolicies(PolicySource):
         return super().start()
 
     def _await_change(self) -> None:
-        self._stopped.wait(self._pause)
+        self._stopped.wait(self._until_next_grant(at_most=self._pause))
         fingerprint = self._fingerprint()
         if fingerprint == self._seen:
             return

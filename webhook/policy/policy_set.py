@@ -1,6 +1,7 @@
 """Everything in force at one moment. A change of policy makes a new PolicySet."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from functools import lru_cache
 
 import msgspec
@@ -55,6 +56,14 @@ class PolicySet:
         self.digest = digest
         self.rule = {rule.id: rule for rule in self.rules}.get
         self.rules_for = lru_cache(maxsize=8192)(self._rules_for)
+
+    def at(self, now: float) -> "PolicySet":
+        """With the grants that are active then. This same set, if it has just those."""
+        if (queues := self.queues.at(now)) is self.queues:
+            return self
+        changed = copy(self)
+        changed.queues = queues
+        return changed
 
     def _rules_for(self, namespace: str) -> tuple[Rule, ...]:
         """Rules for other namespaces cost a request nothing."""

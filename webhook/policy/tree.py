@@ -1,5 +1,6 @@
 """Queues, linked into a tree, with every unset bound filled in."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -18,6 +19,7 @@ from webhook.kube.resources import (
     amount_of,
 )
 from webhook.policy.documents import Budget, Grant, QueueSpec
+from webhook.policy.grants import QueueGrant, raised
 from webhook.policy.patterns import any_matches
 
 DEFAULT_QUEUE = "default"
@@ -37,7 +39,7 @@ class Queue(msgspec.Struct, frozen=True, eq=False):
     fair_ordering: bool = False
     tracks_users: bool = False  # for its ordering, or for a limit per user at any level
     budget: Budget | None = None
-    grants: tuple[Grant, ...] = ()
+    grants: tuple[Grant, ...] = ()  # all of them; the quota and limit include the active ones
 
     def charge(self, request: Resources, model: str, user: str) -> Resources:
         """What a pod counts for here: its GPUs also count for its model and its user."""
@@ -76,10 +78,22 @@ class Access(msgspec.Struct, frozen=True):
 
 class QueueTree:
     def __init__(
-        self, specs: Mapping[str, QueueSpec], sources: Mapping[str, str] | None = None
+        self,
+        specs: Mapping[str, QueueSpec],
+        sources: Mapping[str, str] | None = None,
+        active_grants: tuple[QueueGrant, ...] = (),
     ) -> None:
         """`specs` is oldest first, every parent is among them, and they form no cycle."""
         self._specs, self._sources = specs, sources or {}
+        self.active_grants = active_grants
+        self.grants = tuple(
+            QueueGrant.of(name, grant)
+            for name, spec in specs.items()
+            for grant in spec.resources.gpu.grants
+        )
+        self._granted: dict[str, list[QueueGrant]] = defaultdict(list)
+        for grant in active_grants:
+            self._granted[grant.queue].append(grant)
         self._child_names: dict[str, list[str]] = defaultdict(list)
         for name, spec in specs.items():
             self._child_names[spec.parent_queue].append(name)
@@ -96,6 +110,18 @@ class QueueTree:
 
     def get(self, name: str) -> Queue | None:
         return self._queues.get(name)
+
+    def at(self, now: float) -> "QueueTree":
+        """With the grants that are active then. This same tree, if it has just those."""
+        active = tuple(grant for grant in self.grants if grant.start <= now < grant.end)
+        if active == self.active_grants:
+            return self
+        return QueueTree(self._specs, self._sources, active)
+
+    def next_change(self, now: float) -> float:
+        """When a grant next begins or ends. Infinity if none will."""
+        times = (time for grant in self.grants for time in (grant.start, grant.end))
+        return min((time for time in times if time > now), default=math.inf)
 
     def children(self, parent: Queue | None) -> list[Queue]:
         """Oldest first. The roots are the children of None."""
@@ -129,7 +155,7 @@ class QueueTree:
         resources = self._specs[name].resources
         limit = {str(each): _bound(each, getattr(resources, each).limit) for each in RESOURCES}
         models = {MODEL + m: _bound("gpu", each.limit) for m, each in resources.gpu.models.items()}
-        return Bounds(limit | models | self._per_user(name))
+        return self._with_grants(name, limit | models | self._per_user(name))
 
     def _quota(self, name: str) -> Bounds:
         resources = self._specs[name].resources
@@ -148,7 +174,13 @@ class QueueTree:
         others = {"cpu": _bound("cpu", resources.cpu.quota)}
         others["memory"] = _bound("memory", resources.memory.quota)
         unlisted = {f"{MODEL}*": 0} if models else {}
-        return Bounds({"gpu": whole} | others | models | unlisted | self._per_user(name))
+        quota = {"gpu": whole} | others | models | unlisted | self._per_user(name)
+        return self._with_grants(name, quota)
+
+    def _with_grants(self, name: str, bounds: dict[str, int]) -> Bounds:
+        models = self._specs[name].resources.gpu.models
+        forbidden = [model for model, each in models.items() if _bound("gpu", each.limit) == 0]
+        return raised(Bounds(bounds), self._granted.get(name, ()), forbidden)
 
     def _per_user(self, name: str) -> dict[str, int]:
         """It bounds the quota too, so that a non-preemptible pod past it is denied."""

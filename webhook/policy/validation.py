@@ -14,6 +14,7 @@ from webhook.policy.documents import (
     DeviceVariables,
     ExceptionSpec,
     Expression,
+    Grant,
     Match,
     Maximum,
     Placement,
@@ -59,8 +60,30 @@ def _queue(name: str, spec: QueueSpec) -> FieldErrors:
     for resource in RESOURCES:
         for bound in ("quota", "limit"):
             value = getattr(getattr(spec.resources, resource), bound)
-            path = ("spec", "resources", resource, bound)
+            path: FieldPath = ("spec", "resources", resource, bound)
             yield from syntax.quantity(value, path, or_unbounded=True)
+    for index, grant in enumerate(spec.resources.gpu.grants):
+        path = ("spec", "resources", "gpu", "grants", index)
+        yield from list(_grant_fields(grant, path)) or _grant_has_effect(grant, path)
+
+
+def _grant_fields(grant: Grant, path: FieldPath) -> FieldErrors:
+    yield from syntax.quantity(grant.gpus, (*path, "gpus"))
+    yield from syntax.timestamp(grant.until, (*path, "until"))
+    if grant.start:
+        yield from syntax.timestamp(grant.start, (*path, "from"))
+    yield from syntax.form("label value", grant.model, (*path, "model"))
+
+
+def _grant_has_effect(grant: Grant, path: FieldPath) -> FieldErrors:
+    if parse_quantity(grant.gpus) == 0:
+        yield (*path, "gpus"), "is 0, so the grant would do nothing"
+    if grant.start and syntax.epoch_seconds(grant.until) <= syntax.epoch_seconds(grant.start):
+        yield (
+            (*path, "until"),
+            f"must be later than `from`, which is {grant.start}; a date means 00:00 UTC, so a "
+            "grant for one day ends on the next",
+        )
 
 
 def _policy(spec: PolicySpec) -> FieldErrors:

@@ -3,10 +3,12 @@
 import atexit
 import threading
 from collections.abc import Callable
+from functools import partial
 from wsgiref.types import WSGIApplication
 
 import msgspec
 
+from webhook.audit.grants import grant_records
 from webhook.audit.log import AuditLog
 from webhook.audit.policy_changes import switch_record
 from webhook.cluster.api import Api
@@ -55,7 +57,7 @@ class Processes(msgspec.Struct, frozen=True):
         audit = self._audit_log()
         leader = Leader(api, options.namespace, exempt, audit)
         policies = self._policies(api, leader.wake)
-        policies.on_switch = lambda old, new: audit.write(switch_record(old, new))
+        policies.on_switch = partial(_record_switch, audit)
         leader.run(policies.start(), stopping)
 
     def _memory_backend(self) -> MemoryBackend:
@@ -81,3 +83,10 @@ class Processes(msgspec.Struct, frozen=True):
         )
         atexit.register(audit.close)
         return audit
+
+
+def _record_switch(audit: AuditLog, old: PolicySet, new: PolicySet) -> None:
+    if new.digest != old.digest:
+        audit.write(switch_record(old, new))
+    for record in grant_records(old, new):
+        audit.write(record)

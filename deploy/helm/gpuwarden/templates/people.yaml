@@ -55,17 +55,33 @@ rules:
     resources: [pods/log]
     verbs: [get]
 ---
-# For `gpuwarden queues`, and the figures in `gpuwarden why`.
+{{- define "gpuwarden.viewerRules" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [gpuwarden-status, gpuwarden-detail{{ range until 60 }}, gpuwarden-accounting-{{ . }}{{ end }}]
+  verbs: [get]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [gpuwarden]
+  verbs: [get]
+{{- end }}
+# For `gpuwarden queues`, `top`, `pending` and `usage`, and the figures in `gpuwarden why`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- include "gpuwarden.metadata" (list . "gpuwarden-viewer") | nindent 2 }}
 rules:
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [gpuwarden-status]
-    verbs: [get]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [gpuwarden]
-    verbs: [get]
+  {{- include "gpuwarden.viewerRules" . | nindent 2 }}
+---
+# The same, and the Queues, which no Role can grant since they have no namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuwarden-viewer
+  labels:
+    {{- include "gpuwarden.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [gpuwarden.dev]
+    resources: [queues]
+    verbs: [get, list, watch]
+  {{- include "gpuwarden.viewerRules" . | nindent 2 }}

@@ -1,0 +1,115 @@
+"""From the times at which pods were bound, to charges."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import pairwise
+
+import msgspec
+
+from webhook.accounting.charges import Account, Charge, Charges
+from webhook.kube.resources import MODEL, ONE_GPU, Bounds
+from webhook.planner.records import PodRecord
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.tree import Queue, QueueTree
+from webhook.quota.periods import HOUR, ONE_DAY, day_of, start_of
+
+_ALL_MODELS = "*"
+
+
+class Run(msgspec.Struct, frozen=True, gc=False):
+    """A time in which one pod held GPUs on a node."""
+
+    account: Account
+    gpus: int  # thousandths
+    rank: tuple[bool, int, float]  # a queue's quota goes to its lowest ranks
+    start: float
+    end: float = math.inf
+
+    @classmethod
+    def of(cls, pod: PodRecord, start: float, end: float = math.inf) -> "Run":
+        account = Account(pod.queue, pod.namespace, pod.user, pod.model)
+        rank = pod.preemptible, -pod.priority, pod.created
+        return cls(account, pod.request.gpu, rank, start, end)
+
+
+class _Share:
+    """The part of a run that lies in the interval being charged."""
+
+    __slots__ = ("borrowed", "end", "gpu_seconds", "run", "start")
+
+    def __init__(self, run: Run, start: float, end: float) -> None:
+        self.run, self.start, self.end = run, max(run.start, start), min(run.end, end)
+        self.gpu_seconds = run.gpus / ONE_GPU * (self.end - self.start)
+        self.borrowed = 0.0
+
+
+def charges_for(runs: Collection[Run], start: float, end: float, policies: PolicySet) -> Charges:
+    """What the runs come to between two times, at the policy's prices and quotas."""
+    charges = Charges()
+    prices = {model.name: model.hourly_price or 0 for model in policies.settings.gpu_models}
+    while start < end:
+        day = day_of(start)
+        stop = min(end, start_of(day + ONE_DAY), policies.queues.next_change(start))
+        shares = [_Share(run, start, stop) for run in runs if run.start < stop and start < run.end]
+        for queue, beneath in _children_first(shares, policies.queues.at(start)):
+            above_quota = _above_quota(beneath, queue.quota)
+            for model, gpu_seconds in above_quota.items():
+                _mark_borrowed(beneath, model, gpu_seconds)
+            if above_quota and not queue.is_leaf:
+                charges.by_parent[day, queue.name] += above_quota[_ALL_MODELS]
+        for share in shares:
+            account = share.run.account
+            cost = share.gpu_seconds / HOUR * prices.get(account.model, 0)
+            charges.by_account[day, account] += Charge(share.gpu_seconds, share.borrowed, cost)
+        start = stop
+    return charges
+
+
+def gpus_above(quota: Bounds, by_model: Mapping[str, int]) -> dict[str, int]:
+    """GPUs above each model's quota, and last under "*" above any part of the quota."""
+    above = {name: max(0, gpus - quota[MODEL + name]) for name, gpus in by_model.items() if name}
+    return above | {_ALL_MODELS: max(sum(above.values()), sum(by_model.values()) - quota.gpu)}
+
+
+def _children_first(
+    shares: Iterable[_Share], tree: QueueTree
+) -> Iterator[tuple[Queue, list[_Share]]]:
+    """Each queue with the shares of it and its descendants."""
+    by_leaf: dict[str, list[_Share]] = defaultdict(list)
+    for share in shares:
+        by_leaf[share.run.account.queue].append(share)
+    beneath: dict[Queue, list[_Share]] = defaultdict(list)
+    for leaf in filter(None, map(tree.get, by_leaf)):
+        for level in leaf.path_to_root():
+            beneath[level] += by_leaf[leaf.name]
+    for queue in sorted(beneath, key=lambda queue: -len(list(queue.path_to_root()))):
+        yield queue, beneath[queue]
+
+
+def _above_quota(shares: Iterable[_Share], quota: Bounds) -> dict[str, float]:
+    """`gpus_above`, summed over time into GPU-seconds. Zeros are left out."""
+    changes: dict[float, Counter[str]] = defaultdict(Counter)
+    for share in shares:
+        changes[share.start][share.run.account.model] += share.run.gpus
+        changes[share.end][share.run.account.model] -= share.run.gpus
+    used: Counter[str] = Counter()
+    summed: dict[str, float] = defaultdict(float)
+    for start, end in pairwise(sorted(changes)):
+        used.update(changes[start])
+        for model, gpus in gpus_above(quota, used).items():
+            if gpus:
+                summed[model] += gpus / ONE_GPU * (end - start)
+    return dict(sorted(summed.items(), key=lambda pair: pair[0] == _ALL_MODELS))
+
+
+def _mark_borrowed(shares: Iterable[_Share], model: str, gpu_seconds: float) -> None:
+    """Marks the highest ranks, until this much of the model's time is borrowed."""
+    of_model = [share for share in shares if model in (_ALL_MODELS, share.run.account.model)]
+    gpu_seconds -= sum(share.borrowed for share in of_model)
+    for share in sorted(of_model, key=lambda share: share.run.rank, reverse=True):
+        if gpu_seconds <= 0:
+            return
+        marked = min(gpu_seconds, share.gpu_seconds - share.borrowed)
+        share.borrowed += marked
+        gpu_seconds -= marked

@@ -1,0 +1,145 @@
+"""The stored format: a segment holds the charges for one stretch of time.
+
+A leader extends the newest segment, and begins another each week. So one write stores both the
+charges and the time up to which they go, and no second is charged twice or skipped.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import date
+from typing import Final, Literal, NamedTuple
+
+import msgspec
+
+from webhook.accounting.charges import Account, Charge, Charges
+
+VERSION: Final = 1
+MOST_BYTES: Final = 1_000_000  # a ConfigMap holds 1,048,576
+OTHERS: Final = "(others)"
+_MOST_GAPS = 100
+
+
+class Gap(NamedTuple):
+    """A time in which pods may have run that are not on record."""
+
+    since: float
+    until: float
+
+
+class Segment(msgspec.Struct, frozen=True, kw_only=True):
+    week: date  # the Monday of the week in which it was written
+    since: float  # the `until` of the segment before it
+    until: float
+    running: int = 0  # thousandths of a GPU that were held at `until`
+    stepped_down: bool = False  # its leader stopped at `until`, in good order
+    gaps: tuple[Gap, ...] = ()
+    charges: Charges = msgspec.field(default_factory=Charges)
+
+
+class UnknownVersionError(Exception):
+    """A later release wrote it."""
+
+
+class _Versioned(msgspec.Struct, frozen=True):
+    version: int
+
+
+class _Stored(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    version: Literal[1]
+    week: date
+    since: float
+    until: float
+    running_milligpus: int
+    stepped_down: bool
+    gaps: tuple[Gap, ...]
+    accounts: list[Account]
+    # An index into `accounts`, GPU-seconds, borrowed GPU-seconds and cost.
+    days: dict[date, list[tuple[int, float, float, float]]]
+    parents: dict[date, dict[str, float]]
+
+
+def decode(text: str) -> Segment:
+    """Raises ValueError for a damaged one."""
+    if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+        raise UnknownVersionError(f"it has version {version}, and this release knows {VERSION}")
+    stored, charges = msgspec.json.decode(text, type=_Stored), Charges()
+    for day, rows in stored.days.items():
+        for index, gpu_seconds, borrowed, cost in rows:
+            if not 0 <= index < len(stored.accounts):
+                raise ValueError(f"it has no account {index}")
+            charges.by_account[day, stored.accounts[index]] = Charge(gpu_seconds, borrowed, cost)
+    for day, parents in stored.parents.items():
+        charges.by_parent.update({(day, queue): above for queue, above in parents.items()})
+    return Segment(
+        week=stored.week,
+        since=stored.since,
+        until=stored.until,
+        running=stored.running_milligpus,
+        stepped_down=stored.stepped_down,
+        gaps=stored.gaps,
+        charges=charges,
+    )
+
+
+def encode(segment: Segment) -> str:
+    """At most MOST_BYTES. To fit, the smallest accounts are merged, and every total is kept."""
+    for charges in _ever_smaller(segment.charges):
+        if len(encoded := msgspec.json.encode(_stored(segment, charges))) <= MOST_BYTES:
+            break
+    return encoded.decode()
+
+
+def _stored(segment: Segment, charges: Charges) -> _Stored:
+    indexes: dict[Account, int] = {}
+    days: dict[date, list[tuple[int, float, float, float]]] = defaultdict(list)
+    for (day, account), charge in charges.by_account.items():
+        index = indexes.setdefault(account, len(indexes))
+        seconds, borrowed = _short(charge.gpu_seconds), _short(charge.borrowed_gpu_seconds)
+        days[day].append((index, seconds, borrowed, _short(charge.cost)))
+    parents: dict[date, dict[str, float]] = defaultdict(dict)
+    for (day, queue), above in charges.by_parent.items():
+        parents[day][queue] = _short(above)
+    gaps = segment.gaps
+    if len(gaps) > _MOST_GAPS:
+        gaps = (Gap(gaps[0].since, gaps[-_MOST_GAPS].until), *gaps[1 - _MOST_GAPS :])
+    return _Stored(
+        version=VERSION,
+        week=segment.week,
+        since=segment.since,
+        until=segment.until,
+        running_milligpus=segment.running,
+        stepped_down=segment.stepped_down,
+        gaps=gaps,
+        accounts=list(indexes),
+        days=days,
+        parents=parents,
+    )
+
+
+def _short(number: float) -> float:
+    return float(f"{number:.7g}")
+
+
+def _ever_smaller(charges: Charges) -> Iterator[Charges]:
+    """The charges, and then with ever more accounts lacking their user, namespace and queue."""
+    yield charges
+    for fields in (("user",), ("namespace",), ("queue", "model")):
+        sizes: Counter[Account] = Counter()
+        for (_, account), charge in charges.by_account.items():
+            sizes[account] += round(charge.gpu_seconds)
+        kept = len(sizes)
+        while kept:
+            kept = kept * 3 // 4
+            merged = _merged(charges, {account for account, _ in sizes.most_common(kept)}, fields)
+            yield merged
+        charges = merged if sizes else charges
+    charges.by_parent = defaultdict(float)
+    yield charges
+
+
+def _merged(charges: Charges, kept: set[Account], fields: tuple[str, ...]) -> Charges:
+    merged, blanks = Charges(), dict.fromkeys(fields, OTHERS)
+    merged.by_parent = charges.by_parent
+    for (day, account), charge in charges.by_account.items():
+        merged.by_account[day, account if account in kept else account._replace(**blanks)] += charge
+    return merged

@@ -1,0 +1,111 @@
+"""One leader's running count, from where the last leader stopped."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from webhook.accounting.charges import Charges
+from webhook.accounting.meter import Run, charges_for
+from webhook.accounting.segment import Gap, Segment
+from webhook.planner.records import PodRecord
+from webhook.policy.policy_set import PolicySet
+from webhook.quota.budgets import Spending
+from webhook.quota.periods import day_of, first_day
+
+STORE_SECONDS = 60
+# Kubernetes cuts times down to the second, so this is what they lack on average.
+_HALF_SECOND = 0.5
+
+
+class Timesheet:
+    def __init__(self, stored: Sequence[Segment], now: float) -> None:
+        """`stored` is oldest first, and goes back as far as a budget's period can."""
+        week = first_day("Week", day_of(now))
+        self._stored = stored[-1] if stored else Segment(week=week, since=now, until=now)
+        self._is_first = not stored
+        self.until = self._stored.until  # how far it has charged
+        self.spending = Spending()
+        for segment in stored:
+            self.spending.add(segment.charges.above_quota())
+        self._running: dict[str, Run] = {}  # by uid
+        self._ended: list[Run] = []
+        self._unstored = Charges()
+        self._gaps: tuple[Gap, ...] = ()
+
+    def take_over(self, pods: Iterable[tuple[PodRecord, float]], now: float) -> None:
+        """Makes up the time since the last segment, from every pod that still exists.
+
+        Each comes with the time at which it finished, or with infinity.
+        """
+        last, found = self._stored, 0
+        for pod, finished in pods:
+            if _holds_gpus(pod):
+                run = Run.of(pod, min(pod.started + _HALF_SECOND, now), finished + _HALF_SECOND)
+                found += run.gpus if pod.started <= last.until < run.end else 0
+                if finished == math.inf:
+                    self._running[pod.uid] = run
+                else:
+                    self._ended.append(run)
+        # A leader that failed may have released more pods after its last write.
+        handed_over = last.stepped_down and now - last.until < STORE_SECONDS
+        if last.running and not (handed_over and found >= last.running) and last.until < now:
+            self._gaps = (Gap(last.until, now),)
+
+    def observe(self, uid: str, pod: PodRecord | None, now: float) -> None:
+        """The pod's record has changed, or is gone."""
+        old = self._running.get(uid)
+        new = Run.of(pod, now) if pod and _holds_gpus(pod) else None
+        if old and new and replace(new, start=old.start) == old:
+            return
+        if old:
+            self._ended.append(replace(self._running.pop(uid), end=max(now, old.start)))
+        if new:
+            self._running[uid] = new
+
+    def advance(self, now: float, policies: PolicySet) -> Charges:
+        """Charges the time up to now, and returns what that added."""
+        runs = [*self._ended, *self._running.values()]
+        added = charges_for(runs, self.until, now, policies)
+        self.until = max(self.until, now)
+        self._ended = [run for run in self._ended if run.end > now]
+        self._unstored.add(added)
+        self.spending.add(added.above_quota())
+        return added
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._unstored or self._gaps or (self._stored.running and not self._running))
+
+    @property
+    def is_due(self) -> bool:
+        """Once a minute. At once if the stored segment would hide a failure of this leader."""
+        last = self._stored
+        hides_failure = last.stepped_down or (self._running and not last.running)
+        due = hides_failure or self._is_first or self.until >= last.until + STORE_SECONDS
+        return self.has_news and bool(due)
+
+    def segment(self, *, stepping_down: bool = False) -> Segment:
+        """What to store. Say `mark_stored` before anything else, if that worked."""
+        last, charges = self._stored, Charges()
+        week = max(first_day("Week", day_of(self.until)), last.week)
+        if week != last.week:
+            last = Segment(week=week, since=last.until, until=last.until)
+        charges.add(last.charges)
+        charges.add(self._unstored)
+        return replace(
+            last,
+            until=self.until,
+            running=sum(run.gpus for run in self._running.values()),
+            stepped_down=stepping_down,
+            gaps=last.gaps + self._gaps,
+            charges=charges,
+        )
+
+    def mark_stored(self, segment: Segment) -> None:
+        self._stored, self._is_first = segment, False
+        self._unstored, self._gaps = Charges(), ()
+
+
+def _holds_gpus(pod: PodRecord) -> bool:
+    return bool(pod.node and pod.request.gpu)

@@ -1,0 +1,46 @@
+"""`gpuwarden pending`"""
+
+from typing import Annotated
+
+import typer
+
+from webhook.cli.options import Kubeconfig, SystemNamespace
+from webhook.cli.rows import RowFormat, RowOutput, print_rows
+from webhook.cli.terminal import note
+from webhook.errors import InputError
+from webhook.kube.names import NAMESPACE
+
+
+def command(
+    queue: Annotated[
+        str | None, typer.Argument(metavar="QUEUE", help="Only this queue, and those under it.")
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    system_namespace: SystemNamespace = NAMESPACE,
+    output: RowOutput = RowFormat.TEXT,
+) -> None:
+    """Show each queue's line of waiting workloads, first in line first.
+
+    \b
+    Example:
+      gpuwarden pending
+    """
+    from webhook.cluster.api import Api, ApiError
+    from webhook.live.detail import PendingRow, pending, queues_under, read_detail, warnings_about
+    from webhook.live.queues import read_figures
+
+    api = Api.connect(kubeconfig)
+    try:
+        detail = read_detail(api, system_namespace)
+        wanted = queues_under(read_figures(api, system_namespace), queue) if queue else None
+        warnings = warnings_about(detail, api, system_namespace)
+    except ApiError as error:
+        raise InputError(f"cannot read the list of workloads: {error}") from error
+    rows, columns = pending(detail, wanted), PendingRow.__struct_fields__
+    if output is RowFormat.TEXT:
+        columns = tuple(key for key in columns if key != "message")
+    print_rows(rows, columns, output)
+    if not rows:
+        note("No pod is waiting.")
+    for warning in warnings:
+        note(f"warning: {warning}")

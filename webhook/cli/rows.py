@@ -1,0 +1,64 @@
+"""Printing rows of figures as a table, as JSON or as CSV."""
+
+import sys
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+import typer
+
+from webhook.cli.terminal import one_line, print_json, print_table
+from webhook.spreadsheet import write_csv
+
+_HEADERS = {
+    "guaranteedGpus": "guaranteed",
+    "borrowedGpus": "borrowed",
+    "gpuHours": "gpu-hours",
+    "borrowedGpuHours": "borrowed",
+    "since": "age",
+}
+_TWO_DECIMALS = ("gpuHours", "borrowedGpuHours", "cost")
+
+
+class RowFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    CSV = "csv"
+
+
+RowOutput = Annotated[RowFormat, typer.Option("--output", "-o", help="How to print the result.")]
+
+
+def print_rows(rows: Sequence[msgspec.Struct], columns: Sequence[str], output: RowFormat) -> None:
+    """`columns` are keys of a row's JSON, which always has all of its keys."""
+    if output is RowFormat.JSON:
+        print_json(rows)
+        return
+    values = msgspec.to_builtins(rows)
+    if output is RowFormat.CSV:
+        cells = ([one_line(_plain(row[key])) for key in columns] for row in values)
+        write_csv(columns, cells, sys.stdout.buffer)
+    elif rows:
+        headers = [_HEADERS.get(key, key) for key in columns]
+        print_table(headers, ([_cell(key, row[key]) for key in columns] for row in values))
+
+
+def _plain(value: object) -> str:
+    """A number has no exponent."""
+    return f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
+
+
+def _cell(key: str, value: object) -> str:
+    if key == "since":
+        return _age(time.time() - datetime.fromisoformat(str(value)).timestamp())
+    return f"{value:,.2f}" if key in _TWO_DECIMALS else _plain(value) or "-"
+
+
+def _age(seconds: float) -> str:
+    """In one unit, and at least two of it."""
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    name, length = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
+    return f"{max(0, int(seconds // length))}{name}"

@@ -1,0 +1,85 @@
+"""The accounting segments' home: a ring of ConfigMaps, one for each week.
+
+The names are fixed, so that a Role can list them and nothing ever has to be deleted.
+"""
+
+import logging
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from http import HTTPStatus
+
+from webhook.accounting.segment import Segment, UnknownVersionError, decode, encode
+from webhook.cluster.api import Api, ApiError
+from webhook.kube.meta import Metadata, View
+from webhook.quota.periods import ONE_WEEK, day_of, first_day
+
+log = logging.getLogger(__name__)
+
+WEEKS = 60  # the chart's gpuwarden-viewer names as many
+KEY = "accounting.json"
+
+
+class _ConfigMap(View, frozen=True):
+    metadata: Metadata = Metadata()
+    data: dict[str, str] = {}
+
+
+class AccountingStore:
+    def __init__(self, api: Api, namespace: str) -> None:
+        self._api, self._collection = api, f"/api/v1/namespaces/{namespace}/configmaps"
+        self._versions: dict[date, str] = {}  # by week: the resourceVersion that we may replace
+
+    def read(self, first: date, last: date, today: date) -> list[Segment]:
+        """The segments that cover those days, oldest first. If there are none, the newest."""
+        weeks = [first_day("Week", today) - ONE_WEEK * age for age in reversed(range(WEEKS))]
+        earlier = [week for week in weeks if week + ONE_WEEK <= first]
+        segments = self._read_all(week for week in weeks[len(earlier) :] if week <= last)
+        for week in weeks:  # The end of a day can be stored in any later week.
+            if week > last and not (segments and day_of(segments[-1].until) > last):
+                segments += self._read_all([week])
+        return segments or self._read_all(earlier)[-1:]
+
+    def write(self, segment: Segment) -> bool:
+        """False if someone else has written that week since we read it."""
+        week = segment.week
+        if week not in self._versions and self._read(week):
+            return False
+        metadata = {"name": name_of(week), "resourceVersion": self._versions[week]}
+        body = {"metadata": metadata, "data": {KEY: encode(segment)}}
+        write, path = self._api.create, self._collection
+        if self._versions[week]:
+            write, path = self._api.replace, f"{path}/{name_of(week)}"
+        try:
+            written = write(path, body, _ConfigMap, metadata_only=True)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND and self._versions[week]:
+                self._versions[week] = ""
+                return self.write(segment)
+            if error.status == HTTPStatus.CONFLICT:
+                return False
+            raise
+        self._versions[week] = written.metadata.resource_version
+        return True
+
+    def _read_all(self, weeks: Iterable[date]) -> list[Segment]:
+        with ThreadPoolExecutor(8) as pool:
+            return list(filter(None, pool.map(self._read, weeks)))
+
+    def _read(self, week: date) -> Segment | None:
+        """None if its ConfigMap is missing or damaged, or still holds an expired week."""
+        self._versions.pop(week, None)
+        name, segment = name_of(week), None
+        found = self._api.find(f"{self._collection}/{name}", _ConfigMap)
+        try:
+            segment = decode(found.data.get(KEY, "")) if found else None
+        except UnknownVersionError as error:
+            raise UnknownVersionError(f"cannot read ConfigMap {name}: {error}") from None
+        except (ValueError, RecursionError) as error:
+            log.warning("ignoring ConfigMap %s, which is damaged: %s", name, error)
+        self._versions[week] = found.metadata.resource_version if found else ""
+        return segment if segment and segment.week == week else None
+
+
+def name_of(week: date) -> str:
+    return f"gpuwarden-accounting-{week.toordinal() // 7 % WEEKS}"

@@ -1,0 +1,45 @@
+"""Pods that have succeeded or failed and still exist. The leader's watch leaves them out."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+
+from webhook.cluster.api import Api
+from webhook.kube.meta import View
+from webhook.kube.pod import Pod
+
+
+class _Terminated(View, frozen=True):
+    finished_at: datetime | None = None
+
+
+class _State(View, frozen=True):
+    terminated: _Terminated = _Terminated()
+
+
+class _ContainerStatus(View, frozen=True):
+    state: _State = _State()
+
+
+class _Status(View, frozen=True):
+    init_container_statuses: tuple[_ContainerStatus, ...] = ()
+    container_statuses: tuple[_ContainerStatus, ...] = ()
+
+
+class _Finished(View, frozen=True):
+    status: _Status = _Status()
+
+
+def finished_since(api: Api, since: float) -> Iterator[tuple[Pod, float]]:
+    """Each with the time at which its last container ended. One that tells none is left out."""
+    for phase in ("Succeeded", "Failed"):
+        only = {"fieldSelector": f"status.phase={phase}"}
+        for raw in api.list("/api/v1/pods", msgspec.Raw, params=only):
+            with suppress(msgspec.ValidationError):
+                status = msgspec.json.decode(raw, type=_Finished).status
+                containers = (*status.init_container_statuses, *status.container_statuses)
+                ends = filter(None, (each.state.terminated.finished_at for each in containers))
+                if (end := max(map(datetime.timestamp, ends), default=0)) >= int(since):
+                    yield msgspec.json.decode(raw, type=Pod), end

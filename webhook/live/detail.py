@@ -1,0 +1,140 @@
+"""Who holds GPUs and who waits for them, as the leader last saw it."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+from typing import Literal
+
+import msgspec
+
+from webhook.cluster.api import Api
+from webhook.cluster.configmap_store import detail_store
+from webhook.errors import InputError
+from webhook.kube.resources import ONE_GPU
+from webhook.live.queues import has_leader
+from webhook.policy.source import did_you_mean, quoted
+from webhook.quota.status import ClusterDetail, ClusterStatus, RunningWorkload
+
+TopKey = Literal["workload", "user", "queue", "model"]
+
+_WORKLOAD_FIELDS = ("namespace", "workload", "queue", "user", "model")
+
+
+class TopRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    """A field that the rows are not grouped by is None. An unknown user or model is empty."""
+
+    namespace: str | None = None
+    workload: str | None = None
+    queue: str | None = None
+    user: str | None = None
+    model: str | None = None
+    gpus: float
+    guaranteed_gpus: float
+    borrowed_gpus: float
+    pods: int
+    since: datetime  # when the oldest of the pods was bound
+
+
+class PendingRow(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    queue: str
+    position: int
+    namespace: str
+    workload: str
+    user: str
+    model: str
+    gpus: float
+    pods: int
+    since: datetime  # when the oldest of the pods was created
+    reason: str
+    message: str
+
+
+def read_detail(api: Api, namespace: str) -> ClusterDetail:
+    if detail := detail_store(api, namespace).read():
+        return detail
+    raise InputError(
+        f'gpuwarden has published no list of workloads in namespace "{namespace}". '
+        "Run `gpuwarden doctor` to see whether it is installed and has a leader."
+    )
+
+
+def warnings_about(detail: ClusterDetail, api: Api, namespace: str) -> list[str]:
+    found = []
+    if detail.omitted:
+        found.append(
+            f"the leader's list is full, and leaves out {detail.omitted:,} entries: the smallest "
+            "workloads and the ends of long lines. `gpuwarden queues` has the totals."
+        )
+    if not has_leader(api, namespace):
+        found.append("gpuwarden has no leader, so this list is old. Run `gpuwarden doctor`.")
+    return found
+
+
+def top_columns(by: TopKey) -> tuple[str, ...]:
+    """The keys of a row in JSON."""
+    return (*_key_fields(by), "gpus", "guaranteedGpus", "borrowedGpus", "pods", "since")
+
+
+def top(detail: ClusterDetail, by: TopKey = "workload") -> list[TopRow]:
+    """Most GPUs first."""
+    fields = _key_fields(by)
+    groups: dict[tuple[str, ...], list[RunningWorkload]] = defaultdict(list)
+    for workload in detail.running:
+        groups[tuple(getattr(workload, field) for field in fields)].append(workload)
+    rows = [_top_row(dict(zip(fields, key, strict=True)), groups[key]) for key in sorted(groups)]
+    return sorted(rows, key=lambda row: -row.gpus)
+
+
+def pending(detail: ClusterDetail, queues: set[str] | None = None) -> list[PendingRow]:
+    """Each queue's line, in its order. `queues` keeps only those."""
+    return [
+        PendingRow(
+            queue=each.queue,
+            position=each.position,
+            namespace=each.namespace,
+            workload=each.workload,
+            user=each.user,
+            model=each.model,
+            gpus=each.gpus / ONE_GPU,
+            pods=each.pods,
+            since=_time(each.since),
+            reason=each.reason,
+            message=each.message,
+        )
+        for each in sorted(detail.pending, key=lambda each: (each.queue, each.position))
+        if queues is None or each.queue in queues
+    ]
+
+
+def queues_under(status: ClusterStatus, name: str) -> set[str]:
+    """The queue and its descendants."""
+    known = [queue.name for queue in status.queues]
+    if name not in known:
+        raise InputError(
+            f"there is no queue {quoted(name)}{did_you_mean(name, known)}\n"
+            "`gpuwarden queues` lists them."
+        )
+    names = {name}
+    for queue in status.queues:
+        if queue.parent in names:
+            names.add(queue.name)
+    return names
+
+
+def _key_fields(by: TopKey) -> tuple[str, ...]:
+    return _WORKLOAD_FIELDS if by == "workload" else (by,)
+
+
+def _top_row(key: dict[str, str], group: list[RunningWorkload]) -> TopRow:
+    gpus, borrowed = sum(each.gpus for each in group), sum(each.borrowed_gpus for each in group)
+    return TopRow(
+        **key,
+        gpus=gpus / ONE_GPU,
+        guaranteed_gpus=(gpus - borrowed) / ONE_GPU,
+        borrowed_gpus=borrowed / ONE_GPU,
+        pods=sum(each.pods for each in group),
+        since=_time(min(each.since for each in group)),
+    )
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(int(seconds), UTC)

@@ -1,0 +1,161 @@
+"""GPU-hours and cost over a period, from what the leaders have stored."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from webhook.accounting.charges import Account, Charge
+from webhook.accounting.segment import Gap, Segment, UnknownVersionError
+from webhook.audit.query import moment as parse_time
+from webhook.cluster.accounting_store import AccountingStore
+from webhook.cluster.api import Api
+from webhook.errors import InputError
+from webhook.policy.source import did_you_mean, quoted
+from webhook.quota.periods import HOUR, ONE_DAY, day_of, first_day, next_first_day, start_of
+
+KEYS = (*Account._fields, "day")
+AMOUNTS = ("gpuHours", "borrowedGpuHours", "cost")
+
+_MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%b %Y")
+# A leader writes once a minute while GPUs are held, and our clock is not the leader's.
+_OVERDUE_SECONDS = 180
+
+
+class Period(msgspec.Struct, frozen=True):
+    """Whole UTC days, both ends included."""
+
+    first: date
+    last: date
+
+    def __str__(self) -> str:
+        return f"{self.first} to {self.last}"
+
+
+class UsageRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+    """A key that the rows are not grouped by is None. An unknown user or model is empty."""
+
+    queue: str | None = None
+    namespace: str | None = None
+    user: str | None = None
+    model: str | None = None
+    day: date | None = None
+    gpu_hours: float
+    borrowed_gpu_hours: float
+    cost: float
+
+
+class UsageReport(msgspec.Struct, frozen=True):
+    period: Period
+    rows: list[UsageRow]  # by day if that is a key, and then most GPU-hours first
+    total: UsageRow
+    gaps: list[str]  # a sentence for each time whose usage may be missing from the rows
+
+
+def read_usage(
+    api: Api, namespace: str, period: Period, by: Sequence[str], now: float
+) -> UsageReport:
+    try:
+        segments = AccountingStore(api, namespace).read(period.first, period.last, day_of(now))
+    except UnknownVersionError as error:
+        raise InputError(f"{error}. Upgrade this command to the cluster's release.") from error
+    return report_of(segments, period, by, now)
+
+
+def report_of(
+    segments: Sequence[Segment], period: Period, by: Sequence[str], now: float
+) -> UsageReport:
+    sums: dict[tuple[Any, ...], Charge] = defaultdict(Charge)
+    places = [KEYS.index(key) for key in by]
+    for segment in segments:
+        for (day, account), charge in segment.charges.by_account.items():
+            if period.first <= day <= period.last:
+                values = (*account, day)
+                sums[tuple(values[place] for place in places)] += charge
+    rows = [_row(dict(zip(by, key, strict=True)), sums[key]) for key in sorted(sums)]
+    rows.sort(key=lambda row: (row.day or period.first, -row.gpu_hours))
+    total = _row({}, sum(sums.values(), Charge()))
+    start, end = start_of(period.first), start_of(period.last) + ONE_DAY.total_seconds()
+    gaps = [
+        f"from {_clock(max(gap.since, start))} to {_clock(min(gap.until, end))}, {cause}"
+        for gap, cause in _gaps(segments, start, now)
+        if max(gap.since, start) < min(gap.until, end)
+    ]
+    return UsageReport(period, rows, total, gaps)
+
+
+def keys_of(text: str) -> list[str]:
+    """From a list such as "queue,user"."""
+    keys = list(dict.fromkeys(text.lower().replace(",", " ").split()))
+    for key in keys or [""]:
+        if key not in KEYS:
+            raise InputError(
+                f"cannot group by {quoted(key)}{did_you_mean(key, KEYS)}\n"
+                f"Choose from {', '.join(KEYS)}."
+            )
+    return keys
+
+
+def period_of(month: str | None, since: str | None, until: str | None, now: float) -> Period:
+    """From what a person typed. With none of the three, it is this month."""
+    today, clock = day_of(now), datetime.fromtimestamp(now, UTC)
+    if month is not None:
+        if since is not None or until is not None:
+            raise InputError("give either a month, or since and until, but not both.")
+        first = _month(month, today)
+        period = Period(first, next_first_day("Month", first) - ONE_DAY)
+    else:
+        last = today
+        if until is not None:  # A period that ends at midnight has no part of the next day.
+            end = datetime.fromisoformat(parse_time(until, clock, end_of_day=True))
+            last = (end - timedelta(milliseconds=1)).date()
+        first = first_day("Month", last)
+        if since is not None:
+            first = datetime.fromisoformat(parse_time(since, clock)).date()
+        period = Period(first, last)
+    if period.first > today:
+        raise InputError(f"the period begins on {period.first}, but today is {today} in UTC.")
+    if period.first > period.last:
+        raise InputError(f"the period from {period} ends before it begins. Swap the two.")
+    return period
+
+
+def _month(text: str, today: date) -> date:
+    this = first_day("Month", today)
+    if named := {"this": this, "last": first_day("Month", this - ONE_DAY)}.get(text.lower()):
+        return named
+    for form in _MONTH_FORMATS:
+        with suppress(ValueError):
+            first = datetime.strptime(text.strip(), form).replace(tzinfo=UTC).date()
+            if first.year < date.max.year:
+                return first
+    raise InputError(f"{quoted(text)} is not a month. Write one like 2027-03, or `last`.")
+
+
+def _gaps(segments: Sequence[Segment], start: float, now: float) -> Iterator[tuple[Gap, str]]:
+    unrecorded = "nothing is on record"
+    for segment in segments:
+        yield Gap(start, segment.since), unrecorded
+        for gap in segment.gaps:
+            yield gap, "pods that were deleted while no leader kept count are missing"
+        start = segment.until
+    if not segments:
+        yield Gap(start, now), unrecorded
+    elif segments[-1].running and now - start > _OVERDUE_SECONDS:
+        yield Gap(start, now), "no leader has stored anything yet; run `gpuwarden doctor`"
+
+
+def _row(keys: dict[str, Any], charge: Charge) -> UsageRow:
+    return UsageRow(
+        **keys,
+        gpu_hours=round(charge.gpu_seconds / HOUR, 6),
+        borrowed_gpu_hours=round(charge.borrowed_gpu_seconds / HOUR, 6),
+        cost=round(charge.cost, 6),
+    )
+
+
+def _clock(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,5 +1,4 @@
 import json
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +7,7 @@ import msgspec
 import pytest
 
 from tests.cluster.builders import document, stand_in_crd
+from tests.cluster.proxy import edited_kubeconfig
 from tests.cluster.waiting import wait_for
 from webhook.cluster.api import Api, ApiError
 from webhook.errors import InputError
@@ -29,14 +29,6 @@ def api(control_plane):
 
 def config_map(name, **data):
     return document("v1", "ConfigMap", name, labels={"test": "api"}, data=data)
-
-
-def edited_kubeconfig(plane, path, *, user=None, server=None):
-    config = json.loads(plane.kubeconfig.read_text())
-    config["users"][0]["user"] = user or config["users"][0]["user"]
-    config["clusters"][0]["cluster"]["server"] = server or plane.api.host
-    path.write_text(json.dumps(config))
-    return path
 
 
 def test_objects_are_written_and_read_as_the_callers_type(api):
@@ -88,7 +80,7 @@ def test_a_replaced_token_file_is_read_again(control_plane, tmp_path):
     token = tmp_path / "token"
     token.write_text("expired")
     user = {"tokenFile": str(token)}
-    api = Api.connect(edited_kubeconfig(control_plane, tmp_path / "config", user=user))
+    api = Api.connect(edited_kubeconfig(control_plane.kubeconfig, tmp_path / "config", user=user))
     with pytest.raises(ApiError, match="Unauthorized"):
         api.username()
     token.write_text(json.loads(control_plane.kubeconfig.read_text())["users"][0]["user"]["token"])
@@ -132,14 +124,16 @@ def test_keys_inside_a_kubeconfig_are_used_and_left_in_no_file(
     inline = {"client-certificate-data": client.certificate, "client-key-data": client.key}
     config["users"][0]["user"] |= inline
     (tmp_path / "config").write_bytes(msgspec.json.encode(config))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     assert [Api.connect(tmp_path / "config").username() for _ in range(2)] == ["admin"] * 2
     assert [path.name for path in tmp_path.iterdir()] == ["config"]
 
 
 def test_no_answer_is_status_zero_and_names_the_server(control_plane, tmp_path):
     server = f"https://127.0.0.1:{free_port()}"
-    api = Api.connect(edited_kubeconfig(control_plane, tmp_path / "config", server=server))
+    api = Api.connect(
+        edited_kubeconfig(control_plane.kubeconfig, tmp_path / "config", server=server)
+    )
     with pytest.raises(ApiError, match=server) as refusal:
         api.get("/version")
     assert refusal.value.status == 0

@@ -5,7 +5,9 @@ from itertools import count
 import pytest
 
 from tests.cluster.builders import document
+from tests.cluster.proxy import Proxy, edited_kubeconfig
 from tests.cluster.waiting import wait_for
+from webhook.cluster.api import Api
 from webhook.cluster.lease import Lease, lease_path
 
 SECONDS = 2
@@ -23,8 +25,8 @@ def namespace(control_plane):
 def candidate(control_plane, namespace):
     with ExitStack() as stack:
 
-        def stand(seconds=SECONDS):
-            lease = Lease(control_plane.api, namespace, seconds=seconds)
+        def stand(seconds=SECONDS, api=control_plane.api):
+            lease = Lease(api, namespace, seconds=seconds)
             stack.callback(lease.stop)
             return lease.start()
 
@@ -64,3 +66,22 @@ def test_a_term_is_over_for_good_once_another_has_led(control_plane, namespace, 
     wait_for(lambda: not lease.held())
     assert lease.wait(30) > term
     assert not lease.held(term)
+
+
+def test_the_lease_is_won_and_kept_while_each_call_takes_half_of_its_usual_duration(
+    control_plane, namespace, candidate, tmp_path
+):
+    def spec():
+        return control_plane.api.get(lease_path(namespace))["spec"]
+
+    with Proxy(control_plane, delay=SECONDS / 2) as proxy:
+        server = f"http://{proxy.address}"
+        slow = edited_kubeconfig(control_plane.kubeconfig, tmp_path / "config", server=server)
+        lease = candidate(api=Api.connect(slow))
+        term, rival = lease.wait(30), candidate()
+        assert rival.wait(2 * SECONDS) is None
+        assert term
+        assert lease.held(term)
+        slow_duration, proxy.delay = spec()["leaseDurationSeconds"], 0
+        wait_for(lambda: spec()["leaseDurationSeconds"] < slow_duration)
+        lease.stop()

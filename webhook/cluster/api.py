@@ -6,7 +6,6 @@ Connections must not cross a fork: make an `Api` in the process that uses it.
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
@@ -37,7 +36,7 @@ _PATCH_TYPES = {
 
 
 class Options(TypedDict, total=False):
-    """What any request may say."""
+    """What any request may set."""
 
     timeout: float
     params: Mapping[str, str | int] | None
@@ -248,7 +247,7 @@ class Api:
                     method,
                     self.host + target,
                     body=body,
-                    headers=headers | self._credentials.headers(),
+                    headers=self._credentials.headers() | headers,
                     timeout=urllib3.Timeout(total=left, connect=TIMEOUT),
                     retries=False,
                     redirect=False,
@@ -259,7 +258,7 @@ class Api:
                 refusal = ApiError.from_status(response.data, response.status)
             except (urllib3.exceptions.HTTPError, OSError) as error:
                 if may_resend and isinstance(error, urllib3.exceptions.ProtocolError):
-                    may_resend = False  # A kept connection closed just as we used it.
+                    may_resend = False  # An idle connection closed just as we used it.
                     continue
                 raise self._unreachable(error.__cause__ or error) from error
             if refusal.status == HTTPStatus.UNAUTHORIZED and may_log_in:
@@ -273,11 +272,14 @@ class Api:
         raise self._unreachable("timed out")
 
     def _log_in_again(self) -> None:
-        """The client does not reread a kubeconfig's token file or certificate by itself."""
-        with suppress(InputError):
+        """Reads the token file or certificate again, or runs the exec plugin again."""
+        try:
             fresh = Credentials(self._kubeconfig)
-            if fresh.host == self.host:  # Its owner may have switched to another cluster.
-                self._credentials = fresh
+        except InputError as error:
+            message = f"Unauthorized, and {error}"
+            raise ApiError(HTTPStatus.UNAUTHORIZED, "Unauthorized", message) from error
+        if fresh.host == self.host:  # Its owner may have switched to another cluster.
+            self._credentials = fresh
 
     def _unreachable(self, cause: object) -> ApiError:
         return ApiError(0, "Unreachable", f"no answer from the API server at {self.host}: {cause}")

@@ -1,11 +1,13 @@
 """Where the API server is, and how we prove who we are."""
 
 import os
+import secrets
+import shutil
 import socket
 import ssl
-import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import urllib3
 
@@ -29,27 +31,57 @@ class Credentials:
     """One reading of a kubeconfig, or of the pod's account, with connections that use it."""
 
     def __init__(self, kubeconfig: Path | None) -> None:
-        from kubernetes.client.rest import RESTClientObject
-
-        # The client writes a kubeconfig's inline keys to files. We keep them in memory instead,
-        # where neither a crash leaves them behind nor a sibling process's exit takes them away.
-        with tempfile.TemporaryDirectory() as scratch:
-            self._configuration = _load(kubeconfig, scratch)
+        # The client writes a kubeconfig's inline keys to files, and only then makes this folder.
+        # We keep them in memory, where neither a crash leaves them behind nor a sibling process's
+        # exit takes them away.
+        scratch = Path(os.environ.get("TMPDIR") or "/tmp", f"gpuwarden-{secrets.token_hex(16)}")
+        try:
+            self._configuration, self._impersonation = _load(kubeconfig, str(scratch))
             context = _tls_context(self._configuration)
-        self._configuration.connection_pool_maxsize = _IDLE_CONNECTIONS
-        self._configuration.socket_options = _SOCKET_OPTIONS
-        if not self._configuration.verify_ssl:  # The kubeconfig asked for it, as kubectl allows.
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
         self.host: str = self._configuration.host
-        self.pool: urllib3.PoolManager = RESTClientObject(self._configuration).pool_manager
-        self.pool.connection_pool_kw.update(
-            ssl_context=context, ca_certs=None, cert_file=None, key_file=None
-        )
+        self.pool = _pool(self._configuration, context)
 
-    def headers(self) -> dict[str, str]:
+    def headers(self) -> urllib3.HTTPHeaderDict:
         """The client renews a token here when it is about to expire."""
-        settings = self._configuration.auth_settings().values()
-        return {setting["key"]: setting["value"] for setting in settings if setting["value"]}
+        headers = urllib3.HTTPHeaderDict(self._impersonation)
+        for setting in self._configuration.auth_settings().values():
+            if setting["value"]:
+                headers[setting["key"]] = setting["value"].strip()
+        return headers
+
+
+def _pool(configuration: Any, context: ssl.SSLContext) -> urllib3.PoolManager:
+    from kubernetes.client.rest import RESTClientObject, should_bypass_proxies
+
+    if configuration.proxy and not should_bypass_proxies(
+        configuration.host, configuration.no_proxy or ""
+    ):
+        configuration.proxy_headers = _proxy_headers(configuration.proxy)
+    configuration.connection_pool_maxsize = _IDLE_CONNECTIONS
+    configuration.socket_options = _SOCKET_OPTIONS
+    if not configuration.verify_ssl:  # The kubeconfig asked for it, as kubectl allows.
+        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+    pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+    pool.connection_pool_kw.update(
+        ssl_context=context, ca_certs=None, cert_file=None, key_file=None
+    )
+    return pool
+
+
+def _proxy_headers(url: str) -> dict[str, str]:
+    """No message quotes the URL, since it may hold a password."""
+    try:
+        proxy = urllib3.util.parse_url(url)
+    except urllib3.exceptions.LocationParseError:
+        proxy = urllib3.util.Url()
+    if proxy.scheme not in ("http", "https"):
+        raise InputError(
+            f"cannot use the {proxy.scheme or 'malformed'} proxy in proxy-url or HTTPS_PROXY. Name "
+            "an http:// or https:// proxy, or run `kubectl proxy` and use that as the server."
+        )
+    return urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth) if proxy.auth else None)
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:
@@ -68,11 +100,10 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
     return context
 
 
-def _load(kubeconfig: Path | None, scratch: str) -> Any:
-    import kubernetes
+def _load(kubeconfig: Path | None, scratch: str) -> tuple[Any, list[tuple[str, str]]]:
+    from kubernetes import client, config
 
-    client: Any = kubernetes.client
-    config: Any = kubernetes.config  # Its functions have no annotations.
+    from webhook.cluster.kubeconfig import load
 
     named = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
     source = named or "~/.kube/config"
@@ -86,14 +117,8 @@ def _load(kubeconfig: Path | None, scratch: str) -> Any:
     configuration = client.Configuration()
     try:
         if found:
-            config.load_kube_config(
-                source,
-                client_configuration=configuration,
-                persist_config=False,
-                temp_file_path=scratch,
-            )
-        else:
-            config.load_incluster_config(configuration)
+            return configuration, load(source, configuration, scratch)
+        config.load_incluster_config(configuration)
     except Exception as error:  # The client lets any error of a malformed file through.
         # Others' messages may quote the file, and the file holds credentials.
         known = isinstance(error, config.ConfigException | OSError)
@@ -103,17 +128,13 @@ def _load(kubeconfig: Path | None, scratch: str) -> Any:
             if found
             else f"cannot use the pod's service account: {cause}. Mount its token."
         ) from None
-    return configuration
+    return configuration, []
 
 
 def context_namespace(kubeconfig: Path | None) -> str:
     """The namespace that kubectl would use."""
-    import kubernetes
+    from webhook.cluster.kubeconfig import current_context, merged
 
-    config: Any = kubernetes.config
-    source = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
-    try:
-        _, current = config.list_kube_config_contexts(source)
-    except config.ConfigException:  # There is no kubeconfig in a pod.
-        return "default"
-    return str(current["context"].get("namespace") or "default")
+    config = merged(str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"))
+    # There is no kubeconfig in a pod.
+    return str((config and current_context(config).safe_get("namespace")) or "default")

@@ -1,12 +1,10 @@
-"""Kubernetes Events, sent from a thread of their own and never in a flood."""
+"""Kubernetes Events, sent in the background at a limited rate."""
 
 import logging
-import queue
 import socket
 import threading
 import time
-from collections import OrderedDict
-from contextlib import suppress
+from collections import OrderedDict, deque
 from http import HTTPStatus
 
 import msgspec
@@ -19,8 +17,10 @@ from webhook.cluster.api import Api, ApiError
 _logger = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 60.0
-PER_SECOND = 10
-BACKLOG = 200
+# Every Warning is of an eviction, a denial or a like harm, except these.
+_ROUTINE_WARNINGS = {"AdmissionWarning"}
+_ATTEMPTS = 3
+_STOP_SECONDS = 5
 _REMEMBERED = 4096
 _LONGEST_MESSAGE = 1024
 
@@ -39,60 +39,78 @@ class _Series(msgspec.Struct):
     event_name: str = ""
 
 
-class Events:
-    """An object hears of one reason at most once a minute, and a process sends ten a second."""
+class _Backlog:
+    """Events to send, one namespace after another. When it is full, the busiest loses one."""
 
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        self._known: OrderedDict[tuple[str, Reference, str], _Series] = OrderedDict()
-        self._lock = threading.Lock()
-        self._backlog: queue.Queue[_Series] = queue.Queue(BACKLOG)
+    def __init__(self, api: Api, *, capacity: int, per_second: int) -> None:
+        self.capacity = capacity
+        self._api, self._pause = api, 1 / per_second
+        self._by_namespace: dict[str, deque[_Series]] = {}
+        self._size = 0
+        self._changed = threading.Condition()
         self._stopped = threading.Event()
-        threading.Thread(target=self._send_forever, name="events", daemon=True).start()
+        self._thread = threading.Thread(target=self._run, name="events", daemon=True)
+        self._thread.start()
 
-    def emit(
-        self, namespace: str, about: Reference, reason: str, message: str, *, warning: bool = True
-    ) -> None:
-        """Returns at once. `reason` is one CamelCase word."""
-        key = (namespace, about, reason)
-        with self._lock:
-            if (series := self._known.get(key)) is None:
-                kind = "Warning" if warning else "Normal"
-                series = self._known[key] = _Series(*key, kind, timestamp())
-                if len(self._known) > _REMEMBERED:
-                    self._known.popitem(last=False)
-            series.count += 1
-            series.message = message
-            if time.monotonic() < series.quiet_until:
-                return
-            try:
-                self._backlog.put_nowait(series)
-                series.quiet_until = time.monotonic() + REPEAT_SECONDS
-            except queue.Full:
+    def add(self, series: _Series) -> None:
+        with self._changed:
+            self._by_namespace.setdefault(series.namespace, deque()).append(series)
+            self._size += 1
+            if self._size > self.capacity:
+                busiest = max(self._by_namespace, key=lambda name: len(self._by_namespace[name]))
+                self._take(busiest).quiet_until = 0
                 metrics.count_dropped_event("backlog")
+            self._changed.notify()
 
-    def stop(self) -> None:
+    def stop(self, timeout: float) -> None:
+        """Sends what it can in that time, with no pauses."""
         self._stopped.set()
+        with self._changed:
+            self._changed.notify()
+        self._thread.join(timeout)
+        with self._changed:
+            self._by_namespace.clear()
 
-    def _send_forever(self) -> None:
-        while not self._stopped.wait(1 / PER_SECOND):
+    def _take(self, namespace: str) -> _Series:
+        """The namespace goes to the back of the line."""
+        waiting = self._by_namespace.pop(namespace)
+        if len(waiting) > 1:
+            self._by_namespace[namespace] = waiting
+        self._size -= 1
+        return waiting.popleft()
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._by_namespace or self._stopped.is_set())
+                if not self._by_namespace:
+                    return
+                series = self._take(next(iter(self._by_namespace)))
+            self._send_or_drop(series)
+            self._stopped.wait(self._pause)
+
+    def _send_or_drop(self, series: _Series) -> None:
+        for attempt in range(_ATTEMPTS):
             try:
-                with suppress(queue.Empty):
-                    self._send(self._backlog.get(timeout=1))
+                self._send(series)
+                return
             except ApiError as error:
-                metrics.count_dropped_event("refused")
                 _logger.debug("an Event was not sent: %s", error)
+                if HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.TOO_MANY_REQUESTS:
+                    break
+                self._stopped.wait(2**attempt)
+        metrics.count_dropped_event("refused")
 
     def _send(self, series: _Series) -> None:
-        news = {
-            "message": _shortened(series.message),
+        latest = {
+            "message": series.message,
             "count": series.count,
             "lastTimestamp": timestamp(),
         }
         if series.event_name:
             path = self._api.resource_path("v1", "Event", series.namespace, series.event_name)
             try:
-                self._api.patch(path, news)
+                self._api.patch(path, latest)
                 return
             except ApiError as error:
                 if error.status != HTTPStatus.NOT_FOUND:  # Events expire after an hour.
@@ -108,8 +126,44 @@ class Events:
             "reportingInstance": socket.gethostname(),
             "firstTimestamp": series.first,
         }
-        self._api.create(self._api.resource_path("v1", "Event", series.namespace), event | news)
+        self._api.create(self._api.resource_path("v1", "Event", series.namespace), event | latest)
         series.event_name = name
+
+
+class Events:
+    """An object gets one reason at most once a minute.
+
+    Evictions and denials have a backlog of their own, so no flood of other Events can cost one.
+    """
+
+    def __init__(self, api: Api) -> None:
+        self._known: OrderedDict[tuple[str, Reference, str], _Series] = OrderedDict()
+        self._lock = threading.Lock()
+        self._important = _Backlog(api, capacity=10_000, per_second=50)
+        self._routine = _Backlog(api, capacity=200, per_second=10)
+
+    def emit(
+        self, namespace: str, about: Reference, reason: str, message: str, *, warning: bool = True
+    ) -> None:
+        """Returns at once. `reason` is one CamelCase word."""
+        key = (namespace, about, reason)
+        with self._lock:
+            if (series := self._known.get(key)) is None:
+                kind = "Warning" if warning else "Normal"
+                series = self._known[key] = _Series(*key, kind, timestamp())
+                if len(self._known) > _REMEMBERED:
+                    self._known.popitem(last=False)
+            series.count += 1
+            series.message = _shortened(message)
+            if time.monotonic() < series.quiet_until:
+                return
+            series.quiet_until = time.monotonic() + REPEAT_SECONDS
+        important = warning and reason not in _ROUTINE_WARNINGS
+        (self._important if important else self._routine).add(series)
+
+    def stop(self) -> None:
+        self._routine.stop(0)
+        self._important.stop(_STOP_SECONDS)
 
 
 def _shortened(message: str) -> str:

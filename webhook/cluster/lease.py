@@ -2,23 +2,29 @@
 
 Clocks of different machines are never compared: a follower takes over when the Lease has not
 changed for its duration by the follower's own clock, and the leader gives up well before that.
+The duration grows while the API server is slow, so that a renewal always has time to succeed.
 """
 
 import logging
+import math
 import secrets
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Self
+from typing import Any, Self
 
 from webhook.cluster.api import Api, ApiError, Json
 
 log = logging.getLogger(__name__)
 
 NAME = "gpuwarden"
+_LONGEST_SECONDS = 60
+# These are fractions of the Lease's duration.
+_RENEW_EVERY, _RETRY_EVERY, _CALL_TIMEOUT, _GIVE_UP_AFTER = 0.2, 0.1, 0.35, 0.8
 
 
 def lease_path(namespace: str) -> str:
@@ -26,16 +32,18 @@ def lease_path(namespace: str) -> str:
 
 
 class Lease:
-    """Stands for election from `start` until `stop`."""
+    """Takes part in the election from `start` until `stop`."""
 
     def __init__(self, api: Api, namespace: str, *, seconds: int = 10) -> None:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        # Counts our unbroken spells as leader. Between two of them another may have led.
+        # Goes up each time that we become the leader. Between two terms another may have led.
         self.term = 0
         self._api, self._path, self._seconds = api, lease_path(namespace), seconds
         self._held_until = 0.0
+        self._written: Json | None = None  # The Lease as our last call left it, if that worked.
         self._seen: Json = {}  # The spec as last read, and since when it has been so.
         self._seen_since = 0.0
+        self._latency = 0.0  # of the slowest recent call
         self._renewed = threading.Condition()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="lease", daemon=True)
@@ -60,25 +68,33 @@ class Lease:
         with self._renewed:
             return self.term if self._renewed.wait_for(self.held, timeout) else None
 
+    @property
+    def _duration(self) -> int:
+        needed = math.ceil(self._latency / _RENEW_EVERY)
+        return max(self._seconds, min(needed, _LONGEST_SECONDS))
+
     def _run(self) -> None:
         problem = None
         while not self._stopped.is_set():
+            started = time.monotonic()
             try:
-                self._stand()
+                self._acquire_or_renew()
                 problem = None
             except Exception as error:  # Whatever went wrong, an election must go on.
                 lost_race = isinstance(error, ApiError) and error.status == HTTPStatus.CONFLICT
                 if not lost_race and problem != str(error):
                     log.warning("cannot take or renew the lease: %s", error)
                 problem = str(error)
-            self._stopped.wait(self._seconds * (0.2 if self.held() and not problem else 0.1))
+            period = self._seconds * (_RENEW_EVERY if self._written else _RETRY_EVERY)
+            self._stopped.wait(started + period - time.monotonic())
         with suppress(ApiError):  # Then it simply runs out.
             self._release()
 
-    def _stand(self) -> None:
-        timeout = self._seconds * 0.3
-        lease = self._api.find(self._path, timeout=timeout)
-        now = time.monotonic()
+    def _acquire_or_renew(self) -> None:
+        """A renewal is one call: it fails on the resourceVersion if anyone has written since."""
+        written, self._written = self._written, None
+        lease = written or self._call(self._api.find, self._path)
+        now, duration = time.monotonic(), self._duration
         # A deleted Lease does not tell its holder to stop, so the last one seen still counts.
         spec = lease.get("spec", {}) if lease else self._seen
         if spec != self._seen:
@@ -87,26 +103,35 @@ class Lease:
             self._held_until = 0.0
             if now - self._seen_since < spec.get("leaseDurationSeconds", self._seconds):
                 return
-        claim = self._claim(spec)
+        deadline = now + duration * _GIVE_UP_AFTER
+        # A write of a shorter duration may take effect even if we never get its answer.
+        self._held_until = min(self._held_until, deadline)
+        ours = {"spec": self._held_by_us(spec) | {"leaseDurationSeconds": duration}}
         if lease:
-            self._api.replace(self._path, lease | {"spec": claim}, timeout=timeout)
+            self._written = self._call(self._api.replace, self._path, lease | ours)
         else:
-            body = {"metadata": {"name": NAME}, "spec": claim}
-            self._api.create(self._path.removesuffix(f"/{NAME}"), body, timeout=timeout)
+            body = {"metadata": {"name": NAME}} | ours
+            self._written = self._call(self._api.create, self._path.removesuffix(f"/{NAME}"), body)
         with self._renewed:
             if not self.held():
                 self.term += 1
                 log.info("leading as %s", self.identity)
-            self._held_until = now + self._seconds * 0.8
+            self._held_until = deadline
             self._renewed.notify_all()
 
-    def _claim(self, spec: Json) -> Json:
+    def _call(self, request: Callable[..., Any], *arguments: object) -> Any:
+        started = time.monotonic()
+        try:
+            return request(*arguments, timeout=self._duration * _CALL_TIMEOUT)
+        finally:
+            self._latency = max(time.monotonic() - started, self._latency * 0.9)
+
+    def _held_by_us(self, spec: Json) -> Json:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         if spec.get("holderIdentity") == self.identity:
             return spec | {"renewTime": now}
         return {
             "holderIdentity": self.identity,
-            "leaseDurationSeconds": self._seconds,
             "acquireTime": now,
             "renewTime": now,
             "leaseTransitions": spec.get("leaseTransitions", -1) + 1,
@@ -119,4 +144,4 @@ class Lease:
                 {"op": "test", "path": holder, "value": self.identity},
                 {"op": "remove", "path": holder},
             ]
-            self._api.patch(self._path, release, kind="json", timeout=2)
+            self._api.patch(self._path, release, kind="json", timeout=2 + self._latency)

@@ -42,6 +42,7 @@ class Processes(msgspec.Struct, frozen=True):
         else:
             api = Api.connect(options.kubeconfig)
             events = Events(api)
+            atexit.register(events.stop)
             backend = ClusterBackend(
                 api, options.namespace, self._policies(api), lambda: self._seed(api)
             )

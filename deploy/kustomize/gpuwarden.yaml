@@ -2404,6 +2404,8 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/version: 0.1.0
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
 - name: pods.gpuwarden.dev
   admissionReviewVersions:
@@ -2534,6 +2536,8 @@ metadata:
   labels:
     app.kubernetes.io/name: gpuwarden
     app.kubernetes.io/version: 0.1.0
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
 - name: pods.gpuwarden.dev
   admissionReviewVersions:

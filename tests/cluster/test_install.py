@@ -7,8 +7,9 @@ import yaml
 
 from deploy.generate import CHART
 from tests.cluster.builders import document, node, pod, stand_in_crd
-from tests.cluster.helm import Release
+from tests.cluster.helm import Release, run_uninstall_hook
 from tests.cluster.waiting import wait_for
+from tests.container import Image
 from webhook.install.certificates import issue
 from webhook.install.registration import REGISTRATIONS
 from webhook.kube.names import GATE, NAMESPACE
@@ -38,7 +39,7 @@ def test_doctor_says_that_nothing_is_installed(plane):
     assert errors >= {"registration", "leader", "policies"}
 
 
-def test_a_release_from_install_to_uninstall(tool, plane, tmp_path):
+def test_a_release_from_install_to_uninstall(tool, bwrap, plane, tmp_path):
     api, identity = plane.api, issue(["gpuwarden.gpus.svc"])
     theirs = document("scheduling.k8s.io/v1", "PriorityClass", "train", value=7)
     plane.install([theirs, node("cpu-1"), document("v1", "Namespace", "gpus")])
@@ -78,12 +79,8 @@ def test_a_release_from_install_to_uninstall(tool, plane, tmp_path):
 
         with subprocess.Popen(release.command("uninstall", "gpuwarden")) as helm:
             try:
-                hook = {"labelSelector": "app.kubernetes.io/component=uninstall"}
-                hook["fieldSelector"] = "status.phase=Running"
-                (hook_pod,) = wait_for(lambda: list(api.list("/api/v1/pods", params=hook)))
-                arguments, environment = release.localised(hook_pod["spec"], tmp_path)
-                assert "Released 1 waiting pod." in run(*GPUWARDEN, *arguments, env=environment)
-                plane.kubelet.finish(hook_pod)
+                said = run_uninstall_hook(bwrap, Image.of_this_checkout(), plane, tmp_path)
+                assert "Released 1 waiting pod." in said
                 assert helm.wait(60) == 0
             finally:
                 helm.kill()
@@ -147,3 +144,15 @@ def test_plain_yaml_installs_in_one_go_and_again_changes_nothing(plane):
     assert plane.kubectl("apply", "-f-", stdin=printed).returncode == 0
     assert plane.api.get(path) == before
     assert plane.kubectl("delete", "--wait=false", "-f-", stdin=printed).returncode == 0
+
+
+def test_applying_what_helm_prints_never_uninstalls(tool, bwrap, new_plane, tmp_path):
+    with new_plane() as plane:
+        plane.install([node("cpu-1")])
+        template = [tool("helm"), "template", CHART, f"--kubeconfig={plane.kubeconfig}"]
+        assert "gpuwarden-uninstall" not in run(*template)
+        applied = plane.kubectl("apply", "-f-", stdin=run(*template, "--dry-run=server"))
+        assert applied.returncode == 0, applied.stderr
+        said = run_uninstall_hook(bwrap, Image.of_this_checkout(), plane, tmp_path)
+        assert "nothing was removed" in said
+        assert all(plane.api.find(f"{path}/gpuwarden") for path in REGISTRATIONS)

@@ -59,6 +59,14 @@ def test_the_chart_refuses_a_wrong_value(tool, setting, named):
     assert named in done.stderr
 
 
+@pytest.mark.parametrize("source", ["self", "certManager"])
+def test_both_configurations_tell_aks_to_leave_their_selectors_alone(tool, source):
+    command = [tool("helm"), "template", CHART, "--set", f"certificates.source={source}"]
+    rendered = filter(None, yaml.safe_load_all(subprocess.check_output(command)))
+    annotations = [each["metadata"]["annotations"] for each in rendered if "webhooks" in each]
+    assert [each["admissions.enforcer/disabled"] for each in annotations] == ["true"] * 2
+
+
 def test_image_and_warn_reach_the_deployment():
     documents = by_name(manifests.in_cluster("example.com/gpuwarden:2", warn=True))
     (container,) = documents["Deployment", "gpuwarden"]["spec"]["template"]["spec"]["containers"]

@@ -13,6 +13,10 @@ from webhook.errors import InputError
 def command(
     kubeconfig: Kubeconfig = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    only_helm_release: Annotated[
+        bool,
+        typer.Option("--only-helm-release", help="Do nothing unless Helm installed the webhooks."),
+    ] = False,
 ) -> None:
     """Remove the webhooks, then release every waiting pod.
 
@@ -24,7 +28,7 @@ def command(
       gpuwarden uninstall --yes
     """
     from webhook.cluster.api import Api, ApiError
-    from webhook.install.removal import remove
+    from webhook.install.removal import installed_without_helm, remove
 
     api = Api.connect(kubeconfig)
     if not yes:
@@ -32,6 +36,9 @@ def command(
             raise InputError(f"this turns off every quota on {api.host}. Pass --yes to go ahead.")
         typer.confirm(f"Turn off every quota and policy on {api.host}?", abort=True, err=True)
     try:
+        if only_helm_release and installed_without_helm(api):
+            say("Helm did not install these webhooks, so nothing was removed.")
+            return
         removal = remove(api, note)
     except ApiError as error:
         raise InputError(f"{error.message}\nRun it again as a cluster administrator.") from error

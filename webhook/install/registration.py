@@ -1,4 +1,4 @@
-"""Where the API server keeps its instructions to call us."""
+"""The paths of our two webhook configurations."""
 
 NAME = "gpuwarden"  # Of both configurations, and of the Service, Deployment and account.
 

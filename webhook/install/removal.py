@@ -1,4 +1,4 @@
-"""Taking gpuwarden out of the way of pods, so that none is left waiting for it."""
+"""Removes the webhook configurations and our scheduling gates, so that no pod is left waiting."""
 
 import time
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import msgspec
 
 from webhook.cluster.api import Api, ApiError
 from webhook.install.registration import MUTATING, NAME, VALIDATING
+from webhook.kube.meta import Object
 from webhook.kube.pod import WITHOUT_GATE, Pod
 
 # A create that was admitted just before the registration went may be stored this much later.
@@ -21,6 +22,12 @@ class Removal(msgspec.Struct, frozen=True):
     was_registered: bool
     released: int
     stuck: dict[str, str]  # The API server's refusal, by namespace/name.
+
+
+def installed_without_helm(api: Api) -> bool:
+    """Helm annotates what it installs. The annotation is in no manifest that it prints."""
+    found = filter(None, (api.find(f"{path}/{NAME}", Object) for path in (VALIDATING, MUTATING)))
+    return any("meta.helm.sh/release-name" not in each.metadata.annotations for each in found)
 
 
 def remove(api: Api, report: Callable[[str], None]) -> Removal:

@@ -2,10 +2,12 @@
 name: gpuwarden
 labels:
   {{- include "gpuwarden.labels" . | nindent 2 }}
-{{- if eq .Values.certificates.source "certManager" }}
 annotations:
+  {{- /* AKS would add terms to each namespaceSelector, and a namespace's label could skip us. */}}
+  admissions.enforcer/disabled: "true"
+  {{- if eq .Values.certificates.source "certManager" }}
   cert-manager.io/inject-ca-from: {{ include "gpuwarden.namespace" . }}/gpuwarden
-{{- end }}
+  {{- end }}
 {{- end }}
 
 {{/*

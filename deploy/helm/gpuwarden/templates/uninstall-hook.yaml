@@ -1,10 +1,15 @@
-{{- /* Before `helm uninstall` takes the controller away, frees the pods that wait for it. */}}
+{{- /* Before `helm uninstall` takes the controller away, releases the pods that wait for it. */}}
 {{- define "gpuwarden.hook" -}}
 annotations:
   helm.sh/hook: pre-delete
   helm.sh/hook-weight: {{ quote . }}
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-{{- end -}}
+{{- end }}
+{{- /*
+kubectl ignores hook annotations, and would run the Job at once. So `helm template`, which looks
+nothing up, prints none of this. For other ways to print it, there is --only-helm-release.
+*/}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -20,7 +25,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [gpuwarden]
-    verbs: [delete]
+    verbs: [get, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, patch]
@@ -52,7 +57,13 @@ spec:
       {{- include "gpuwarden.pod" . | nindent 6 }}
       containers:
         - {{ include "gpuwarden.container" . | indent 10 | trim }}
-          args: [uninstall, --yes]
+          args: [uninstall, --yes, --only-helm-release]
           resources:
             requests: {cpu: 100m, memory: 128Mi}
             limits: {cpu: "1", memory: 512Mi}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+{{- end }}

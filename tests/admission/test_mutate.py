@@ -182,3 +182,52 @@ def test_every_patch_applies_loses_nothing_and_leaves_nothing_for_a_second_pass(
         keys = [requirement.key for requirement in each.match_expressions]
         assert "hardware" in keys or not (keys or each.match_fields)
     assert dry_run_pod(first.subject.object, BUSY, facts(BUSY)).patch == []
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "leaderworkerset.x-k8s.io/LeaderWorkerSet",
+        "argoproj.io/Rollout",
+        "apps.openshift.io/DeploymentConfig",
+        "serving.kserve.io/LLMInferenceService",
+        "apps.nvidia.com/NIMService",
+    ],
+)
+def test_serving_is_inference_whatever_its_operator(kind):
+    assert admit(pod("a", 1), owners=(owner(kind),)).subject.priority_class == "inference"
+
+
+@pytest.mark.parametrize(
+    ("shape", "bounds", "on_owner", "expected"),
+    [
+        ({"cpu": 1}, {}, {}, ""),
+        ({"gpus": 1}, {}, {}, "train"),
+        ({"cpu": 1}, {"cpu": {"quota": 4}}, {}, "train"),
+        ({"cpu": 1}, {"memory": {"limit": "1Gi"}}, {}, ""),
+        ({"cpu": 1, "queue": "team"}, {}, {}, "train"),
+        ({"cpu": 1}, {}, {KAI_QUEUE_LABEL: "team"}, "train"),
+    ],
+)
+def test_only_a_metered_pod_gets_a_shipped_default_class(shape, bounds, on_owner, expected):
+    team, owners = queue("team", 4, namespaces=["lab"], **bounds), (owner("batch/Job", **on_owner),)
+    subject = admit(pod("a", **shape), team, owners=owners).subject
+    assert (subject.queue.name, subject.priority_class) == ("team", expected)
+    assert subject.metered == bool(expected)
+    assert admit(subject.object, team, owners=owners).patch == []
+
+
+def test_a_pod_that_default_requests_make_metered_gets_its_class():
+    team = queue("team", namespaces=["lab"], cpu={"quota": 4})
+    sizes = policy("p", {"name": "r", "defaults": {"requests": {"cpu": 1}}})
+    assert admit(pod("a"), team, sizes).subject.pod.spec.priority == 50
+
+
+@pytest.mark.parametrize(("in_spec", "label"), [("", None), ("", "build"), ("train", "build")])
+def test_a_pod_of_a_scheduling_group_keeps_the_class_in_its_spec(in_spec, label):
+    group = {"podGroupName": "workers"}
+    result = admit(pod("a", 1, priority=label, priorityClassName=in_spec, schedulingGroup=group))
+    assert result.decision.allowed
+    assert result.subject.pod.spec.priority_class_name == in_spec
+    assert result.subject.pod.spec.gated
+    assert ["schedulingGroup" in each for each in result.decision.warnings] == [True] * bool(label)

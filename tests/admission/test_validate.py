@@ -1,12 +1,14 @@
 import msgspec
 import pytest
 
-from tests.admission.engine import admit, facts, policies, rules
+from tests.admission.engine import admit, facts, owner, policies, rules
 from tests.cluster.builders import container, document, pod, policy, queue
 from webhook.admission.quota import check_quota
 from webhook.admission.subject import PodInput
 from webhook.admission.validate import validate_pod
+from webhook.kube.affinity import REQUIRED
 from webhook.kube.names import API_VERSION, GATE
+from webhook.kube.node import MAX_CONSTRAINTS
 from webhook.kube.pod import Pod
 
 
@@ -83,3 +85,72 @@ def test_a_warning_has_no_line_break():
     rule = {"name": "r", "mode": "Warn", "maximum": {"perPod": {"gpu": 0}}}
     (warning,) = admit(pod("a", 1), policy("p", rule)).decision.warnings
     assert warning.endswith("a pod. Ask for none, or ask for an exception.")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "quota", "retried"),
+    [(2, 4, True), (2, 1, False), (3, 4, False)],  # 3 GPUs are also above the shipped maximum.
+)
+def test_a_denial_says_exceeded_quota_only_if_waiting_can_cure_it(gpus, quota, retried):
+    result = admit(pod("a", gpus, priority="build"), queue("default", quota), used=quota)
+    denial = str(check_quota(result.decision).denials[-1])
+    assert denial.startswith("quota: exceeded quota: pod" if retried else "quota: pod")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("inference", 125, []),
+        ("inference", None, ["priority"]),
+        ("inference", 50, ["priority"]),
+        ("missing", 50, ["priority"]),
+        ("", 50, ["priority"]),
+        ("", None, ["priority"]),
+    ],
+)
+def test_a_class_without_its_value_is_denied(name, value, expected):
+    manifest, active = admit(pod("a", 1)).subject.object, policies()
+    manifest["spec"] |= {"priorityClassName": name, "priority": value}
+    given = PodInput(msgspec.convert(manifest, Pod), manifest, active, facts(active))
+    assert rules(validate_pod(given)) == expected
+
+
+UNVERIFIED = msgspec.structs.replace(owner("example.com/Trusted"), verified=False)
+
+
+@pytest.mark.parametrize(
+    "match", [{"ownerKinds": ["Trusted"]}, {"expression": "owners.exists(o, o.kind == 'Trusted')"}]
+)
+@pytest.mark.parametrize("by_exception", [False, True])
+def test_an_unverified_owner_earns_no_exclusion_and_no_exception(match, by_exception):
+    rule = {"name": "r", "maximum": {"perPod": {"gpu": 0}}}
+    spec = {"rules": ["p/r"], "reason": "trust", "expires": "2100-01-01T00:00:00Z", "match": match}
+    exception = document(API_VERSION, "PolicyException", "e", spec=spec)
+    documents = (
+        [policy("p", rule), exception] if by_exception else [policy("p", rule | {"exclude": match})]
+    )
+    assert admit(pod("a", 1), *documents, owners=(owner("example.com/Trusted"),)).decision.allowed
+    assert rules(admit(pod("a", 1), *documents, owners=(UNVERIFIED,)).decision) == ["p/r"]
+
+
+def test_an_unverified_owner_does_not_escape_a_rule_for_its_kind():
+    rule = {"name": "r", "match": {"ownerKinds": ["Trusted"]}, "maximum": {"perPod": {"gpu": 0}}}
+    assert rules(admit(pod("a", 1), policy("p", rule), owners=(UNVERIFIED,)).decision) == ["p/r"]
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(1, ["owners"]), (0, [])])
+def test_a_failed_read_of_an_owner_refuses_only_gpu_pods(gpus, expected):
+    result = admit(pod("a", gpus), owners=(UNVERIFIED,), owners_error="timed out")
+    assert rules(result.decision) == expected
+
+
+@pytest.mark.parametrize(
+    ("gpus", "past", "expected"), [(1, 0, []), (1, 1, ["constraints"]), (0, 1, [])]
+)
+def test_a_queued_pod_has_a_limited_number_of_node_constraints(gpus, past, expected):
+    count = MAX_CONSTRAINTS + past - 3 * gpus  # The shipped policy adds three to a GPU pod.
+    term = {"matchExpressions": [{"key": f"k{n}", "operator": "Exists"} for n in range(count)]}
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
+    decision = admit(pod("a", gpus, affinity=affinity)).decision
+    assert rules(decision) == expected
+    assert all("has 501 tolerations" in each.message for each in decision.denials)

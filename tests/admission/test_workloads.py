@@ -1,10 +1,12 @@
 import pytest
 
 from tests.admission.engine import apply, rules
-from tests.cluster.builders import deployment, job, queue
+from tests.cluster.builders import deployment, document, job, queue, template
 from webhook.admission.workloads import asks_for_nothing_new
+from webhook.kube.names import GANG_SIZE_ANNOTATION
 from webhook.kube.workloads import Workload
 
+NO_GANG = {GANG_SIZE_ANNOTATION: "1"}
 RECREATE = {"strategy": {"type": "Recreate"}}
 
 
@@ -74,3 +76,51 @@ def test_a_job_that_one_eviction_would_fail_is_warned(spec, priority, warned):
 def test_an_update_that_keeps_the_template_and_adds_no_replicas_always_passes(change, passes):
     old, new = (deployment("chat", 8, **{"replicas": 2} | each) for each in ({}, change))
     assert asks_for_nothing_new(Workload.of(new), Workload.of(old)) == passes
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ({}, {"annotations": {"restarted": "1"}}, []),
+        ({}, {"cpu": 8}, []),
+        ({}, {"replicas": 5, "cpu": 8}, []),
+        ({}, {"replicas": 7}, ["quota"]),
+        ({}, {"gpus": 2, "replicas": 4}, ["quota"]),
+        ({"priority": "train"}, {}, ["quota"]),
+        ({"queue": "large"}, {}, ["quota"]),
+        ({"gpus": 2, "queue": "small"}, {"gpus": 2, "queue": "small", "cpu": 8}, []),
+        ({"queue": "small"}, {"gpus": 2, "queue": "small"}, ["limit", "quota"]),
+    ],
+)
+def test_an_update_is_denied_for_quota_only_if_it_asks_for_more(before, after, expected):
+    old, new = (deployment("chat", **{"gpus": 1, "replicas": 6} | each) for each in (before, after))
+    assert rules(apply(new, queue("large", 8), queue("small", 1, 1), old=old)) == expected
+
+
+@pytest.mark.parametrize(
+    ("priority", "quota", "used", "words"),
+    [
+        (
+            "build",
+            4,
+            0,
+            'needs 8 GPUs as build (non-preemptible) in queue "default", and the quota is 4.',
+        ),
+        (
+            "build",
+            8,
+            1,
+            'needs 8 GPUs as build (non-preemptible), but queue "default" has 1 of its 8',
+        ),
+        ("train", 7, 0, "will borrow"),
+    ],
+)
+def test_the_templates_of_one_workload_are_summed(priority, quota, used, words):
+    roles = {"Master": 1, "Worker": 3}
+    specs = {
+        role: {"replicas": count, "template": template(2, priority=priority, annotations=NO_GANG)}
+        for role, count in roles.items()
+    }
+    manifest = document("kubeflow.org/v1", "PyTorchJob", "t", spec={"pytorchReplicaSpecs": specs})
+    (warning,) = apply(manifest, queue("default", quota), used=used).warnings
+    assert words in warning

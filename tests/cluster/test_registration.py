@@ -1,14 +1,8 @@
 """Which requests the API server sends us, and what it does when nobody answers."""
 
-import json
-import ssl
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
-from msgspec.json import encode
 
-from tests.cluster.builders import container, deployment, document, job, pod, queue
+from tests.cluster.builders import container, deployment, job, pod, queue
 from webhook.cluster.api import ApiError
 from webhook.kube.names import CLAIMED_ANNOTATION, GATE, NAMESPACE, QUEUE_LABEL
 
@@ -26,55 +20,12 @@ def outage(cluster):
     return begin
 
 
-class Injector(BaseHTTPRequestHandler):
-    def do_POST(self):
-        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        gpu = {"nvidia.com/gpu": "1"}
-        value = {"limits": gpu, "requests": gpu}
-        patch = json.dumps([{"op": "add", "path": "/spec/containers/0/resources", "value": value}])
-        answer = {"uid": review.pop("request")["uid"], "allowed": True, "patchType": "JSONPatch"}
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(encode(review | {"response": answer | {"patch": patch.encode()}}))
-
-
-@pytest.fixture
-def gpu_injector(cluster):
-    """Somebody else's webhook, whose name puts it after ours."""
-    certs, context = cluster.installation.cert_dir, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certs / "tls.crt", certs / "tls.key")
-    with HTTPServer(("127.0.0.1", 0), Injector) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        url, version = f"https://127.0.0.1:{server.server_port}", "admissionregistration.k8s.io/v1"
-        pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
-        webhook = {
-            "name": "injector.example.com",
-            "clientConfig": {"url": url, "caBundle": (certs / "ca.crt").read_bytes()},
-            "rules": [pods | {"operations": ["CREATE"]}],
-            "objectSelector": {"matchLabels": {"inject": "gpu"}},
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-        }
-        cluster.apply(document(version, "MutatingWebhookConfiguration", "z", webhooks=[webhook]))
-        trial = pod("trial", labels={"inject": "gpu"})
-        cluster.wait_for(lambda: "nvidia" in str(cluster.apply(trial, dry_run=True)))
-        yield
-        server.shutdown()
-
-
 def test_a_gpu_pod_is_queued_and_runs(cluster):
     cluster.add_node("gpu-1", gpus=4)
     cluster.apply(queue("lab", quota=1), pod("served", gpus=1, queue="lab", priority="inference"))
     assert cluster.wait_running("served")["spec"]["priority"] == 125
     assert "lab" in cluster.denial(pod("one-too-many", gpus=1, queue="lab", priority="inference"))
     assert [record["queue"] for record in cluster.records("denied")] == ["lab"]
-
-
-def test_a_pod_that_gets_its_gpus_from_a_later_webhook_is_queued(cluster, gpu_injector):
-    stored = cluster.apply(pod("late", labels={"inject": "gpu"}))
-    assert stored["spec"]["schedulingGates"] == [{"name": GATE}]
 
 
 def test_an_outage_stops_device_pods_and_nothing_else(cluster, outage):

@@ -1,4 +1,4 @@
-# Denied after the chat Deployment: that holds 3 of the default queue's 4 guaranteed GPUs.
+# Denied after the chat Deployment, which holds 3 of the default queue's 4 guaranteed GPUs.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -1,4 +1,5 @@
-# A limit that yields to priority. On a cluster with GPUs to spare:
+# At a queue's limit, a higher priority evicts a lower one.
+# On a cluster with GPUs to spare:
 #
 #   kubectl apply -f queue.yaml
 #   kubectl apply -f train-pod.yaml    # runs

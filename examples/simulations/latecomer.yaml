@@ -1,5 +1,5 @@
 # One team has the cluster to itself for a day, and then another arrives. Compare how soon the
-# second is paid back:
+# second catches up in GPU time:
 #
 #   gpuwarden simulate latecomer.yaml -k 0 -k 1 -k 5 --chart chart.html
 apiVersion: gpuwarden.dev/v1

@@ -1,4 +1,4 @@
-# Three teams with a standing backlog of jobs from one GPU to a whole node.
+# Three teams with a constant backlog of jobs from one GPU to a whole node.
 apiVersion: gpuwarden.dev/v1
 kind: Scenario
 metadata: {name: mixed-sizes}

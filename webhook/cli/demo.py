@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def command() -> None:
-    """Watch the real HTTPS server judge the example manifests. Needs no cluster.
+    """Send the example manifests to the real HTTPS server. Needs no cluster.
 
     \b
     Example:

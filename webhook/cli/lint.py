@@ -16,7 +16,7 @@ def command(
     ] = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Find what is legal but wrong in a policy folder.
+    """Find likely mistakes in a policy folder.
 
     Exits 1 if it finds anything, and 2 if the folder does not load.
 
@@ -30,7 +30,7 @@ def command(
     from webhook.policy.loading import folder_entries, load_folder
 
     if folder is None:
-        note("No folder is named, so this is the shipped policy. For this one, add `.`")
+        note("No folder is named, so this is the shipped policy. For the current one, add `.`")
     entries = folder_entries(folder)
     findings = lint(entries, load_folder(None), time.time())
     if output is Format.JSON:

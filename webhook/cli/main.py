@@ -22,7 +22,7 @@ COMMANDS = (
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale cannot spell every name.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale cannot encode every name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         application(sys.argv[1] if len(sys.argv) > 1 else "")(prog_name="gpuwarden")
@@ -34,12 +34,12 @@ def main() -> None:
         note("error: out of memory. Give it less input at a time, or more memory.")
         sys.exit(Exit.BAD_INPUT)
     except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python would complain again when it flushes.
+        # The pipe was closed, as by `| head`. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def application(wanted: str = "") -> typer.Typer:
-    """Only the wanted command is imported, which keeps the start quick."""
+    """Imports only the wanted command, so that it starts quickly."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,

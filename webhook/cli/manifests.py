@@ -13,7 +13,8 @@ from webhook.errors import InputError
 
 def command(
     image: Annotated[
-        str | None, typer.Option(metavar="NAME:TAG", help="Your build of the Dockerfile.")
+        str | None,
+        typer.Option(metavar="NAME:TAG", help="The image that you built from the Dockerfile."),
     ] = None,
     warn: Annotated[
         bool, typer.Option("--warn", help="Start in Warn mode: deny, hold and evict nothing.")

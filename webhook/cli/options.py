@@ -24,12 +24,14 @@ ReportOutput = Annotated[
 Output = Annotated[Format, typer.Option("--output", "-o", help="How to print the result.")]
 Policies = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="A policy folder to use instead of the usual policies."),
+    typer.Option(
+        metavar="DIR", help="A policy folder to use, not the cluster's or the shipped one."
+    ),
 ]
 SystemNamespace = Annotated[str, typer.Option(metavar="NAME", help="Where gpuwarden runs.")]
 Kubeconfig = Annotated[
     Path | None,
     typer.Option(
-        metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, or the pod's account."
+        metavar="FILE", help="Default: $KUBECONFIG, ~/.kube/config, or the service account."
     ),
 ]

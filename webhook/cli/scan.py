@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _OUTCOMES = {"Enforce": "denied", "Warn": "warned", "Audit": "audited"}
 
 
-class Format(StrEnum):
+class ScanFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     POLICY_REPORT = "policyreport"
@@ -27,14 +27,17 @@ def command(
     kubeconfig: Kubeconfig = None,
     policies: Policies = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Only this one. Default: all.")
+        str | None, typer.Option("--namespace", "-n", help="Scan one namespace. Default: all.")
     ] = None,
-    output: Annotated[Format, typer.Option("--output", "-o", case_sensitive=False)] = Format.TEXT,
+    output: Annotated[
+        ScanFormat,
+        typer.Option("--output", "-o", case_sensitive=False, help="How to print the result."),
+    ] = ScanFormat.TEXT,
 ) -> None:
-    """Find what breaks today's policy, or a proposed one.
+    """Find pods and workloads that violate the policy.
 
-    It finds what came in before the install, during an outage or under older rules, and changes
-    nothing. Exits 1 if admission would deny any of it today.
+    They may date from before the install, an outage or older rules. With --policies it tries a
+    proposed policy. It changes nothing, and exits 1 if admission would deny any of them.
 
     \b
     Example:
@@ -55,9 +58,9 @@ def command(
         raise InputError(f"cannot scan: {error.message}") from error
     finally:
         api.close()
-    if output is Format.JSON:
+    if output is ScanFormat.JSON:
         print_json(result)
-    elif output is Format.POLICY_REPORT:
+    elif output is ScanFormat.POLICY_REPORT:
         reports = policy_reports(result, time.time())
         print_json({"apiVersion": "v1", "kind": "List", "items": reports})
     elif result.offenders:
@@ -72,7 +75,7 @@ def command(
 
 
 def _rows(offenders: list["Offender"]) -> list[tuple[object, ...]]:
-    """One for each workload and rule, however many of its pods break it."""
+    """One for each workload and rule, however many of its pods violate it."""
     pods: dict[tuple[str, ...], set[str]] = defaultdict(set)
     messages: dict[tuple[str, ...], str] = {}
     for each in offenders:

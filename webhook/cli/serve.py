@@ -34,22 +34,23 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="Keep records here, as well as on stdout.")
     ] = None,
     audit_key_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A secret that keys the records' chain.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The secret key of the audit log's hash chain."),
     ] = None,
     audit_retention_days: Annotated[
         int, typer.Option(min=0, help="0 keeps records for ever.")
     ] = 90,
     client_ca: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Take reviews only from callers that this CA signed."),
+        typer.Option(metavar="FILE", help="Accept only client certificates that this CA signed."),
     ] = None,
     system_namespace: SystemNamespace = NAMESPACE,
     exempt_namespace: Annotated[
         list[str] | None,
-        typer.Option(help="Another that the registration exempts, so no queue pays for its pods."),
+        typer.Option(help="A namespace that the webhooks skip. No queue is charged for its pods."),
     ] = None,
     initial_mode: Annotated[
-        Mode, typer.Option(help="The Settings' mode that the first start ever writes.")
+        Mode, typer.Option(help="The mode of the Settings that the first start creates.")
     ] = Mode.ENFORCE,
     offline: Annotated[
         bool, typer.Option("--offline", help="No cluster: one worker, usage in memory, no gate.")

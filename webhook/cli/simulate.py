@@ -16,7 +16,7 @@ from webhook.errors import InputError
 _LARGEST_K = 1000
 
 
-class Format(StrEnum):
+class SimulationFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     CSV = "csv"
@@ -29,14 +29,17 @@ def command(
     policies: Policies = None,
     k_value: Annotated[
         list[float] | None,
-        typer.Option("--k-value", "-k", help="Instead of the Settings'. Repeat it to compare."),
+        typer.Option(
+            "--k-value", "-k", help="Overrides the Settings' kValue. Repeat it to compare."
+        ),
     ] = None,
     chart: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML chart here.")
     ] = None,
     output: Annotated[
-        Format, typer.Option("--output", "-o", help="CSV is the timeline; JSON has everything.")
-    ] = Format.TEXT,
+        SimulationFormat,
+        typer.Option("--output", "-o", help="CSV is the timeline; JSON has everything."),
+    ] = SimulationFormat.TEXT,
 ) -> None:
     """Try policies and queues on simulated jobs.
 
@@ -59,9 +62,9 @@ def command(
     runs = []
     for k in dict.fromkeys(k_value or [setup.policies.settings.k_value]):
         runs.append(simulate(setup, admitted, k, _progress(f"kValue {k:g}")))
-    if output is Format.JSON:
+    if output is SimulationFormat.JSON:
         print_json(runs)
-    elif output is Format.CSV:
+    elif output is SimulationFormat.CSV:
         results.write_csv(runs, sys.stdout)
     else:
         for run in runs:
@@ -76,7 +79,7 @@ def command(
 
 
 def _progress(label: str) -> Callable[[float], None]:
-    """A short run says nothing. A long one rewrites one line, or in a log adds one now and then."""
+    """Shows a long run's progress: on one line in a terminal, and now and then in a log."""
     terminal = sys.stderr.isatty()
     due, shown = time.monotonic() + (1 if terminal else 5), False
 

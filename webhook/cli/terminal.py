@@ -1,4 +1,4 @@
-"""How commands print: data on stdout, the rest on stderr, and users' text only as text."""
+"""How commands print: data on stdout, the rest on stderr, with control characters escaped."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ class Exit(IntEnum):
 
 
 def printable(text: str) -> str:
-    """The text with control characters spelled out, so that it cannot steer a terminal."""
+    """Escapes control characters, so that the text cannot control a terminal."""
     if text.isprintable():
         return text
     return "".join(
@@ -36,7 +36,7 @@ def note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    """In UTF-8 whatever the locale: Python's escapes for what that cannot spell are not JSON."""
+    """Always UTF-8, because Python's escapes for other locales are not valid JSON."""
     sys.stdout.flush()
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n")
     sys.stdout.buffer.flush()

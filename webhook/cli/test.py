@@ -12,7 +12,7 @@ from webhook.cli.terminal import Exit, note, one_line, print_json, say
 from webhook.errors import InputError
 
 if TYPE_CHECKING:
-    from webhook.offline.case_runner import Failure, Report
+    from webhook.offline.case_runner import CaseFailure, CasesReport
 
 
 def command(
@@ -35,7 +35,7 @@ def command(
     from webhook.policy.loading import TESTS_FOLDER
 
     if folder is None:
-        note("No folder is named, so this is the shipped policy. For this one, add `.`")
+        note("No folder is named, so this is the shipped policy. For the current one, add `.`")
     elif folder.is_file() and TESTS_FOLDER in folder.parts:
         raise InputError(f"{folder} holds only cases. Name the policy folder that it is in.")
     report = run_cases(folder)
@@ -44,7 +44,7 @@ def command(
         print_json(report)
     elif output is ReportFormat.JUNIT:
         cases = [
-            JunitCase(case.name, case.source, list(map(_described, case.failures)))
+            JunitCase(case.name, case.source, list(map(_describe, case.failures)))
             for case in report.cases
         ]
         say(junit("gpuwarden test", cases))
@@ -54,16 +54,16 @@ def command(
     raise typer.Exit(Exit.FAILED if failed else Exit.FINE)
 
 
-def _print(report: "Report") -> None:
+def _print(report: "CasesReport") -> None:
     for case in report.cases:
         say(one_line(f"{'ok  ' if case.passed else 'FAIL'} {case.name}"))
         for failure in case.failures:
-            say(indent(_described(failure), "     "))
+            say(indent(_describe(failure), "     "))
     if report.untouched_rules:
         say(f"Rules that no case touches: {', '.join(report.untouched_rules)}")
 
 
-def _described(failure: "Failure") -> str:
+def _describe(failure: "CaseFailure") -> str:
     expected, actual = (
         msgspec.json.format(msgspec.json.encode(each), indent=0).decode()
         for each in (failure.expected, failure.actual)

@@ -1,1 +1,1 @@
-"""Questions to a running cluster."""
+"""What commands and pages read from a running cluster."""

@@ -36,7 +36,7 @@ def policy_in_force(api: Api) -> PolicySet:
 
 
 class Inventory:
-    """Covers what the webhook is registered for, or would be once installed."""
+    """The objects that our webhooks are registered for, or would be once installed."""
 
     def __init__(self, api: Api, namespace: str | None) -> None:
         self.unread: list[str] = []
@@ -62,7 +62,7 @@ class Inventory:
             yield from page.items or ()
 
     def workloads(self) -> Iterator[Workload]:
-        """Those that people applied, and that may still create pods."""
+        """The workloads that no controller owns, and that may still create pods."""
         for version, kind in self._workload_kinds():
             try:
                 for item in self._api.list(self._path(version, kind), params=_PAGE):

@@ -1,4 +1,4 @@
-"""Which of a cluster's pods and workloads break a policy, however they got in."""
+"""Which of a cluster's pods and workloads violate a policy, however they were admitted."""
 
 import time
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ class Offender(msgspec.Struct, frozen=True):
     namespace: str
     object: Reference
     workload: Reference
-    decision: str  # What admission would make of it today.
+    decision: str  # what admission would decide today
     violations: tuple[Finding, ...]
 
 
@@ -43,7 +43,7 @@ class Scan(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Evaluated(msgspec.Struct, frozen=True):
-    """A pod or a workload, with what admission would make of it today."""
+    """A pod or a workload, with what admission would decide today."""
 
     namespace: str
     object: Reference

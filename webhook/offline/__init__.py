@@ -1,1 +1,1 @@
-"""The engine over files: check, test, replay and simulate."""
+"""Admission and planning on files, with no cluster: check, test, replay and simulate."""

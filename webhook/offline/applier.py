@@ -67,7 +67,7 @@ class Applier:
             claims[kind, claim.metadata.name] = claim
 
     def apply(self, document: Document) -> Applied | None:
-        """None for a document that makes no pods."""
+        """None for a document that creates no pods."""
         workload = _workload(document)
         if not workload.templates and not workload.hides_pods:
             return None
@@ -100,7 +100,7 @@ class Applier:
             pod = dry_run_pod(workload.document, self.policies, facts)
             return [pod], check_quota(pod.decision)
         except msgspec.ValidationError as error:
-            for template in workload.templates:  # These say where, and what to write.
+            for template in workload.templates:  # This error has the line and the fix.
                 if template.path[-1] == "spec":
                     decode(document, Pod, *template.path[:-1])
             raise document.error(("spec",), f"a pod template cannot be read: {error}") from None
@@ -130,7 +130,7 @@ def _workload(document: Document) -> Workload:
 
 
 def _check_shape(document: Document, workload: Workload) -> None:
-    """Mistakes that the API server would refuse, and that would skew our answer."""
+    """Mistakes that the API server would refuse, and that would make our answer wrong."""
     if not workload.metadata.display_name:
         raise document.error(("metadata",), "a name or a generateName is required")
     if not workload.templates:

@@ -15,12 +15,12 @@ from webhook.policy.decoding import decode
 from webhook.policy.documents import Names, Section, doc
 from webhook.policy.entries import TEST_KIND, key_of
 from webhook.policy.loading import TESTS_FOLDER
-from webhook.policy.reading import read_all
+from webhook.policy.reading import is_ours, read_all
 from webhook.policy.source import Document, DocumentError, FieldPath, Problem
 from webhook.policy.syntax import FieldErrors
 
 
-class ShortPod(Section, frozen=True):
+class PodShorthand(Section, frozen=True):
     name: Annotated[str, doc("For `finish` to refer to.")] = ""
     namespace: Annotated[str, doc("Where it is created.")] = "default"
     gpus: Annotated[Quantity | None, doc("Its container's limit of nvidia.com/gpu.")] = None
@@ -54,8 +54,8 @@ class ShortPod(Section, frozen=True):
 
 class Expectation(Section, frozen=True):
     denied: Annotated[Names, doc("Exactly the rules that deny it. Unset: it is allowed.")] = ()
-    warned: Annotated[Names | None, doc("Exactly the rules in Warn mode that object.")] = None
-    audited: Annotated[Names | None, doc("Exactly the rules in Audit mode that object.")] = None
+    warned: Annotated[Names | None, doc("Exactly the Warn rules that it violates.")] = None
+    audited: Annotated[Names | None, doc("Exactly the Audit rules that it violates.")] = None
     excused: Annotated[Names | None, doc("Exactly the rules that an exception waives.")] = None
     message: Annotated[str, doc("Text that a violation's message contains.")] = ""
     warning: Annotated[str, doc("Text that a warning contains.")] = ""
@@ -69,14 +69,14 @@ class Expectation(Section, frozen=True):
 
 
 class Step(Section, frozen=True):
-    pod: Annotated[ShortPod | None, doc("Creates a pod with one container.")] = None
+    pod: Annotated[PodShorthand | None, doc("Creates a pod with one container.")] = None
     apply: Annotated[dict[str, Any] | None, doc("Applies a manifest, written in place.")] = None
     file: Annotated[str, doc("Applies the manifests in a file, relative to this one.")] = ""
     finish: Annotated[str, doc("Ends the pod or workload of this name, freeing its quota.")] = ""
     time: Annotated[str, doc("The time from this step on. It starts as the present.")] = ""
     user: Annotated[str, doc("Who submits it.")] = ""
     groups: Annotated[Names, doc("That user's groups.")] = ()
-    expect: Annotated[Expectation, doc("Holds of every pod of this step.")] = Expectation()
+    expect: Annotated[Expectation, doc("Must be true of every pod of this step.")] = Expectation()
 
 
 class CaseSpec(Section, frozen=True):
@@ -85,7 +85,7 @@ class CaseSpec(Section, frozen=True):
     steps: Annotated[tuple[Step, ...], doc("Each has one of pod, apply, file and finish.")]
 
 
-class _Written(Section, frozen=True):
+class _CaseDocument(Section, frozen=True):
     api_version: str
     kind: str
     metadata: Metadata
@@ -103,7 +103,7 @@ def read_cases(folder: Path) -> list[Case]:
     cases = []
     for document in documents:
         kind, name = key_of(document.data)
-        # A misspelt kind must not make a case vanish, and so pass.
+        # A case with a misspelt kind must fail, and not be skipped.
         if kind == TEST_KIND or _has_steps(document.data):
             try:
                 cases.append(Case(name, _steps(document), document))
@@ -120,20 +120,19 @@ def read_cases(folder: Path) -> list[Case]:
 
 
 def _has_steps(data: Json) -> bool:
-    ours = "gpuwarden" in str(data.get("apiVersion") or "gpuwarden")
-    return ours and any(
+    return is_ours(data) and any(
         isinstance(each, dict) and "steps" in each for each in (data, data.get("spec"))
     )
 
 
 def _steps(document: Document) -> tuple[Step, ...]:
-    written = decode(document, _Written)
+    written = decode(document, _CaseDocument)
     if problems := list(_problems(document, written)):
         raise DocumentError(problems)
     return written.spec.steps
 
 
-def _problems(document: Document, written: _Written) -> Iterator[Problem]:
+def _problems(document: Document, written: _CaseDocument) -> Iterator[Problem]:
     if written.kind != TEST_KIND:
         yield document.problem(("kind",), f"a test case is of kind {TEST_KIND}")
     if not written.spec.steps:
@@ -148,7 +147,7 @@ def _field_errors(step: Step, path: FieldPath) -> FieldErrors:
     if sum(map(bool, (step.pod, step.apply, step.file, step.finish))) != 1:
         yield path, "a step has exactly one of pod, apply, file and finish"
     if step.finish and step.expect != Expectation():
-        yield (*path, "expect"), "nothing is judged at a finish; move this to the next step"
+        yield (*path, "expect"), "a finish validates nothing; move this to the next step"
     if step.time:
         yield from syntax.timestamp(step.time, (*path, "time"))
     yield from syntax.quantity(step.expect.gpus, (*path, "expect", "gpus"))

@@ -12,7 +12,7 @@ from webhook.kube.meta import group_of
 from webhook.kube.names import GROUP
 from webhook.kube.resources import ONE_GPU
 from webhook.offline.applier import Applied, Applier
-from webhook.offline.explain import Explanation, explanation_of
+from webhook.offline.explain import PodTrace, pod_trace
 from webhook.offline.uncounted import uncounted_gpus
 from webhook.policy.assembly import assemble
 from webhook.policy.entries import key_of
@@ -27,7 +27,7 @@ class PodResult(msgspec.Struct, frozen=True, rename="camel"):
     queue: str | None
     gpus: float
     replicas: int
-    explanation: Explanation | msgspec.UnsetType = msgspec.UNSET
+    explanation: PodTrace | msgspec.UnsetType = msgspec.UNSET
 
 
 class ViolationResult(msgspec.Struct, frozen=True):
@@ -84,7 +84,7 @@ def check_files(
 
 
 def cluster_for(documents: Sequence[Document], folder: Path | None, namespace: str) -> Applier:
-    """Queues and policies among the documents count as applied first, over the folder's."""
+    """Queues and policies among the documents are applied first, and replace the folder's."""
     entries = folder_entries(folder)
     shipped = assemble(folder_entries(None) if folder else entries)
     ours = [each for each in documents if group_of(str(each.data.get("apiVersion"))) == GROUP]
@@ -148,7 +148,5 @@ def _pod_result(pod: DryRun, applied: Applied, explain: bool) -> PodResult:
         queue=subject.queue.name if subject.queue and not exempt else None,
         gpus=subject.request.gpu / ONE_GPU if part else whole,
         replicas=subject.replicas,
-        explanation=explanation_of(pod, applied.decision)
-        if explain and not exempt
-        else msgspec.UNSET,
+        explanation=pod_trace(pod, applied.decision) if explain and not exempt else msgspec.UNSET,
     )

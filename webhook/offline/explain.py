@@ -1,4 +1,4 @@
-"""What each rule had to do with a pod, and how the pod changed."""
+"""What each rule did to a pod, and how the pod changed."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,17 +34,17 @@ class RuleTrace(msgspec.Struct, frozen=True):
         return self.outcome not in ("skipped", "matched")
 
 
-class Explanation(msgspec.Struct, frozen=True):
+class PodTrace(msgspec.Struct, frozen=True):
     rules: list[RuleTrace]
     patch: list[Operation]
     diff: list[str]
 
 
-def explanation_of(pod: DryRun, final: Decision) -> Explanation:
+def pod_trace(pod: DryRun, final: Decision) -> PodTrace:
     """`final` is the decision on the whole workload, the quota included."""
     built_in = {each.rule: each for each in final.violations if "/" not in each.rule}
     checks = (RuleTrace(name, "built in", outcome_of(each), "") for name, each in built_in.items())
-    return Explanation([*trace(pod), *checks], pod.patch, _diff(pod))
+    return PodTrace([*trace(pod), *checks], pod.patch, _diff(pod))
 
 
 def outcome_of(violation: Violation) -> Outcome:

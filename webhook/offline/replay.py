@@ -47,8 +47,8 @@ class Change(msgspec.Struct, kw_only=True):
     count: int = 1
 
 
-class Blind(msgspec.Struct):
-    """A rule that needs what records leave out, and what was taken in its place."""
+class UndecidedRule(msgspec.Struct):
+    """A rule that needs data that records leave out, and what the replay assumed."""
 
     rule: str
     needs: list[str]
@@ -61,19 +61,19 @@ class Replay(msgspec.Struct, frozen=True, rename="camel"):
     changed: int
     not_replayable: int
     changes: list[Change]
-    undecided: list[Blind]
+    undecided: list[UndecidedRule]
 
 
 def replay(batches: Iterable[list[Entry]], proposed: PolicySet, classes: PriorityClasses) -> Replay:
-    """Each record is judged by itself, against the use that was recorded with it."""
-    judge = _Judge(proposed, classes)
+    """Each record is validated by itself, against the usage that was recorded with it."""
+    replayer = _Replayer(proposed, classes)
     changes: dict[object, Change] = {}
     counts: Counter[str] = Counter()
     for entry in (entry for batch in batches for entry in batch):
         if entry.about == "policy" or entry.decision == "evicted":
             continue
         record = entry.record()
-        decision = judge.again(record)
+        decision = replayer.replay(record)
         counts["not replayable" if decision is None else "replayed"] += 1
         if decision and (change := _change(entry, record, decision, proposed)):
             alike = (entry.workload, entry.violations, change.was, change.now, change.person)
@@ -86,7 +86,7 @@ def replay(batches: Iterable[list[Entry]], proposed: PolicySet, classes: Priorit
         changed=sum(change.count for change in changes.values()),
         not_replayable=counts["not replayable"],
         changes=sorted(changes.values(), key=lambda change: change.time),
-        undecided=[blind for blind in (*judge.blind.values(), judge.quota) if blind.records],
+        undecided=[each for each in (*replayer.undecided.values(), replayer.quota) if each.records],
     )
 
 
@@ -109,27 +109,31 @@ def _change(entry: Entry, record: Record, decision: Decision, policies: PolicySe
     )
 
 
-class _Judge:
+class _Replayer:
     def __init__(self, proposed: PolicySet, classes: PriorityClasses) -> None:
         needs = {rule: _needs(rule) for rule in proposed.rules}
-        self.blind = {rule: Blind(rule.id, sorted(each)) for rule, each in needs.items() if each}
-        self.quota = Blind("quota", ["the use of other queues or resources"], "none was in use")
+        self.undecided = {
+            rule: UndecidedRule(rule.id, sorted(each)) for rule, each in needs.items() if each
+        }
+        self.quota = UndecidedRule(
+            "quota", ["the use of other queues or resources"], "none was in use"
+        )
         self._classes = classes
         self._policies = PolicySet(
-            rules=[rule for rule in proposed.rules if rule not in self.blind],
+            rules=[rule for rule in proposed.rules if rule not in self.undecided],
             queues=proposed.queues,
             settings=proposed.settings,
             exceptions=proposed.exceptions,
         )
 
-    def again(self, record: Record) -> Decision | None:
+    def replay(self, record: Record) -> Decision | None:
         try:
             seen = msgspec.convert(record.seen, Seen)
             decision = self._decide(record, seen, self._facts(record, seen))
-        except (ValueError, IndexError):  # Nothing was kept, or not in this shape.
+        except (ValueError, IndexError):  # The record has no input, or one of another shape.
             return None
-        self.quota.records += _lacks_use(record, decision)
-        kept = apply_mode(self._standing(record, decision), self._policies.settings.enforcing)
+        self.quota.records += _lacks_usage(record, decision)
+        kept = apply_mode(self._carried_over(record, decision), self._policies.settings.enforcing)
         return msgspec.structs.replace(decision, violations=decision.violations + kept)
 
     def _decide(self, record: Record, seen: Seen, facts: Facts) -> Decision:
@@ -156,20 +160,20 @@ class _Judge:
             namespace_labels=seen.namespace_labels,
             owners=seen.owners,
             claims={(each.kind, each.name): each.claim for each in seen.claims},
-            usage=RecentUsage(_use(record)),
+            usage=RecentUsage(_recorded_usage(record)),
         )
 
-    def _standing(self, record: Record, decision: Decision) -> Iterator[Violation]:
-        """The recorded violations that cannot be judged again."""
-        undecided = {
+    def _carried_over(self, record: Record, decision: Decision) -> Iterator[Violation]:
+        """The recorded violations that cannot be validated again."""
+        applicable = {
             rule.id: rule
-            for rule in self.blind
+            for rule in self.undecided
             if any(_may_apply(rule, subject) for subject in decision.subjects)
         }
-        for rule in undecided.values():
-            self.blind[rule].records += 1
+        for rule in applicable.values():
+            self.undecided[rule].records += 1
         for each in record.violations:
-            if rule_now := undecided.get(each.rule):
+            if rule_now := applicable.get(each.rule):
                 yield Violation(each.rule, each.message, rule_now.mode, each.source, each.exception)
             elif "/" not in each.rule and each.rule not in _FROM_POLICY:
                 yield Violation(each.rule, each.message)
@@ -190,8 +194,8 @@ def _may_apply(rule: Rule, subject: Subject) -> bool:
     return not first_mismatch(match, subject, in_doubt=True)
 
 
-def _lacks_use(record: Record, decision: Decision) -> bool:
-    """Whether the pod now meets a quota that it did not when its record was made."""
+def _lacks_usage(record: Record, decision: Decision) -> bool:
+    """Whether a quota now applies to the pod whose usage the record lacks."""
     if decision.reservation is None or (queue := decision.subjects[0].queue) is None:
         return False
     known = {(use.queue, use.resource) for use in record.usage}
@@ -203,7 +207,7 @@ def _lacks_use(record: Record, decision: Decision) -> bool:
     )
 
 
-def _use(record: Record) -> Usage:
+def _recorded_usage(record: Record) -> Usage:
     used = Usage()
     for use in record.usage:
         amounts = (round(use.used * SCALE[r]) if r == use.resource else 0 for r in RESOURCES)

@@ -40,11 +40,11 @@ _LONGEST_QUOTE = 200
 
 
 class ExpressionError(Exception):
-    """An expression does not compile, or has no answer for this pod."""
+    """An expression does not compile, or fails for this pod."""
 
 
 def activation(variables: Mapping[str, Any]) -> Activation:
-    """One serves all of a pod's expressions, so the pod is converted once."""
+    """All of a pod's expressions share one, so that the pod is converted once."""
     return _environment().Activation(variables)
 
 
@@ -103,7 +103,7 @@ def _compiled(expression: str) -> Any:
 
 
 def _check_arithmetic(expression: str) -> None:
-    """`gpus * 8` passes the check of types, since amounts are dyn, but would fail on every pod."""
+    """`gpus * 8` passes the type check, since amounts are dyn, but would fail on every pod."""
     try:
         _environment(strict=True).compile(expression)
     except RuntimeError as error:

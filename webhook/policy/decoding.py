@@ -25,9 +25,9 @@ def decode(document: Document, into: type[T], *path: str | int) -> T:
 
 
 def _decode_slowly(document: Document, value: Any, into: type[T], path: FieldPath) -> T:
-    from webhook.policy.type_errors import fit  # A clean document does not pay for this import.
+    from webhook.policy.type_errors import coerce  # A valid document never needs it.
 
     try:
-        return msgspec.convert(fit(document, value, into, path), into)
+        return msgspec.convert(coerce(document, value, into, path), into)
     except msgspec.ValidationError as error:
         raise document.error(path, str(error)) from None

@@ -88,7 +88,9 @@ class QueueResources(Section, frozen=True):
 class QueueSpec(Section, frozen=True):
     """A share of the cluster. Queues form a tree, and only its leaves take pods."""
 
-    parent_queue: Annotated[str, doc("The queue whose quota and limit also bind this one.")] = ""
+    parent_queue: Annotated[str, doc("The queue whose quota and limit also apply to this one.")] = (
+        ""
+    )
     namespaces: Annotated[
         Names,
         doc("Only these may use the queue, and it is their default. `*` stands for anything."),
@@ -215,7 +217,7 @@ class RuleSpec(Section, frozen=True):
     match: Annotated[Match, doc("The pods it is for. All fields must hold.")] = Match()
     exclude: Annotated[Match | None, doc("Pods to leave out. All fields must hold.")] = None
     priority: Annotated[Priority | None, doc("Action: set or restrict the class.")] = None
-    placement: Annotated[Placement | None, doc("Action: steer the pod to nodes.")] = None
+    placement: Annotated[Placement | None, doc("Action: add tolerations and node affinity.")] = None
     maximum: Annotated[Maximum | None, doc("Action: refuse a pod that is too large.")] = None
     defaults: Annotated[Defaults | None, doc("Action: fill in what the pod leaves out.")] = None
     require: Annotated[Require | None, doc("Action: refuse a pod unless CEL holds.")] = None
@@ -240,7 +242,7 @@ class PolicySpec(Section, frozen=True):
 
 
 class ExceptionSpec(Section, frozen=True):
-    """Frees some pods from some rules, for a reason and for a time. Each use is recorded."""
+    """Exempts some pods from some rules, for a reason and for a time. Each use is recorded."""
 
     rules: Annotated[Names, doc("The rules to waive, each as policy/rule.")]
     reason: Annotated[str, doc("Why, for the audit log.")]
@@ -264,7 +266,7 @@ class FairShare(Section, frozen=True):
 class Reclaim(Section, frozen=True):
     enabled: Annotated[bool, doc("Whether borrowed GPUs are taken back by eviction.")] = True
     min_runtime: Annotated[str, doc("How long a borrower runs before it can be evicted.")] = "10m"
-    max_grace_period: Annotated[str, doc("The longest that an evicted pod may linger.")] = "5m"
+    max_grace_period: Annotated[str, doc("The longest grace period of an evicted pod.")] = "5m"
 
 
 class Capacity(Section, frozen=True):

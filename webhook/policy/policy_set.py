@@ -1,4 +1,4 @@
-"""Everything in force at one moment. A change of policy makes a new PolicySet."""
+"""The policy that is active at one moment. A change of policy makes a new PolicySet."""
 
 from collections.abc import Iterable, Mapping
 from copy import copy
@@ -12,7 +12,7 @@ from webhook.policy.patterns import any_matches
 from webhook.policy.settings import Settings
 from webhook.policy.tree import QueueTree
 
-# This policy runs last, so that anyone's defaults win over ours.
+# This policy runs last, so that every other policy's defaults win.
 SHIPPED_POLICY = "shipped"
 
 
@@ -46,7 +46,7 @@ class PolicySet:
         specs: Mapping[str, object] | None = None,
         digest: str = "",
     ) -> None:
-        """`rules` come in the order they run. `classes` serve only where there is no cluster."""
+        """`rules` come in the order they run. `classes` are used only without a cluster."""
         self.rules = tuple(rules)
         self.queues = queues
         self.settings = settings
@@ -66,7 +66,7 @@ class PolicySet:
         return changed
 
     def _rules_for(self, namespace: str) -> tuple[Rule, ...]:
-        """Rules for other namespaces cost a request nothing."""
+        """Cached, so that rules for other namespaces do not slow a request."""
         return tuple(
             rule
             for rule in self.rules

@@ -26,7 +26,7 @@ def schema_of(kind: Any) -> Json:
 
 
 def editor_schema(specs: dict[str, Any]) -> Json:
-    """One schema for a file of any of these kinds. It lets other projects' kinds be."""
+    """One schema for a file of any of these kinds. It accepts any other project's kinds."""
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "gpuwarden documents",
@@ -61,7 +61,7 @@ def editor_schema(specs: dict[str, Any]) -> Json:
 def structural(schema: Json) -> Json:
     """The schema as a CRD takes it.
 
-    The API server cannot refuse an unknown field; it drops it, and only some clients object.
+    The API server cannot refuse an unknown field; it drops it, and only some clients report that.
     So unknown fields are kept, for our webhook to refuse whichever client sent them.
     Defaults are left out, so that a stored document stays as it was written.
     """

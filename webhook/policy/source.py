@@ -103,7 +103,7 @@ def already_set(key: str | int, line: int) -> str:
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """`; did you mean "quota"?`, or nothing when no choice is close."""
-    from difflib import get_close_matches  # Only a mistake pays for this import.
+    from difflib import get_close_matches  # Valid input never needs it.
 
     by_lower = {choice.lower(): choice for choice in choices}
     close = get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=0.6)

@@ -21,14 +21,14 @@ class Status(Section, frozen=True):
 
     conditions: tuple[Condition, ...] = ()
     last_valid_spec: Annotated[
-        str, doc("The last valid spec, as JSON. It stays in force if a wrong edit is stored.")
+        str, doc("The last valid spec, as JSON. It stays active if an invalid edit is stored.")
     ] = ""
 
 
 class QueueStatus(Status, frozen=True):
-    """Written by gpuwarden. The figures are in GPUs, and include the queue's descendants."""
+    """Written by gpuwarden. Amounts are in GPUs, and include the queue's descendants."""
 
-    quota: Annotated[str, doc("The quota in force.")] = ""
-    limit: Annotated[str, doc("The limit in force.")] = ""
+    quota: Annotated[str, doc("The active quota.")] = ""
+    limit: Annotated[str, doc("The active limit.")] = ""
     used: Annotated[str, doc("Held by released pods.")] = ""
     waiting: Annotated[int | None, doc("How many pods wait at the gate.")] = None

@@ -1,7 +1,7 @@
 """Policy from custom resources, which arrive one by one and in any order.
 
-A resource that is wrong, or does not fit yet, is set aside alone. If an earlier version of it
-was in force, that version stays, so that a slip never lifts a rule.
+A resource that is invalid, or whose parent is missing, is ignored, and no other is. If an earlier
+version of it was active, that version stays, so that a typo never turns a rule off.
 """
 
 from collections.abc import Iterable
@@ -24,9 +24,9 @@ class Stored(msgspec.Struct, frozen=True):
     uid: str
     generation: int
     created: str
-    entry: PolicyEntry | None  # None when it is wrong by itself
+    entry: PolicyEntry | None  # None if it is invalid
     problem: str
-    earlier: PolicyEntry | None  # from its status, for a process that never saw it in force
+    earlier: PolicyEntry | None  # from its status, for a process that started after it changed
 
     @classmethod
     def of(cls, resource: Json) -> "Stored":
@@ -55,7 +55,7 @@ class Standing(msgspec.Struct, frozen=True):
 
 
 def standings(resources: Iterable[Stored], before: dict[Key, Standing]) -> dict[Key, Standing]:
-    """What is in force of each resource, oldest first."""
+    """Which version of each resource is active, oldest resource first."""
     result = {}
     for stored in sorted(resources, key=lambda each: (each.created, each.key)):
         result[stored.key] = (
@@ -63,7 +63,7 @@ def standings(resources: Iterable[Stored], before: dict[Key, Standing]) -> dict[
             if stored.entry
             else Standing(stored, _earlier(stored, before), "Invalid", stored.problem)
         )
-    # A queue without a place falls back on its earlier version, and failing that is left out.
+    # A queue whose parent is missing falls back on its earlier version, or else is left out.
     for may_fall_back in (True, False):
         for key, wrong in parent_problems(_in_force(result)).items():
             standing = result[key]
@@ -79,7 +79,7 @@ def policy_of(standing: dict[Key, Standing]) -> PolicySet:
 
 
 def _cleared(standing: Standing) -> Standing:
-    """A queue is fine after all when it was only its parent that had to fall back."""
+    """A queue has no problem of its own if only its parent had to fall back."""
     entry, stored = standing.in_force, standing.stored
     as_written = entry and stored.entry and entry.spec == stored.entry.spec
     return Standing(stored, stored.entry) if as_written else standing

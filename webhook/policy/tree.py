@@ -71,9 +71,13 @@ class Access(msgspec.Struct, frozen=True):
         return next((queue for queue in self.listed_by if queue.is_leaf), None)
 
     def allows(self, queue: Queue) -> bool:
-        """Every list on the way to the root must name it; a listed namespace needs one such."""
-        fences = [level for level in queue.path_to_root() if level.namespaces]
-        return all(level in self.listed_by for level in fences) if fences else not self.listed_by
+        """Each level that has a list must name it. With no list, only unlisted namespaces may."""
+        restricted = [level for level in queue.path_to_root() if level.namespaces]
+        return (
+            all(level in self.listed_by for level in restricted)
+            if restricted
+            else not self.listed_by
+        )
 
 
 class QueueTree:

@@ -1,4 +1,4 @@
-"""Walks a value beside its type, to forgive what is harmless and explain what is not."""
+"""Compares a value with its type: converts quoted numbers, drops nulls, reports the rest."""
 
 import operator
 import re
@@ -34,13 +34,13 @@ _MOST_PROBLEMS = 1000
 _type_info = cache(inspect.type_info)
 
 
-def fit(document: Document, value: Any, into: Any, path: FieldPath) -> Any:
+def coerce(document: Document, value: Any, into: Any, path: FieldPath) -> Any:
     """A copy of the value that msgspec can convert. Raises DocumentError."""
     walk = _Walk(document)
-    fitted = walk.fit(value, _type_info(into), path)
+    coerced = walk.coerce(value, _type_info(into), path)
     if walk.problems:
         raise DocumentError(walk.problems)
-    return fitted
+    return coerced
 
 
 class _Walk:
@@ -48,27 +48,29 @@ class _Walk:
         self.problems: list[Problem] = []
         self._document = document
 
-    def fit(self, value: Any, wanted: inspect.Type, path: FieldPath) -> Any:
+    def coerce(self, value: Any, wanted: inspect.Type, path: FieldPath) -> Any:
         options = _options(wanted)
         for candidate in (value, _unquoted(value)):
-            if takers := [option for option in options if _takes(option, candidate)]:
+            if accepting := [option for option in options if _accepts(option, candidate)]:
                 # Structs in one union are told apart by a tag, which msgspec checks.
-                tagged = len(takers) > 1 and isinstance(candidate, dict)
-                return candidate if tagged else self._fit_inside(candidate, takers[0], path)
+                tagged = len(accepting) > 1 and isinstance(candidate, dict)
+                return candidate if tagged else self._coerce_inside(candidate, accepting[0], path)
         self._report(path, self._mismatch(value, options, path))
         return value
 
-    def _fit_inside(self, value: Any, wanted: inspect.Type, path: FieldPath) -> Any:
+    def _coerce_inside(self, value: Any, wanted: inspect.Type, path: FieldPath) -> Any:
         if isinstance(wanted, inspect.StructType):
-            return self._fit_struct(value, wanted, path)
+            return self._coerce_struct(value, wanted, path)
         if isinstance(wanted, inspect.DictType):
             return {
-                key: self.fit(item, wanted.value_type, (*path, key))
+                key: self.coerce(item, wanted.value_type, (*path, key))
                 for key, item in value.items()
                 if item is not None or isinstance(wanted.value_type, inspect.AnyType)
             }
         if isinstance(wanted, _LISTS):
-            return [self.fit(item, wanted.item_type, (*path, at)) for at, item in enumerate(value)]
+            return [
+                self.coerce(item, wanted.item_type, (*path, at)) for at, item in enumerate(value)
+            ]
         if isinstance(wanted, _NUMBERS):
             for bound, holds, words in (
                 (wanted.ge, operator.ge, "at least"),
@@ -79,22 +81,22 @@ class _Walk:
                     self._report(path, f"must be {words} {bound}, not {value}")
         return value
 
-    def _fit_struct(self, value: Any, wanted: inspect.StructType, path: FieldPath) -> Any:
+    def _coerce_struct(self, value: Any, wanted: inspect.StructType, path: FieldPath) -> Any:
         fields = {field.encode_name: field for field in wanted.fields}
-        fitted = {}
+        coerced = {}
         for key, item in value.items():
             if key in fields:
                 if item is not None:
-                    fitted[key] = self.fit(item, fields[key].type, (*path, key))
+                    coerced[key] = self.coerce(item, fields[key].type, (*path, key))
             elif key == wanted.tag_field:
-                fitted[key] = item
+                coerced[key] = item
             elif wanted.forbid_unknown_fields:
-                hint = did_you_mean(key, fields) or _elsewhere(key, wanted)
+                hint = did_you_mean(key, fields) or _indentation_hint(key, wanted)
                 self._report((*path, key), f"unknown field{hint}")
         for name, field in fields.items():
-            if field.required and name not in fitted:
+            if field.required and name not in coerced:
                 self._report(path, f'"{name}" is required')
-        return fitted
+        return coerced
 
     def _mismatch(self, value: Any, options: list[inspect.Type], path: FieldPath) -> str:
         first = options[0]
@@ -104,7 +106,7 @@ class _Walk:
             hint = did_you_mean(typed, choices)
             return f"must be one of {', '.join(choices)}, not {quoted(typed)}{hint}"
         wanted = " or ".join(filter(None, (_shape(option)[0] for option in options)))
-        if len(options) > 2 and _takes(first, ""):
+        if len(options) > 2 and _accepts(first, ""):
             wanted = "a quantity such as 2, 500m or 16Gi"
         if value is None or isinstance(value, dict | list):
             found = "nothing" if value is None else "a list" if type(value) is list else "a mapping"
@@ -121,7 +123,7 @@ class _Walk:
             raise DocumentError(self.problems)
 
 
-def _elsewhere(key: str, wanted: inspect.StructType) -> str:
+def _indentation_hint(key: str, wanted: inspect.StructType) -> str:
     """A field that is not indented enough lands beside the one that it belongs under."""
     for field in wanted.fields:
         inner = _options(field.type)[0]
@@ -142,11 +144,11 @@ def _shape(option: inspect.Type) -> tuple[str, tuple[type, ...]]:
     return next((shape for kind, shape in _SHAPES.items() if isinstance(option, kind)), ("", ()))
 
 
-def _takes(option: inspect.Type, value: object) -> bool:
+def _accepts(option: inspect.Type, value: object) -> bool:
     if isinstance(option, inspect.LiteralType):
         return value in option.values
     types = _shape(option)[1]
-    return type(value) in types if types else True  # msgspec judges the rarer types itself.
+    return type(value) in types if types else True  # msgspec checks the rarer types itself.
 
 
 def _unquoted(value: object) -> object:

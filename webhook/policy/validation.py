@@ -1,4 +1,4 @@
-"""What the types cannot say about one document: all that the engine assumes of it."""
+"""Checks on one document that its types cannot express. The engine relies on all of them."""
 
 import re
 from typing import get_args
@@ -34,7 +34,7 @@ SETTINGS_NAME = "default"
 
 _NAME = ("metadata", "name")
 _READS_CLASS = re.compile(r"""(?<![-\w./'"])(priorityClass|preemptible)\b""")
-# A rule spells each action as its type is named.
+# An action's field in a rule is its type's name, with a lower-case first letter.
 _ACTION_FIELDS = {kind: kind.__name__[0].lower() + kind.__name__[1:] for kind in get_args(Action)}
 
 

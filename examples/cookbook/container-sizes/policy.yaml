@@ -1,5 +1,5 @@
-# What a LimitRange does, without its trap: there, a GPU `max` is also a default, so every
-# CPU-only container is given that many GPUs. Here a maximum only ever refuses.
+# Defaults and maximums, as in a LimitRange. There a GPU `max` is also a default, so every
+# CPU-only container is given that many GPUs. Here a maximum only denies.
 apiVersion: gpuwarden.dev/v1
 kind: Policy
 metadata:

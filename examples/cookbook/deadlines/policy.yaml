@@ -1,5 +1,5 @@
 # No notebook or training run holds GPUs for ever. The clock starts when the pod does, not while
-# it waits. A controller that replaces the ended pod sends it to the back of the queue.
+# it waits. A replacement pod starts at the back of the queue.
 apiVersion: gpuwarden.dev/v1
 kind: Policy
 metadata:
@@ -12,7 +12,7 @@ spec:
     - name: training
       match: {gpu: true, priorityClasses: [train]}
       defaults: {activeDeadlineSeconds: 259200} # 3 days
-    # A default yields to the pod's own value, so this bounds that.
+    # A pod's own value overrides a default, so this rule limits that value.
     - name: at-most-a-week
       match: {gpu: true, priorityClasses: [build, build-preemptible, train]}
       require:

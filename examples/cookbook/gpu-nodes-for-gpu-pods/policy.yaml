@@ -1,5 +1,5 @@
-# gpuwarden gives the GPU nodes' tolerations to GPU pods only. This stops other pods from writing
-# them in themselves, and so taking the CPUs and memory that the GPUs need.
+# gpuwarden gives the GPU nodes' tolerations to GPU pods only. This denies other pods that have
+# those tolerations, since they would take the CPUs and memory that the GPUs need.
 apiVersion: gpuwarden.dev/v1
 kind: Policy
 metadata:

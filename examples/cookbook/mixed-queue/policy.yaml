@@ -1,5 +1,5 @@
-# A queue that bounds CPUs and memory as well as GPUs. Storage is not a pod's to ask for, so a
-# native ResourceQuota bounds that. Keep compute out of it: it would count pods that only wait.
+# A queue that bounds CPUs and memory as well as GPUs. Pods do not request storage, so a
+# ResourceQuota bounds that. Keep compute out of the ResourceQuota: it counts gated pods too.
 apiVersion: gpuwarden.dev/v1
 kind: Queue
 metadata:

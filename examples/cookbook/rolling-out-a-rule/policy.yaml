@@ -1,4 +1,4 @@
-# A new rule starts in Warn mode, and one team is excused until a date. Change the mode to
+# A new rule starts in Warn mode, and one team has an exception until a date. Change the mode to
 # Enforce when `gpuwarden audit summary` shows that nobody is warned any more.
 apiVersion: gpuwarden.dev/v1
 kind: Policy

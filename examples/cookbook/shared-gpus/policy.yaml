@@ -1,5 +1,5 @@
-# Count a slice of a GPU as the part of it that it is. The list replaces the built-in one, so it
-# names every resource that is a GPU. Weights are kept to a thousandth.
+# Count a slice of a GPU as a fraction of one. The list replaces the built-in one, so it
+# names every resource that is a GPU. Weights have a precision of 0.001.
 apiVersion: gpuwarden.dev/v1
 kind: Settings
 metadata:

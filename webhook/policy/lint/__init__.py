@@ -1,4 +1,4 @@
-"""Finds what is legal but wrong, across rules, queues and classes."""
+"""Finds likely mistakes in valid rules, queues and classes."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from webhook.policy.policy_set import PolicySet
 
 
 def lint(entries: Sequence[PolicyEntry], shipped: PolicySet, now: float) -> list[LintFinding]:
-    """`shipped` is what an install brings, which a folder may refer to without repeating it."""
+    """A folder may refer to the names in `shipped`, the policy of a default install."""
     policies = assemble(entries)
     return sorted(
         {

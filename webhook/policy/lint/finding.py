@@ -1,4 +1,4 @@
-"""One thing that lint objects to."""
+"""One likely mistake, and where it is."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""Quotas that cannot be honoured, and namespace lists that contradict each other."""
+"""Quotas that cannot be met, and namespace lists that contradict each other."""
 
 from collections.abc import Iterator, Sequence
 
@@ -81,6 +81,6 @@ class _NamespaceLists:
             yield (
                 "namespace-claimed-twice",
                 f'queue "{queue.name}" lists "{pattern}" and queue "{self._leaf_of[other].name}" '
-                f'lists "{other}", so the default queue there depends on their spelling; '
+                f'lists "{other}", so the default queue there depends on their length and names; '
                 "list it in one",
             )

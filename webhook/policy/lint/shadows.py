@@ -52,10 +52,10 @@ def _scopes(match: Match) -> list[list[str]]:
 
 
 def _message(rule: Rule, other: Rule) -> str:
-    culprit = f"{other.id} ({other.source}) matches all of its pods"
+    cause = f"{other.id} ({other.source}) matches all of its pods"
     if isinstance(rule.action, Maximum):
-        return f"{rule.id} allows nothing more: {culprit}, and is as strict; exclude them there"
-    return f"{rule.id} never sets its default: {culprit}, and comes first; move it above that rule"
+        return f"{rule.id} allows nothing more: {cause}, and is as strict; exclude them there"
+    return f"{rule.id} never sets its default: {cause}, and comes first; move it above that rule"
 
 
 def _fields(rule: Rule) -> Fields:
@@ -79,7 +79,7 @@ def _outweighs(kind: type, other: Fields, own: Fields, earlier: bool) -> bool:
 
 
 def _hides(other: Rule, rule: Rule) -> bool:
-    # To override what is shipped is the purpose of a policy of one's own.
+    # A user's policy is expected to override the shipped one.
     overrides = rule.id.startswith(_SHIPPED) and not other.id.startswith(_SHIPPED)
     if other is rule or overrides or other.exclude not in (None, rule.exclude):
         return False

@@ -65,7 +65,7 @@ spec:
             properties:
               parentQueue:
                 type: string
-                description: The queue whose quota and limit also bind this one.
+                description: The queue whose quota and limit also apply to this one.
               namespaces:
                 type: array
                 items:
@@ -204,7 +204,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-preserve-unknown-fields: true
           status:
-            description: Written by gpuwarden. The figures are in GPUs, and include the queue's descendants.
+            description: Written by gpuwarden. Amounts are in GPUs, and include the queue's descendants.
             type: object
             properties:
               conditions:
@@ -238,13 +238,13 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
               lastValidSpec:
                 type: string
-                description: The last valid spec, as JSON. It stays in force if a wrong edit is stored.
+                description: The last valid spec, as JSON. It stays active if an invalid edit is stored.
               quota:
                 type: string
-                description: The quota in force.
+                description: The active quota.
               limit:
                 type: string
-                description: The limit in force.
+                description: The active limit.
               used:
                 type: string
                 description: Held by released pods.
@@ -609,7 +609,7 @@ spec:
                               description: Nodes to try first.
                           description: Added to the pod's own.
                           x-kubernetes-preserve-unknown-fields: true
-                      description: 'Action: steer the pod to nodes.'
+                      description: 'Action: add tolerations and node affinity.'
                       x-kubernetes-preserve-unknown-fields: true
                     maximum:
                       type: object
@@ -747,7 +747,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
               lastValidSpec:
                 type: string
-                description: The last valid spec, as JSON. It stays in force if a wrong edit is stored.
+                description: The last valid spec, as JSON. It stays active if an invalid edit is stored.
             x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-preserve-unknown-fields: true
 ---
@@ -793,7 +793,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Frees some pods from some rules, for a reason and for a time. Each use is recorded.
+        description: Exempts some pods from some rules, for a reason and for a time. Each use is recorded.
         type: object
         properties:
           apiVersion:
@@ -803,7 +803,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: Frees some pods from some rules, for a reason and for a time. Each use is recorded.
+            description: Exempts some pods from some rules, for a reason and for a time. Each use is recorded.
             type: object
             properties:
               rules:
@@ -938,7 +938,7 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
               lastValidSpec:
                 type: string
-                description: The last valid spec, as JSON. It stays in force if a wrong edit is stored.
+                description: The last valid spec, as JSON. It stays active if an invalid edit is stored.
             x-kubernetes-preserve-unknown-fields: true
         required:
         - spec
@@ -1047,7 +1047,7 @@ spec:
                     description: 'How long a borrower runs before it can be evicted. Default: "10m".'
                   maxGracePeriod:
                     type: string
-                    description: 'The longest that an evicted pod may linger. Default: "5m".'
+                    description: 'The longest grace period of an evicted pod. Default: "5m".'
                 description: How borrowed GPUs are taken back.
                 x-kubernetes-preserve-unknown-fields: true
               capacity:
@@ -1220,6 +1220,6 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
               lastValidSpec:
                 type: string
-                description: The last valid spec, as JSON. It stays in force if a wrong edit is stored.
+                description: The last valid spec, as JSON. It stays active if an invalid edit is stored.
             x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-preserve-unknown-fields: true

@@ -3,8 +3,12 @@ BIN := .venv/bin
 # Stamps: gpuwarden is installed in .venv, and so are the development tools.
 INSTALLED := .venv/.installed
 READY := .venv/.ready
+# docker is last, since its client is often installed with no engine behind it.
+ENGINE ?= $(shell for each in buildah podman docker; do command -v $$each && break; done)
+IMAGE ?= gpuwarden:$(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' webhook/__init__.py)
+ARCHIVE := dist/image.tar
 
-.PHONY: demo test lint soak bench sandbox generate lock
+.PHONY: demo test lint soak bench sandbox image test-image generate lock
 
 demo: $(INSTALLED)  ## The real server, on the examples, with no cluster
 	@$(BIN)/gpuwarden demo
@@ -26,6 +30,14 @@ bench: $(READY)  ## The benchmarks, or only some: make bench PARTS="admission ga
 
 sandbox: $(INSTALLED)  ## A local control plane with gpuwarden installed: make sandbox FLAGS=--mixed
 	@$(BIN)/gpuwarden sandbox $(FLAGS)
+
+image:  ## The container image: make image IMAGE=registry.example.com/gpuwarden:0.1.0 ENGINE=docker
+	$(or $(ENGINE),$(error install buildah, podman or docker)) build --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) .
+
+test-image: image $(READY)  ## The server and the uninstall hook, from that image
+	mkdir -p dist && rm -f $(ARCHIVE)
+	$(ENGINE) $(if $(findstring buildah,$(ENGINE)),push $(IMAGE) docker-archive:,save $(IMAGE) --output=)$(ARCHIVE)
+	GPUWARDEN_IMAGE_ARCHIVE=$(ARCHIVE) $(BIN)/pytest tests/cluster/test_image.py
 
 generate: $(READY)  ## The CRDs, the plain install and the reference, from the types and the chart
 	$(BIN)/python -m deploy.generate

@@ -28,6 +28,7 @@ _METRICS: dict[str, tuple[Any, str, tuple[str, ...]]] = {
     "request_duration_seconds": (_Latency, "Time to answer a review.", ("route", "decision")),
     "violations_total": (Counter, "Violations found, by rule.", ("rule", "mode")),
     "evictions_total": (Counter, "Pods evicted, by their queue.", ("queue", "reason")),
+    "gpu_seconds_total": (Counter, "GPU time of bound pods.", ("queue", "model")),
     "ledger_conflicts_total": (Counter, "Ledger writes that lost a race.", ()),
     "policy_load_failures_total": (Counter, "Attempts to load policy that failed.", ()),
     "policy_load_failing": (_Highest, "1 while the newest policy is not the active one.", ()),
@@ -52,6 +53,9 @@ class QueueFigures(msgspec.Struct, frozen=True):
     share: float
     waiting_gpus: float
     waiting_pods: int
+    denied_gpus: float = 0
+    budget: float | None = None  # GPU-hours, as is the next
+    budget_used: float | None = None
 
 
 class Sample(msgspec.Struct, frozen=True, array_like=True):
@@ -129,6 +133,10 @@ def count_violation(rule: str, mode: str) -> None:
 
 def count_eviction(queue: str, reason: str) -> None:
     _one("evictions_total", queue, reason).inc()
+
+
+def count_gpu_seconds(queue: str, model: str, gpu_seconds: float) -> None:
+    _one("gpu_seconds_total", queue, model).inc(gpu_seconds)
 
 
 def count_ledger_conflict() -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.admission.marks import MARKS
+from webhook.admission.queue_advice import has_spent_budget, pause_or_budget
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
 from webhook.kube.names import GROUP, PRIORITY_LABEL, QUEUE_LABEL
@@ -29,6 +30,8 @@ def advice_for(subject: Subject) -> Iterator[str]:
         )
     if subject.queued:
         yield from _near_misses(subject)
+    if subject.needs_gate:
+        yield from pause_or_budget(subject)
     if subject.preemptible and subject.needs_gate and not subject.workload:
         yield from wait_or_borrow(subject, subject.request, subject.title)
 
@@ -57,9 +60,13 @@ def wait_or_borrow(subject: Subject, request: Resources, who: str) -> Iterator[s
         )
     elif over := released.shortfall(subject.queue, request):
         resource, level = over.resource, over.level
-        yield (
-            f"{who} will borrow: {level_name(subject, level)} uses "
-            f"{describe(resource, over.used[resource])} and is guaranteed "
-            f"{describe(resource, level.quota[resource])}. Borrowers wait for free capacity, "
-            "and may be evicted."
+        usage = (
+            f"{level_name(subject, level)} uses {describe(resource, over.used[resource])} and is "
+            f"guaranteed {describe(resource, level.quota[resource])}"
         )
+        if request.gpu and has_spent_budget(subject, level):
+            yield f"{who} will wait: {usage}, and has spent its budget for borrowing."
+        else:
+            yield (
+                f"{who} will borrow: {usage}. Borrowers wait for free capacity, and may be evicted."
+            )

@@ -16,6 +16,7 @@ class RecentUsage(msgspec.Struct, frozen=True):
 
     non_preemptible: Usage = msgspec.field(default_factory=Usage)
     released: Usage = msgspec.field(default_factory=Usage)  # preemptible or not
+    budgets_used: Mapping[str, float] = {}  # GPU-hours above the quota in this period, by queue
 
 
 class Facts(msgspec.Struct, frozen=True, kw_only=True):

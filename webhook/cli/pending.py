@@ -27,12 +27,12 @@ def command(
     """
     from webhook.cluster.api import Api, ApiError
     from webhook.live.detail import PendingRow, pending, queues_under, read_detail, warnings_about
-    from webhook.live.queues import read_figures
+    from webhook.live.queues import read_status
 
     api = Api.connect(kubeconfig)
     try:
         detail = read_detail(api, system_namespace)
-        wanted = queues_under(read_figures(api, system_namespace), queue) if queue else None
+        wanted = queues_under(read_status(api, system_namespace), queue) if queue else None
         warnings = warnings_about(detail, api, system_namespace)
     except ApiError as error:
         raise InputError(f"cannot read the list of workloads: {error}") from error

@@ -1,6 +1,6 @@
 """What the leader's runnables share during one term as leader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import msgspec
@@ -13,7 +13,18 @@ from webhook.cluster.watch import Informer
 from webhook.controller.nodes import Nodes
 from webhook.controller.pods import Pods
 from webhook.kube.meta import Object
+from webhook.kube.resources import Resources
 from webhook.metrics import QueueFigures
+
+
+class Budgets(msgspec.Struct):
+    # GPU-hours above its quota in this period, for each queue with a budget. Replaced, not changed.
+    used: Mapping[str, float] = {}
+
+
+class DeniedDemand(msgspec.Struct):
+    # What the replicas that are denied for quota ask for, by their own queue. Replaced likewise.
+    by_queue: Mapping[str, Resources] = {}
 
 
 class LeaderContext(msgspec.Struct, frozen=True):
@@ -29,6 +40,8 @@ class LeaderContext(msgspec.Struct, frozen=True):
     leading: Callable[[], bool]  # ask before every write
     wake: Callable[[], None]  # wakes every runnable
     figures: list[QueueFigures] = []  # of the latest plan; replaced in place
+    budgets: Budgets = msgspec.field(default_factory=Budgets)
+    denied: DeniedDemand = msgspec.field(default_factory=DeniedDemand)
 
 
 class Runnable(Protocol):

@@ -12,6 +12,7 @@ from webhook.cluster.install_time import installed_at
 from webhook.cluster.lease import Lease
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.policies import ClusterPolicies, PolicySource
+from webhook.controller.accountant import Accountant
 from webhook.controller.context import LeaderContext, Runnable
 from webhook.controller.gatekeeper import GateKeeper
 from webhook.controller.informers import Informers
@@ -27,7 +28,8 @@ _POLL = 0.25
 
 
 def runnables_of(context: LeaderContext) -> list[Runnable]:
-    runnables: list[Runnable] = [GateKeeper(context)]
+    # The Accountant starts first, since the first plan needs the budgets.
+    runnables: list[Runnable] = [Accountant(context), GateKeeper(context)]
     if isinstance(context.policies, ClusterPolicies):
         runnables.append(StatusWriter(context, context.policies))
     return runnables

@@ -10,11 +10,19 @@ from webhook.cluster.api import Api
 from webhook.cluster.configmap_store import status_store
 from webhook.cluster.lease import lease_path
 from webhook.errors import InputError
-from webhook.kube.resources import MODEL, ONE_GPU, UNBOUNDED, Resource, describe, format_amount
+from webhook.kube.resources import (
+    MODEL,
+    ONE_GPU,
+    RESOURCES,
+    UNBOUNDED,
+    Resource,
+    describe,
+    format_amount,
+)
 from webhook.quota.status import ClusterStatus, QueueUsage
 
 HEADERS = ("queue", "quota", "limit", "used", "non-preemptible", "borrowed", "waiting")
-HEADERS_OF_GPUS = ("past usage", "fair share")
+HEADERS_OF_GPUS = ("past usage", "fair share", "notes")
 _SILENCE_SECONDS = 60  # far more than a lease lasts, since our clock is not the leader's
 
 
@@ -27,6 +35,12 @@ class ResourceReport(msgspec.Struct, frozen=True, rename="camel"):
     non_preemptible: float
     borrowed: float
     waiting: float
+    denied: float  # asked for by replicas that are being denied for quota
+
+
+class BudgetReport(msgspec.Struct, frozen=True, rename="camel"):
+    gpu_hours: float
+    used_gpu_hours: float
 
 
 class QueueReport(msgspec.Struct, frozen=True, rename="camel"):
@@ -38,6 +52,8 @@ class QueueReport(msgspec.Struct, frozen=True, rename="camel"):
     waiting_pods: int
     past_usage: float
     fair_share: float
+    paused: bool
+    budget: BudgetReport | None
 
 
 def read_status(api: Api, namespace: str) -> ClusterStatus:
@@ -87,7 +103,10 @@ def report_of(queue: QueueUsage) -> QueueReport:
         quota, limit, *rest = _amounts(queue, resource)
         bounds = [None if bound >= UNBOUNDED else bound / scale for bound in (quota, limit)]
         used, non_preemptible, borrowed, waiting = (amount / scale for amount in rest)
-        return ResourceReport(bounds[0], bounds[1], used, non_preemptible, borrowed, waiting)
+        denied = queue.denied[resource] / scale
+        return ResourceReport(
+            bounds[0], bounds[1], used, non_preemptible, borrowed, waiting, denied
+        )
 
     return QueueReport(
         name=queue.name,
@@ -98,6 +117,8 @@ def report_of(queue: QueueUsage) -> QueueReport:
         waiting_pods=queue.waiting_pods,
         past_usage=queue.past_usage,
         fair_share=queue.share / ONE_GPU,
+        paused=queue.paused,
+        budget=None if queue.budget is None else BudgetReport(queue.budget, queue.budget_used),
     )
 
 
@@ -110,8 +131,23 @@ def rows(queues: list[QueueUsage], resource: Resource) -> Iterator[list[str]]:
         if resource == "gpu":
             if pods := queue.waiting_pods:
                 cells[-1] += f" ({pods} pod{'' if pods == 1 else 's'})"
-            cells += [f"{queue.past_usage:.0%}", _cell("gpu", queue.share)]
+            cells += [
+                f"{queue.past_usage:.0%}",
+                _cell("gpu", queue.share),
+                "; ".join(notes_on(queue)),
+            ]
         yield ["  " * depth + queue.name, *cells]
+
+
+def notes_on(queue: QueueUsage) -> Iterator[str]:
+    if queue.paused:
+        yield "paused"
+    if queue.denied:
+        resource = next(each for each in RESOURCES if queue.denied[each])
+        yield f"unmet demand: {describe(resource, queue.denied[resource])} denied for quota"
+    if queue.budget is not None:
+        spent = " spent" if queue.budget_used >= queue.budget else ""
+        yield f"budget{spent}: {queue.budget_used:,.1f} of {queue.budget:,.10g} GPU-hours used"
 
 
 def _amounts(queue: QueueUsage, resource: Resource) -> tuple[int, ...]:

@@ -25,6 +25,7 @@ class QueueUsage(_Published, frozen=True, kw_only=True):
     non_preemptible: Resources = NOTHING
     waiting: Resources = NOTHING  # by pods that have no node, gated or not
     waiting_pods: int = 0
+    denied: Resources = NOTHING  # by replicas that do not exist, since they are denied for quota
     running_gpus: int = 0
     share: int = 0
     model_shares: dict[str, int] = {}

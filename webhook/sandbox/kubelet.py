@@ -76,7 +76,8 @@ class Kubelet:
         """Reports that the pod's containers have exited."""
         exit_code = 0 if phase == "Succeeded" else 1
         reason = "Error" if exit_code else "Completed"
-        self._report(pod, phase, {"terminated": {"exitCode": exit_code, "reason": reason}})
+        terminated = {"exitCode": exit_code, "reason": reason, "finishedAt": _now()}
+        self._report(pod, phase, {"terminated": terminated})
 
     def _sync_all(self, pods: Iterable[Json]) -> None:
         for pod in pods:

@@ -51,6 +51,7 @@ class ClusterBackend:
         self._username = ""
         self._use: tuple[Ledger | None, PolicySet | None, Usage] = None, None, Usage()
         self._released: Usage = Usage()
+        self._budgets_used: dict[str, float] = {}
         self._status_watch = status_store(api, namespace).watch(self._figures_changed)
         self._ready = threading.Event()
         self._waiting_for = "the API server"
@@ -90,7 +91,9 @@ class ClusterBackend:
             owners=owners,
             owners_error=error,
             claims=read_claims(self._api, namespace, references, deadline) if references else {},
-            usage=RecentUsage(self._non_preemptible_use(call.policies), self._released),
+            usage=RecentUsage(
+                self._non_preemptible_use(call.policies), self._released, self._budgets_used
+            ),
         )
 
     def reserve(self, call: Call, uid: str, reservation: Reservation) -> Shortfall | None:
@@ -132,9 +135,9 @@ class ClusterBackend:
         self._ready.set()
 
     def _figures_changed(self, figures: ClusterStatus | None) -> None:
-        self._released = Usage(
-            {queue.name: queue.used for queue in (figures.queues if figures else ())}
-        )
+        queues = figures.queues if figures else ()
+        self._released = Usage({queue.name: queue.used for queue in queues})
+        self._budgets_used = {queue.name: queue.budget_used for queue in queues}
 
     def _classes_changed(self) -> None:
         self._classes = PriorityClasses.of(self._class_informer.items.values())

@@ -21,6 +21,9 @@ _QUEUE_GAUGES = {
     "share": ("share_gpus", "The queue's fair share."),
     "waiting_gpus": ("waiting_gpus", "GPUs of the queue's held pods."),
     "waiting_pods": ("waiting_pods", "Pods that the queue holds."),
+    "denied_gpus": ("denied_gpus", "GPUs of replicas that are being denied for quota."),
+    "budget": ("budget_gpu_hours", "GPU time that the queue may borrow in a period."),
+    "budget_used": ("budget_used_gpu_hours", "GPU time that it has borrowed in this period."),
 }
 
 

@@ -1,0 +1,133 @@
+"""Charges the time of bound pods, stores it, and tells the planner how far budgets are used."""
+
+import logging
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+
+from webhook import metrics
+from webhook.accounting.segment import UnknownVersionError
+from webhook.accounting.timesheet import STORE_SECONDS, Timesheet
+from webhook.cluster.accounting_store import AccountingStore
+from webhook.cluster.api import ApiError
+from webhook.cluster.finished_pods import finished_since
+from webhook.controller.context import LeaderContext
+from webhook.planner.records import PodRecord
+from webhook.quota.budgets import WARNING_FROM, earliest_counted
+from webhook.quota.periods import day_of
+
+log = logging.getLogger(__name__)
+
+# Charging visits every GPU pod, so the pause grows with their number.
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_PER_CPU_SECOND = 0.5, 10.0, 100
+_STEP_DOWN_SECONDS = 3.0
+
+
+class Accountant:
+    def __init__(self, context: LeaderContext) -> None:
+        self._context, self._policies = context, context.policies.current
+        self._store = AccountingStore(context.api, context.namespace)
+        self._changes: deque[tuple[str, PodRecord | None, float]] = deque()
+        self._woken, self._stopped = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name="accounting", daemon=True)
+        self._retry_at = self._published_at = 0.0
+        self._sheet, self._has_taken_over = self._load(), False
+
+    def start(self) -> None:
+        """Budgets are known when this returns, so that no plan overlooks a spent one."""
+        self._publish_budgets(time.time())
+        self._context.pods.subscribe(self._pod_changed)
+        self._thread.start()
+
+    def wake(self) -> None:
+        if self._context.policies.current is not self._policies:
+            self._woken.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._woken.set()
+        self._thread.join(_STEP_DOWN_SECONDS)
+
+    def _pod_changed(self, uid: str) -> None:
+        self._changes.append((uid, self._context.pods.records.get(uid), time.time()))
+
+    def _run(self) -> None:
+        while True:
+            self._woken.clear()
+            stopping, started = self._stopped.is_set(), time.thread_time()
+            try:
+                self._work(stepping_down=stopping)
+            except (ApiError, UnknownVersionError) as error:
+                log.warning("cannot keep the accounts, and will try again: %s", error)
+            except Exception:
+                log.exception("cannot keep the accounts, and will try again")
+            if stopping:
+                return
+            pause = (time.thread_time() - started) * _PAUSE_PER_CPU_SECOND
+            self._woken.wait(min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+
+    def _work(self, *, stepping_down: bool) -> None:
+        if not self._has_taken_over:
+            self._take_over()
+        now, sheet = time.time(), self._sheet
+        while self._changes:
+            sheet.observe(*self._changes.popleft())
+        # The time up to a change of policy has the old prices.
+        for (_, account), charge in sheet.advance(now, self._policies).by_account.items():
+            metrics.count_gpu_seconds(account.queue, account.model, charge.gpu_seconds)
+        self._policies = self._context.policies.current
+        self._publish_budgets(now)
+        due = sheet.is_due and now >= self._retry_at and self._context.leading()
+        # The Lease may be gone by now. If a successor has written, this write loses.
+        if due or (stepping_down and sheet.has_news):
+            self._retry_at, segment = (
+                now + STORE_SECONDS,
+                sheet.segment(stepping_down=stepping_down),
+            )
+            if self._store.write(segment):
+                sheet.mark_stored(segment)
+            else:
+                log.info("the accounts were changed by another writer; reading them again")
+                self._sheet, self._has_taken_over = self._load(), False
+            self._retry_at = 0
+
+    def _load(self) -> Timesheet:
+        now = time.time()
+        today = day_of(now)
+        try:
+            return Timesheet(self._store.read(earliest_counted(today), today, today), now)
+        except UnknownVersionError as error:
+            log.error("counting GPU time from now on, without what is stored: %s", error)
+            return Timesheet([], now)
+
+    def _take_over(self) -> None:
+        pods = self._context.pods
+        with pods.lock:
+            self._changes.clear()
+            live, now = dict(pods.records), time.time()
+        finished = list(self._finished(live))
+        self._sheet.take_over([*finished, *((pod, math.inf) for pod in live.values())], now)
+        self._sheet.advance(now, self._policies)  # The last leader's counter has part of this.
+        self._has_taken_over = True
+
+    def _finished(self, live: dict[str, PodRecord]) -> Iterator[tuple[PodRecord, float]]:
+        for pod, finished in finished_since(self._context.api, self._sheet.until):
+            if pod.metadata.uid not in live:
+                yield self._context.pods.record_of(pod), finished
+
+    def _publish_budgets(self, now: float) -> None:
+        """Each change costs a write of the status, so a small one waits for up to a minute."""
+        tree, budgets = self._policies.queues, self._context.budgets
+        used = self._sheet.spending.budgets_used(tree, day_of(now))
+        totals = {queue.name: queue.budget.gpu_hours for queue in tree if queue.budget}
+        urgent = used.keys() != budgets.used.keys() or any(
+            after < before or before < totals[name] * mark <= after
+            for name, after in used.items()
+            for before in [budgets.used[name]]
+            for mark in (WARNING_FROM, 1)
+        )
+        if urgent or (used != budgets.used and now >= self._published_at + STORE_SECONDS):
+            budgets.used, self._published_at = used, now
+            self._context.wake()

@@ -90,7 +90,7 @@ def test_rules_that_decide_nothing_are_listed(run):
         ("{pod: {gpus: many}}", "not a quantity"),
         ("{pod: {spec: {containers: 1}}}", "no list of containers"),
         ("{pod: {name: chat}}, {finish: chta}", 'did you mean "chat"'),
-        ("{pod: {name: a}}, {finish: a, expect: {queue: b}}", "nothing is judged"),
+        ("{pod: {name: a}}, {finish: a, expect: {queue: b}}", "a finish validates nothing"),
         ("{file: absent.yaml}", "cannot be read"),
         ("{pod: {namespace: kube-system}}", "never sees"),
         ("{apply: {apiVersion: v1, kind: Secret}, expect: {queue: a}}", "no pod template"),

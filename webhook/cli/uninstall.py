@@ -20,8 +20,8 @@ def command(
 ) -> None:
     """Remove the webhooks, then release every waiting pod.
 
-    Needs no replica to be up. Policies, queues and the Deployment stay, so applying the install
-    again undoes it. `helm uninstall` runs this by itself.
+    It works with no replica running. Policies, queues and the Deployment stay, so applying the
+    install again undoes it. `helm uninstall` runs this by itself.
 
     \b
     Example:

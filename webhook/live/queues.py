@@ -1,4 +1,4 @@
-"""The queue tree as the leader last saw it."""
+"""The queues and their usage, as the leader last published them."""
 
 import time
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from webhook.quota.status import ClusterStatus, QueueUsage
 
 HEADERS = ("queue", "quota", "limit", "used", "non-preemptible", "borrowed", "waiting")
 HEADERS_OF_GPUS = ("past usage", "fair share", "notes")
-_SILENCE_SECONDS = 60  # far more than a lease lasts, since our clock is not the leader's
+_LEASE_STALE_SECONDS = 60  # far more than a Lease lasts, to allow for clock skew
 
 
 class ResourceReport(msgspec.Struct, frozen=True, rename="camel"):
@@ -69,7 +69,9 @@ def has_leader(api: Api, namespace: str) -> bool:
     spec = (api.find(lease_path(namespace)) or {}).get("spec", {})
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return False
-    return time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp() < _SILENCE_SECONDS
+    return (
+        time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp() < _LEASE_STALE_SECONDS
+    )
 
 
 def path_to(status: ClusterStatus, name: str) -> list[QueueUsage]:

@@ -4,7 +4,7 @@ from webhook.kube.meta import Json
 from webhook.kube.names import API_VERSION, GROUP
 from webhook.policy.documents import PLURALS, SPECS
 from webhook.policy.schema import schema_of, structural
-from webhook.policy.status import IN_FORCE, QueueStatus, Status
+from webhook.policy.status import IN_FORCE, QueueStatus, ResourceStatus
 
 _CONDITION = f'.status.conditions[?(@.type=="{IN_FORCE}")]'
 _COLUMNS = {
@@ -67,7 +67,7 @@ def _schema(kind: str) -> Json:
             "kind": {"type": "string"},
             "metadata": {"type": "object"},
             "spec": spec,
-            "status": schema_of(QueueStatus if kind == "Queue" else Status),
+            "status": schema_of(QueueStatus if kind == "Queue" else ResourceStatus),
         },
     }
     return structural(root | ({"required": ["spec"]} if "required" in spec else {}))

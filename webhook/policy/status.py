@@ -7,7 +7,7 @@ from webhook.policy.documents import Section, doc
 IN_FORCE = "InForce"
 
 
-class Condition(Section, frozen=True):
+class ResourceCondition(Section, frozen=True):
     type: Annotated[str, doc("InForce: whether the document applies as it is now written.")]
     status: Literal["True", "False"]
     reason: str
@@ -16,16 +16,16 @@ class Condition(Section, frozen=True):
     observed_generation: int
 
 
-class Status(Section, frozen=True):
+class ResourceStatus(Section, frozen=True):
     """Written by gpuwarden."""
 
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[ResourceCondition, ...] = ()
     last_valid_spec: Annotated[
         str, doc("The last valid spec, as JSON. It stays active if an invalid edit is stored.")
     ] = ""
 
 
-class QueueStatus(Status, frozen=True):
+class QueueStatus(ResourceStatus, frozen=True):
     """Written by gpuwarden. Amounts are in GPUs, and include the queue's descendants."""
 
     quota: Annotated[str, doc("The active quota.")] = ""

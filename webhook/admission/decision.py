@@ -13,7 +13,7 @@ from webhook.quota.usage import Shortfall
 class Decision(msgspec.Struct, frozen=True):
     subjects: tuple[Subject, ...] = ()  # one for a pod, one per template for a workload
     violations: tuple[Violation, ...] = ()
-    advice: tuple[str, ...] = ()  # worth knowing, but against no rule
+    advice: tuple[str, ...] = ()  # warnings that come from no violated rule
     # Quota that the pod must still be granted; `allowed` is not final until then.
     reservation: Reservation | None = None
     shortfall: Shortfall | None = None

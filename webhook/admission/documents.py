@@ -1,4 +1,4 @@
-"""Changes to our own documents: a wrong one is refused, and so is one that strands live pods."""
+"""Changes to our own documents: an invalid one is refused, and so is one that orphans pods."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -15,11 +15,11 @@ from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, DocumentError, did_you_mean
 from webhook.policy.tree import QueueTree
 
-_MOST_PROBLEMS = 50
+_MAX_PROBLEMS = 50
 
 
 class Occupancy(Protocol):
-    """Asked afresh, since documents that are applied together outrun any cache."""
+    """Read live, since a cache would miss documents that were applied a moment ago."""
 
     def has_queue(self, name: str) -> bool: ...
 
@@ -31,17 +31,17 @@ def validate_change(
     new: Json, old: Json | None, policies: PolicySet, cluster: Occupancy
 ) -> Decision:
     if old is not None and _content(new) == _content(old):
-        return Decision()  # Even a wrong document may be labelled, or lose a finalizer.
+        return Decision()  # Even an invalid document may be labelled, or lose a finalizer.
     try:
         entry = entry_of(Document(new, ""))
     except DocumentError as error:
         # Refused even in Warn mode: it could never take effect.
-        problems = error.problems[:_MOST_PROBLEMS]
+        problems = error.problems[:_MAX_PROBLEMS]
         return Decision(violations=tuple(Violation("document", str(each)) for each in problems))
     if entry and isinstance(entry.spec, QueueSpec) and entry.spec.parent_queue:
         return _validate_parent(entry.name, entry.spec.parent_queue, policies, cluster)
     return Decision(
-        advice=tuple(islice(reference_warnings(entry, policies), _MOST_PROBLEMS)) if entry else ()
+        advice=tuple(islice(reference_warnings(entry, policies), _MAX_PROBLEMS)) if entry else ()
     )
 
 
@@ -49,7 +49,7 @@ def validate_deletion(old: Json, policies: PolicySet, cluster: Occupancy) -> Dec
     kind, name = key_of(old)
     if kind != "Queue":
         return Decision()
-    found = _stranded(name, "be deleted", policies.queues, cluster)
+    found = _orphaned_pods(name, "be deleted", policies.queues, cluster)
     return Decision(violations=apply_mode(found, policies.settings.enforcing))
 
 
@@ -67,9 +67,13 @@ def _validate_parent(name: str, parent: str, policies: PolicySet, cluster: Occup
                     violations=(Violation("document", f"spec.parentQueue: {problem[0]}"),)
                 )
     elif not cluster.has_queue(parent):
-        found += _stranded(name, f'move under "{parent}", which does not exist,', tree, cluster)
+        found += _orphaned_pods(
+            name, f'move under "{parent}", which does not exist,', tree, cluster
+        )
         hint = did_you_mean(parent, parents.keys() - {name})
-        advice.append(f'queue "{name}" is not in force as written until "{parent}" exists{hint}')
+        advice.append(
+            f'queue "{name}" does not take effect as written until "{parent}" exists{hint}'
+        )
     known = tree.get(parent)
     if known and known.is_leaf and (pod := cluster.live_pod([parent])):
         message = (
@@ -80,7 +84,9 @@ def _validate_parent(name: str, parent: str, policies: PolicySet, cluster: Occup
     return Decision(violations=apply_mode(found, policies.settings.enforcing), advice=tuple(advice))
 
 
-def _stranded(name: str, action: str, tree: QueueTree, cluster: Occupancy) -> Iterator[Violation]:
+def _orphaned_pods(
+    name: str, action: str, tree: QueueTree, cluster: Occupancy
+) -> Iterator[Violation]:
     if tree.get(name) and (pod := cluster.live_pod(_subtree(name, tree))):
         yield Violation(
             "queue",

@@ -7,7 +7,7 @@ from webhook.admission.subject import PodInput
 from webhook.admission.violation import Problems
 from webhook.kube.meta import Owner
 from webhook.kube.names import KAI_QUEUE_LABEL, QUEUE_LABEL, QUEUE_SOURCE_ANNOTATION
-from webhook.policy.tree import DEFAULT_QUEUE, Queue, QueueTree
+from webhook.policy.tree import DEFAULT_QUEUE, QueueTree
 
 _MAX_NAMES_LISTED = 8
 
@@ -102,7 +102,3 @@ def _fix(given: PodInput) -> str:
         return f'Ask an administrator for a queue that lists namespace "{namespace}".'
     more = ", ..." if len(usable) > _MAX_NAMES_LISTED else ""
     return f"Label it {QUEUE_LABEL} with one of: {', '.join(usable[:_MAX_NAMES_LISTED])}{more}."
-
-
-def usable_queue(tree: QueueTree, namespace: str, asked: str, gpus: int) -> Queue | None:
-    return tree.get(queue_of(tree, namespace, {QUEUE_LABEL: asked}, (), gpus, "unreviewed"))

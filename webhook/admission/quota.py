@@ -1,4 +1,4 @@
-"""The checks against a queue's quota and limit, and the words for them."""
+"""The checks against a queue's quota and limit, and their messages."""
 
 from collections.abc import Iterator
 
@@ -86,12 +86,12 @@ def quota_in_use(subject: Subject, shortfall: Shortfall) -> str:
 
 
 def borrowing(subject: Subject, resource: str) -> str:
-    """How to get by without quota."""
-    values, bar = subject.facts.classes.values, subject.policies.settings.non_preemptible_from
-    preemptible = [name for name, value in values.items() if value < bar]
+    """How to run without quota: as a preemptible pod."""
+    values, threshold = subject.facts.classes.values, subject.policies.settings.non_preemptible_from
+    preemptible = [name for name, value in values.items() if value < threshold]
     name = "train" if "train" in preemptible else next(reversed(preemptible), "")
     what = "memory" if resource == "memory" else unit(resource, 0)
-    how = f"label it {PRIORITY_LABEL}={name}" if name else f"give it a class below {bar}"
+    how = f"label it {PRIORITY_LABEL}={name}" if name else f"give it a class below {threshold}"
     return f"{how} to borrow idle {what}"
 
 

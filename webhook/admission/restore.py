@@ -1,8 +1,8 @@
-"""Puts back what we injected when `kubectl apply` of an unchanged pod would drop it.
+"""Restores what we added to a pod, when an update drops it by accident.
 
-kubectl replaces whole lists of tolerations and terms, and the API server then refuses the update
-because those fields are immutable. Anything else that was dropped is left to fail as usual.
-Clients that write a pod's labels or gates whole drop ours too, which we would have to refuse.
+`kubectl apply` of an unchanged pod replaces its lists of tolerations and affinity terms. The API
+server would refuse that, since those fields are immutable. Other clients replace the labels or the
+scheduling gates, and we would refuse that. Whatever we did not add is left to fail as usual.
 """
 
 from collections.abc import Collection, Iterable, Sequence

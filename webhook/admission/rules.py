@@ -14,20 +14,20 @@ def broken_rules(subject: Subject) -> Iterator[Violation]:
     if subject.unmeasurable:
         return
     for rule in subject.policies.rules_for(subject.facts.namespace):
-        for message in _objections(rule, subject):
+        for message in _messages(rule, subject):
             exception = exception_for(rule, subject)
             excuse = exception.name if exception else ""
             yield Violation(rule.id, message, rule.mode, rule.source, excuse)
 
 
-def _objections(rule: Rule, subject: Subject) -> Iterator[str]:
+def _messages(rule: Rule, subject: Subject) -> Iterator[str]:
     if failure := failed_expression(rule, subject):
         yield failure
     elif check := CHECKS.get(type(rule.action)):
         if applies(rule, subject):
             yield from check(rule.action, subject)
     elif (rule.mode != "Enforce" or exception_for(rule, subject)) and applies(rule, subject):
-        # A rule that was kept from changing the pod says what it would have changed.
+        # A rule that is not enforced for this pod says what it would have changed.
         operations = MUTATIONS[type(rule.action)]([rule.action], subject)
         if paths := dict.fromkeys(step.path.removesuffix("/-") for step in operations):
             yield f"if enforced, this rule would change {', '.join(paths)} of {subject.title}."

@@ -35,8 +35,8 @@ class PodInput(msgspec.Struct, frozen=True, eq=False, dict=True):
     @property
     def is_mirror(self) -> bool:
         """Whether a node reports a static pod with it. Anyone can write the annotation."""
-        by_node = "system:nodes" in self.facts.user.groups and bool(self.pod.spec.node_name)
-        return by_node and "kubernetes.io/config.mirror" in self.pod.metadata.annotations
+        by_node = "system:nodes" in self.facts.user.groups
+        return by_node and self.pod.is_mirror and bool(self.pod.spec.node_name)
 
     @property
     def title(self) -> str:

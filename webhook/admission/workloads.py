@@ -1,6 +1,6 @@
 """Validates a workload when it is applied, so that its author sees what its pods will meet.
 
-It reserves nothing and changes nothing. What can never pass is denied; the rest is advice.
+It reserves nothing and changes nothing. What can never run is denied; the rest gets warnings.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

@@ -10,7 +10,7 @@ import msgspec
 from webhook.cluster.api import TIMEOUT, Api, ApiError
 from webhook.kube.meta import Metadata, Object, Owner, OwnerReference
 
-LONGEST_CHAIN = 10
+MAX_CHAIN_LENGTH = 10
 # A controller creates pods in bursts, and each is reviewed twice. Labels can change, so not long.
 _FRESH_SECONDS = 1.0
 # An owner that is still in use by then is read again in the background, so that no review waits.
@@ -19,7 +19,7 @@ _RENEW_SECONDS = 0.75
 _FORBIDDEN = Metadata()
 
 
-class _Reading:
+class _CachedRead:
     """One read of one owner, shared by everyone who asks while it is fresh."""
 
     def __init__(self, now: float) -> None:
@@ -34,7 +34,7 @@ class Owners:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._readings: dict[tuple[str, OwnerReference], _Reading] = {}
+        self._cache: dict[tuple[str, OwnerReference], _CachedRead] = {}
         self._sweep_at = 0.0
 
     def chain(
@@ -47,7 +47,7 @@ class Owners:
         deadline = deadline or time.monotonic() + TIMEOUT
         chain: tuple[Owner, ...] = ()
         reference = metadata.owner
-        while reference and len(chain) < LONGEST_CHAIN:
+        while reference and len(chain) < MAX_CHAIN_LENGTH:
             try:
                 found = self._metadata(namespace, reference, deadline)
             except ApiError as error:
@@ -66,10 +66,10 @@ class Owners:
         key, now = (namespace, reference), time.monotonic()
         if now >= self._sweep_at:
             self._sweep_at = now + _FRESH_SECONDS
-            self._readings = {k: r for k, r in self._readings.copy().items() if now < r.stale_at}
-        reading = self._readings.get(key)
+            self._cache = {k: r for k, r in self._cache.copy().items() if now < r.stale_at}
+        reading = self._cache.get(key)
         if reading is None or now >= reading.stale_at:
-            reading = self._readings[key] = _Reading(now)
+            reading = self._cache[key] = _CachedRead(now)
         elif reading.done:
             if now >= reading.renew_at:
                 reading.renew_at = reading.stale_at
@@ -85,13 +85,13 @@ class Owners:
             reading.lock.release()
 
     def _renew(self, namespace: str, reference: OwnerReference) -> None:
-        reading = _Reading(time.monotonic())
+        reading = _CachedRead(time.monotonic())
         with suppress(ApiError):  # The next review then reads it, and reports the cause.
             reading.metadata, reading.done = (
                 self._read(namespace, reference, reading.stale_at),
                 True,
             )
-            self._readings[namespace, reference] = reading
+            self._cache[namespace, reference] = reading
 
     def _read(self, namespace: str, reference: OwnerReference, deadline: float) -> Metadata | None:
         kind = reference.api_version, reference.kind

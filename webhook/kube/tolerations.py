@@ -25,7 +25,7 @@ class Toleration(View, frozen=True):
         return self.operator == "Exists" or compares(taint.value, self.operator, self.value)
 
     def covers(self, other: "Toleration") -> bool:
-        """Whether this tolerates every taint that the other does, which makes the other idle."""
+        """Whether this tolerates every taint that the other does, so the other adds nothing."""
         if self.effect not in ("", other.effect) or self.key not in ("", other.key):
             return False
         if self.operator == "Exists":

@@ -20,7 +20,7 @@ class UnavailableError(Exception):
 
 
 class OutdatedPolicyError(Exception):
-    """The pod names a queue that has come into force since the call began. Begin again."""
+    """The pod names a queue that became active after the call began, so start it again."""
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -33,7 +33,7 @@ class Call(msgspec.Struct, frozen=True):
 
 class Backend(Protocol):
     def policies(self, deadline: float) -> PolicySet:
-        """What is in force. Raises UnavailableError if that is not known in time."""
+        """The active policy. Raises UnavailableError if it is not loaded in time."""
 
     def unready(self) -> str:
         """Why we should not be sent reviews yet. Empty if we should."""

@@ -52,7 +52,7 @@ def _is_submission(request: Request, decision: Decision) -> bool:
     about = about_of(request)
     if about == "pod" or request.dry_run or request.sub_resource:
         return False
-    if about == "workload":  # One that a controller made, or that only shrinks, was not judged.
+    if about == "workload":  # One that a controller made, or that only shrinks, is not checked.
         return bool(decision.subjects or decision.advice)
     old, new = _old_and_new(request)
     return old is None or new is None or old.get("spec") != new.get("spec")

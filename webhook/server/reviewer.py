@@ -1,4 +1,4 @@
-"""The way of one review: gather facts, decide, commit, record, answer."""
+"""Handles one review: gather facts, decide, reserve quota, record, answer."""
 
 import logging
 from collections.abc import Callable
@@ -53,7 +53,7 @@ class Reviewer:
             raise MalformedReviewError("the review is nested too deeply") from None
         except UnavailableError as error:
             message = f"gpuwarden cannot decide on this now: {error}.\nTry again in a few seconds."
-            # With a policy at hand, this comes from the quota of a pod that is metered.
+            # Once the policy is loaded, this error means that a pod's quota cannot be checked.
             refuse = policies is not None or _may_take_gpus(request)
             failure, status = Violation("unavailable", message), HTTPStatus.SERVICE_UNAVAILABLE
         except Exception as error:
@@ -92,7 +92,7 @@ def _is_pod(request: Request) -> bool:
 
 
 def _may_take_gpus(request: Request) -> bool:
-    """Judged without the policy, as the registration does: any extended resource or claim."""
+    """Any extended resource or claim. Like the webhook's match condition, it needs no policy."""
     if not _is_pod(request) or request.operation == "DELETE":
         return False
     spec = pods.read_pod(request.object).spec

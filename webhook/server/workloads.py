@@ -1,4 +1,4 @@
-"""Reviews of anything that makes pods."""
+"""Reviews of anything that creates pods."""
 
 import msgspec
 
@@ -23,13 +23,13 @@ def validate(call: Call, backend: Backend) -> Decision:
         return Decision()
     workload = _read(request.object)
     old = _read(request.old_object) if request.operation == "UPDATE" else None
-    # What a controller makes was judged when its top owner was applied, as its pods will be.
+    # If a controller created it, its top owner was validated, and its pods will be.
     made_by_controller = any(each.controller for each in workload.metadata.owner_references)
     must_pass = old is not None and asks_for_nothing_new(workload, old)
     if made_by_controller or (old and must_pass and not is_relabelled(workload, old)):
         return Decision()
     try:
-        decision = _judge(call, backend, workload, old)
+        decision = _decide(call, backend, workload, old)
     except msgspec.ValidationError as error:
         advice = f"a pod template of {workload.title} cannot be read: {error}."
         return Decision(advice=(f"{advice} Its pods will be validated when created.",))
@@ -40,7 +40,7 @@ def validate(call: Call, backend: Backend) -> Decision:
     return decision
 
 
-def _judge(call: Call, backend: Backend, workload: Workload, old: Workload | None) -> Decision:
+def _decide(call: Call, backend: Backend, workload: Workload, old: Workload | None) -> Decision:
     # The workload's own labels can name a queue or a class, as its templates' can.
     pods = [Pod(Metadata(labels=workload.metadata.labels))] + [
         msgspec.convert({"metadata": each.metadata, "spec": each.spec}, Pod)

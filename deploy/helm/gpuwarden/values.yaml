@@ -32,7 +32,7 @@ priorityClasses:
   # Gives build and inference one value, so that the scheduler cannot preempt one for the other.
   equalNonPreemptible: false
 
-# More kinds that own GPU pods, as API group: [resources]. We must be able to read a pod's owners.
+# More kinds that own GPU pods, as API group: [resources]. gpuwarden gets `get` on them.
 ownerResources: {}
 
 certificates:

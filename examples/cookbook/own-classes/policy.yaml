@@ -32,10 +32,10 @@ metadata:
 spec:
   rules:
     - name: services
-      match: {queued: true, ownerKinds: [apps/Deployment]}
+      match: {metered: true, ownerKinds: [apps/Deployment]}
       priority: {default: high}
     - name: everything-else
-      match: {queued: true}
+      match: {metered: true}
       priority: {default: low, allowed: [high, medium, low]}
 ---
 apiVersion: gpuwarden.dev/v1

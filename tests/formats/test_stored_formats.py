@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from webhook.cluster.configmap_store import ConfigMap, status_store, usage_store
+from webhook.cluster.install_time import install_store
 from webhook.offline.simulation.scenario import load_setup
 
 HERE = Path(__file__).parent
@@ -24,7 +25,10 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize(("name", "store"), [("usage", usage_store), ("status", status_store)])
+@pytest.mark.parametrize(
+    ("name", "store"),
+    [("usage", usage_store), ("status", status_store), ("install", install_store)],
+)
 def test_the_leaders_config_maps(name, store):
     text = (HERE / f"{name}-v1.json").read_text()
     opened = store(None, "any").opened(ConfigMap({f"{name}.json": text}))

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import msgspec
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ from webhook.quota.ledger import (
     Reservation,
     decode_ledger,
     empty_gang_entry,
+    encode_ledger,
     gang_key,
     reserve,
 )
@@ -148,3 +150,51 @@ def test_a_ledger_of_version_1_opens_whole():
     ledger = decode_ledger(stored)
     assert ledger.use(tree())["company"] == Resources.of(3000, 500, 2**30)
     assert msgspec.to_builtins(ledger) == msgspec.json.decode(stored)
+
+
+def sample(version):
+    return (Path(__file__).parents[1] / "formats" / f"ledger-v{version}.json").read_bytes()
+
+
+def test_a_ledger_of_version_2_opens_whole():
+    by_key = {"model/h100": 2000, "model/l4": 1000, "user/ada": 2000}
+    assert decode_ledger(sample(2)).use(tree())["company"] == {"gpu": 3000, "cpu": 500} | by_key
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_ledger_is_written_as_it_was_read(version):
+    written = encode_ledger(decode_ledger(sample(version)))
+    assert msgspec.json.decode(written) == msgspec.json.decode(sample(version))
+
+
+@pytest.mark.parametrize("key", ["model/h100", "user/ada"])
+def test_a_ledger_is_of_version_2_only_while_it_counts_a_model_or_a_user(key):
+    def rewritten(ledger):
+        return decode_ledger(encode_ledger(ledger))
+
+    request = Resources({"gpu": 1000, key: 1000})
+    pending = rewritten(EMPTY.with_pending({"1": Reservation("ns", "pod", "a", request)}))
+    settled = rewritten(pending.settled_to({"a": request}, {"1"}))
+    plain = rewritten(settled.settled_to({"a": Resources.of(1000, 1000, 1000)}, ()))
+    assert (pending.version, settled.version, plain.version) == (2, 2, 1)
+
+
+def sharing(queue="a", own=0, **claims):
+    gpus = {f"ns/{name}": count * 1000 for name, count in claims.items()}
+    return Reservation(
+        "ns", "pod", queue, Resources.of(own * 1000 + sum(gpus.values())), claims=gpus
+    )
+
+
+@pytest.mark.parametrize(
+    ("pods", "held"),
+    [
+        ([sharing(x=2)] * 3, 2),
+        ([sharing(x=1), sharing(own=1, x=1), sharing(x=1, y=1)], 3),
+        ([sharing(x=1), sharing(x=3)], 3),
+        ([sharing("a", x=1), sharing("b", x=1)], 2),
+    ],
+)
+def test_a_claim_that_pods_share_is_reserved_once_in_each_queue(pods, held):
+    ledger, uids = admitted(EMPTY, **{f"pod{n}": each for n, each in enumerate(pods)})
+    assert (len(uids), ledger.use(tree())["company"].gpu) == (len(pods), held * 1000)

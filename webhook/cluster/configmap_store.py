@@ -1,4 +1,4 @@
-"""What the leader leaves in ConfigMaps: past usage for its successor, and figures for everyone."""
+"""What the leader keeps in ConfigMaps: state for its successor, and status for everyone."""
 
 import logging
 from collections.abc import Callable
@@ -8,8 +8,9 @@ from typing import Generic, TypeVar
 import msgspec
 
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.versions import left_alone, unknown_version
 from webhook.cluster.watch import Watch
-from webhook.kube.meta import View
+from webhook.kube.meta import Metadata, View
 from webhook.kube.resources import decode_resources
 from webhook.quota.history import History
 from webhook.quota.status import ClusterDetail, ClusterStatus
@@ -20,28 +21,36 @@ log = logging.getLogger(__name__)
 
 class ConfigMap(View, frozen=True):
     data: dict[str, str] = {}
+    metadata: Metadata = Metadata()
 
 
 class ConfigMapStore(Generic[T]):
-    """One value with one writer, so the last write wins. Missing or unreadable is None."""
+    """One versioned value with one writer. Missing or unreadable is None."""
 
     def __init__(self, api: Api, namespace: str, subject: str, into: type[T]) -> None:
         self._api, self._into = api, into
         self._name, self._key = f"gpuwarden-{subject}", f"{subject}.json"
         self._collection = f"/api/v1/namespaces/{namespace}/configmaps"
+        self._written = ""  # the resourceVersion of our last write
+        self._logged = ""
 
     def read(self) -> T | None:
-        return self.opened(self._api.find(f"{self._collection}/{self._name}", ConfigMap))
+        return self.opened(self._find())
 
     def write(self, value: T) -> None:
+        """Does nothing while the stored value has a version that we do not know."""
         text = msgspec.json.encode(value).decode()
-        body = {"metadata": {"name": self._name}, "data": {self._key: text}}
-        try:
-            self._api.replace(f"{self._collection}/{self._name}", body, metadata_only=True)
-        except ApiError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise
-            self._api.create(self._collection, body, metadata_only=True)
+        if self._written:
+            try:
+                self._put(text, over=self._written)
+                return
+            except ApiError as error:
+                if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT):
+                    raise
+                self._written = ""
+        found = self._find() or ConfigMap()
+        if not self._has_unknown_version(found):
+            self._put(text, over=found.metadata.resource_version)
 
     def watch(self, on_value: Callable[[T | None], object]) -> Watch[ConfigMap]:
         return Watch(
@@ -61,8 +70,29 @@ class ConfigMapStore(Generic[T]):
             text = config_map.data.get(self._key, "")
             return msgspec.json.decode(text, type=self._into, dec_hook=decode_resources)
         except (msgspec.DecodeError, RecursionError) as error:
-            log.warning("ignoring ConfigMap %s, which cannot be read: %s", self._name, error)
+            if not self._has_unknown_version(config_map):
+                self._warn(f"ignoring ConfigMap {self._name}, which cannot be read: {error}")
             return None
+
+    def _find(self) -> ConfigMap | None:
+        return self._api.find(f"{self._collection}/{self._name}", ConfigMap)
+
+    def _put(self, text: str, over: str) -> None:
+        """A compare-and-swap on that resourceVersion, or with none a create."""
+        body = ConfigMap({self._key: text}, Metadata(name=self._name, resource_version=over))
+        write = self._api.replace if over else self._api.create
+        path = f"{self._collection}/{self._name}" if over else self._collection
+        self._written = write(path, body, ConfigMap, metadata_only=True).metadata.resource_version
+
+    def _has_unknown_version(self, config_map: ConfigMap) -> bool:
+        if version := unknown_version(config_map.data.get(self._key, ""), self._into):
+            self._warn(left_alone(self._name, version))
+        return bool(version)
+
+    def _warn(self, message: str) -> None:
+        if message != self._logged:
+            log.warning("%s", message)
+        self._logged = message
 
 
 def usage_store(api: Api, namespace: str) -> ConfigMapStore[History]:

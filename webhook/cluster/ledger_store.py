@@ -1,4 +1,4 @@
-"""The ledger's home: one ConfigMap, written only by compare-and-swap."""
+"""The ledger's ConfigMap, which is written only by compare-and-swap."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -8,9 +8,10 @@ import msgspec
 
 from webhook import metrics
 from webhook.cluster.api import TIMEOUT, Api, ApiError
+from webhook.cluster.configmap_store import ConfigMap
+from webhook.cluster.versions import left_alone, unknown_version
 from webhook.cluster.watch import Watch
-from webhook.kube.meta import Metadata, View
-from webhook.quota.ledger import Ledger, decode_ledger
+from webhook.quota.ledger import Ledger, decode_ledger, encode_ledger
 
 log = logging.getLogger(__name__)
 
@@ -18,23 +19,26 @@ NAME = "gpuwarden-ledger"
 KEY = "ledger.json"
 
 
-class _ConfigMap(View, frozen=True):
-    metadata: Metadata = Metadata()
-    data: dict[str, str] = {}
-
-
 class Stored(msgspec.Struct, frozen=True):
-    """A missing or garbled ledger is None: unknown, which is not the same as empty."""
+    """A ledger that is missing or cannot be read is None, which is not the same as empty."""
 
     ledger: Ledger | None = None
     resource_version: str = ""  # empty if there is no ConfigMap
+    unknown_version: str = ""  # set if a later release wrote it
+
+    @property
+    def problem(self) -> str:
+        """Why there is no ledger."""
+        if self.unknown_version:
+            return left_alone(NAME, self.unknown_version)
+        return "the ledger is missing or unreadable, and no leader has rebuilt it yet"
 
 
 class LedgerStore:
     def __init__(
         self, api: Api, namespace: str, on_change: Callable[[], object] = lambda: None
     ) -> None:
-        # The newest copy that we know of. It may be behind, and then a write over it loses.
+        # The newest copy that we have seen. If it is stale, a write over it conflicts.
         self.known = Stored()
         self.last_readable: Ledger | None = None
         self._api, self._on_change = api, on_change
@@ -42,7 +46,7 @@ class LedgerStore:
         self.watch = Watch(
             api,
             self._collection,
-            _ConfigMap,
+            ConfigMap,
             on_list=self._listed,
             on_change=self._changed,
             on_delete=self._deleted,
@@ -50,65 +54,68 @@ class LedgerStore:
         )
 
     def read(self, timeout: float = TIMEOUT) -> Stored:
-        """Live. A loss is `known` only from the watch, which first brings every write before it."""
+        """Reads it live. Only the watch records a loss, after it has delivered earlier writes."""
         before = self.known
-        found = self._api.find(f"{self._collection}/{NAME}", _ConfigMap, timeout=timeout)
+        found = self._api.find(f"{self._collection}/{NAME}", ConfigMap, timeout=timeout)
         stored = _stored(found)
-        if found and stored.ledger and (self.known is before or self._is_news(found)):
+        if found and stored.ledger and (self.known is before or self._is_newer(found)):
             self._remember(stored)
         return stored
 
     def write(self, ledger: Ledger, over: Stored, timeout: float = TIMEOUT) -> bool:
         """False if someone else wrote first."""
+        assert not over.unknown_version
         body = {
             "metadata": {"name": NAME, "resourceVersion": over.resource_version},
-            "data": {KEY: msgspec.json.encode(ledger).decode()},
+            "data": {KEY: encode_ledger(ledger).decode()},
         }
         write, path = self._api.create, self._collection
         if over.resource_version:
             write, path = self._api.replace, f"{path}/{NAME}"
         try:
-            written = write(path, body, _ConfigMap, timeout=timeout, metadata_only=True)
+            written = write(path, body, ConfigMap, timeout=timeout, metadata_only=True)
         except ApiError as error:
             deleted = over.resource_version and error.status == HTTPStatus.NOT_FOUND
             if error.status != HTTPStatus.CONFLICT and not deleted:
                 raise
             metrics.count_ledger_conflict()
             return False
-        if self._is_news(written):
+        if self._is_newer(written):
             self._remember(Stored(ledger, written.metadata.resource_version))
         return True
 
-    def _listed(self, found: Iterable[_ConfigMap]) -> None:
+    def _listed(self, found: Iterable[ConfigMap]) -> None:
         self._remember(_stored(next(iter(found), None)))
         self._on_change()
 
-    def _changed(self, config_map: _ConfigMap) -> None:
-        if self._is_news(config_map):
+    def _changed(self, config_map: ConfigMap) -> None:
+        if self._is_newer(config_map):
             self._remember(_stored(config_map))
         self._on_change()
 
-    def _deleted(self, config_map: _ConfigMap) -> None:
-        if self._is_news(config_map):
+    def _deleted(self, config_map: ConfigMap) -> None:
+        if self._is_newer(config_map):
             self._remember(Stored())
         self._on_change()
 
-    def _is_news(self, config_map: _ConfigMap) -> bool:
-        """Our own write can overtake the watch. A wrong guess here only costs a retry."""
+    def _is_newer(self, config_map: ConfigMap) -> bool:
+        """Our own write can be ahead of the watch. A wrong answer only costs a retry."""
         new, old = config_map.metadata.resource_version, self.known.resource_version
         return (len(new), new) > (len(old), old)
 
     def _remember(self, stored: Stored) -> None:
+        if stored.unknown_version not in ("", self.known.unknown_version):
+            log.warning("%s", stored.problem)
         self.known = stored
         self.last_readable = stored.ledger or self.last_readable
 
 
-def _stored(config_map: _ConfigMap | None) -> Stored:
+def _stored(config_map: ConfigMap | None) -> Stored:
     if config_map is None:
         return Stored()
+    text, resource_version = config_map.data.get(KEY, ""), config_map.metadata.resource_version
     try:
-        ledger = decode_ledger(config_map.data.get(KEY, ""))
+        return Stored(decode_ledger(text), resource_version)
     except (msgspec.DecodeError, RecursionError) as error:
-        log.debug("the ledger is garbled: %s", error)
-        ledger = None
-    return Stored(ledger, config_map.metadata.resource_version)
+        log.debug("the ledger cannot be read: %s", error)
+        return Stored(None, resource_version, unknown_version(text, Ledger))

@@ -57,7 +57,7 @@ class LedgerReconciler:
     def reconcile(self, pods: Pods) -> None:
         stored = self._store.known
         self._check_missing_pods(self._store.last_readable, pods)
-        while self._leading():
+        while self._leading() and not stored.unknown_version:
             if stored.ledger is None and stored != self._store.known:
                 return  # Our watch has yet to deliver the lost ledger's last reservations.
             ledger = stored.ledger or self._rebuilt()
@@ -68,8 +68,8 @@ class LedgerReconciler:
             # The totals and the dropped reservations come from one state, so no pod is in neither.
             with pods.lock:
                 seen = {uid for uid in ledger.pending if pods.has_seen(uid)}
-                totals, _ = pods.non_preemptible.totals(time.time())
-            settled = ledger.settled_to(totals, seen | self._obsolete)
+                totals, claims = pods.non_preemptible.totals(time.time())
+            settled = ledger.settled_to(totals, seen | self._obsolete).with_claims(claims)
             if settled == stored.ledger or self._store.write(settled, stored):
                 if stored.ledger is None:
                     log.info("built the ledger from %d pods", len(pods.records))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from webhook.kube.resources import NOTHING, Resources
 from webhook.planner.records import PodRecord
+from webhook.quota.shared_claims import CountedClaims
 
 # Longer than a reservation can outlive its pod.
 _REMEMBER_SECONDS = 120
@@ -39,17 +40,14 @@ class NonPreemptibleUsage:
     def was_deleted(self, uid: str) -> bool:
         return uid in self._deleted
 
-    def totals(self, now: float) -> tuple[dict[str, Resources], dict[str, dict[str, int]]]:
-        """By queue: what its pods hold, and the shareable claims that are counted in that.
+    def totals(self, now: float) -> tuple[dict[str, Resources], CountedClaims]:
+        """What each queue's pods hold, and the shareable claims that are counted in that.
 
         A pod on a dead node stays Terminating, so it counts only until its grace period ends.
         """
-        totals: dict[str, Resources] = dict(self._totals)
-        counted: dict[str, dict[str, int]] = {}
+        totals, counted = dict(self._totals), CountedClaims()
         for pod, claims in self._variable.values():
             if pod.deletion_deadline is None or now < pod.deletion_deadline:
-                held = counted.setdefault(pod.queue, {})
-                shared = sum(min(gpus, held.get(claim, 0)) for claim, gpus in claims.items())
-                held |= {claim: max(gpus, held.get(claim, 0)) for claim, gpus in claims.items()}
-                totals[pod.queue] = totals.get(pod.queue, NOTHING) + pod.request.less_gpus(shared)
+                added = counted.count(pod.queue, pod.request, claims)
+                totals[pod.queue] = totals.get(pod.queue, NOTHING) + added
         return totals, counted

@@ -5,6 +5,9 @@ in both, which refuses too much and never too little.
 
 A gang has an entry of its own in `pending`, for the members that are still to come. To a replica
 that knows no gangs it is one more reservation, which it counts and keeps.
+
+Version 2 counts GPUs by model or by user. It is written only while it has such a count, so that
+replicas that know only version 1 can run beside us. They drop `claims`, which only refuses more.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -13,12 +16,14 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from webhook.kube.resources import NOTHING, Resources, decode_resources
+from webhook.kube.resources import NOTHING, RESOURCES, Resources, decode_resources
 from webhook.policy.tree import QueueTree
+from webhook.quota.shared_claims import CountedClaims
 from webhook.quota.usage import Shortfall, Usage
 
 # No pod's name or uid has a colon.
 _GANG = "gang:"
+_MAX_CLAIMS = 1000  # A ConfigMap holds 1 MiB.
 
 
 class Reservation(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, rename="camel"):
@@ -29,6 +34,7 @@ class Reservation(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, ren
     queue: str
     request: Resources
     first_member: Resources | None = None  # in a gang's entry, what that pod was charged
+    claims: dict[str, int] = {}  # the GPUs of `request` in claims that other pods may name too
 
 
 class MemberReservation(Reservation, frozen=True, kw_only=True):
@@ -38,17 +44,21 @@ class MemberReservation(Reservation, frozen=True, kw_only=True):
     gang_request: Resources  # of all its members, this one included
 
 
-class Ledger(msgspec.Struct, frozen=True, kw_only=True):
-    version: Literal[1]
+class Ledger(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    version: Literal[1, 2]
     epoch: int  # of the leader that settles it
     settled: dict[str, Resources]  # by the pods' own queue, so that a queue may change its parent
     pending: dict[str, Reservation]  # by pod uid, or by gang_key
+    claims: dict[str, int] = {}  # the CountedClaims of `settled`
 
     def use(self, tree: QueueTree) -> Usage:
-        by_leaf = dict(self.settled)
+        by_leaf, claims = dict(self.settled), CountedClaims(self.claims)
         for held in self.pending.values():
-            by_leaf[held.queue] = by_leaf.get(held.queue, NOTHING) + held.request
-        return Usage.of(tree, by_leaf)
+            added = claims.count(held.queue, held.request, held.claims)
+            by_leaf[held.queue] = by_leaf.get(held.queue, NOTHING) + added
+        usage = Usage.of(tree, by_leaf)
+        usage.claims = claims
+        return usage
 
     @property
     def pending_pods(self) -> dict[str, Reservation]:
@@ -68,6 +78,10 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True):
             pending={uid: held for uid, held in self.pending.items() if uid not in dropped},
         )
 
+    def with_claims(self, claims: CountedClaims) -> "Ledger":
+        """A claim past the limit is charged again to a new pod, until that pod is settled."""
+        return replace(self, claims=dict(sorted(claims.items())[:_MAX_CLAIMS]))
+
     def settled_gangs(
         self, live: Mapping[str, Reservation], expired: Collection[str] = ()
     ) -> "Ledger":
@@ -84,6 +98,15 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True):
 
 
 decode_ledger = msgspec.json.Decoder(Ledger, dec_hook=decode_resources).decode
+
+
+def encode_ledger(ledger: Ledger) -> bytes:
+    """In the lowest version that can hold it."""
+    pending = ledger.pending.values()
+    amounts = [*ledger.settled.values(), *(held.request for held in pending)]
+    amounts += [held.first_member for held in pending if held.first_member]
+    plain = set().union(*amounts) <= set(RESOURCES)
+    return msgspec.json.encode(replace(ledger, version=1 if plain else 2))
 
 
 def gang_key(namespace: str, queue: str, gang: str) -> str:
@@ -116,10 +139,13 @@ def reserve_one(
     assert queue, "a reservation is checked against the tree that it was made from"
     if uid in pending:
         return None
-    growth, entries = _entries(uid, reservation, pending)
+    request, entries = _entries(uid, reservation, pending)
+    claims = entries[uid].claims
+    growth = used.claims.uncounted(queue.name, request, claims)
     if dry_run:
         return used.shortfall(queue, growth)
     if (shortfall := used.reserve(queue, growth)) is None:
+        used.claims.count(queue.name, request, claims)
         pending |= entries
     return shortfall
 

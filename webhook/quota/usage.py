@@ -7,6 +7,7 @@ import msgspec
 
 from webhook.kube.resources import NOTHING, Resources
 from webhook.policy.tree import Queue, QueueTree
+from webhook.quota.shared_claims import CountedClaims
 
 Bound = Literal["quota", "limit"]
 
@@ -22,6 +23,12 @@ class Shortfall(msgspec.Struct, frozen=True):
 
 class Usage(dict[str, Resources]):
     """By queue name. A queue that is missing uses nothing."""
+
+    def __init__(self, copied: Mapping[str, Resources] | None = None) -> None:
+        super().__init__(copied or {})
+        self.claims: CountedClaims = CountedClaims(
+            copied.claims if isinstance(copied, Usage) else {}
+        )
 
     @classmethod
     def of(cls, tree: QueueTree, by_leaf: Mapping[str, Resources]) -> "Usage":

@@ -72,7 +72,7 @@ class Committer:
             stored = self._store.read()
             ledger = stored.ledger and self._serve(stored.ledger, batch)
         if ledger is None:
-            self._pause("the ledger is missing or unreadable, and no leader has rebuilt it yet")
+            self._pause(stored.problem)
             return False
         if ledger != stored.ledger and not self._store.write(ledger, stored):
             return False

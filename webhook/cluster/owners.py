@@ -10,7 +10,7 @@ import msgspec
 from webhook.cluster.api import TIMEOUT, Api, ApiError
 from webhook.kube.meta import Metadata, Object, Owner, OwnerReference
 
-MAX_CHAIN_LENGTH = 10
+LONGEST_CHAIN = 10
 # A controller creates pods in bursts, and each is reviewed twice. Labels can change, so not long.
 _FRESH_SECONDS = 1.0
 # An owner that is still in use by then is read again in the background, so that no review waits.
@@ -47,7 +47,7 @@ class Owners:
         deadline = deadline or time.monotonic() + TIMEOUT
         chain: tuple[Owner, ...] = ()
         reference = metadata.owner
-        while reference and len(chain) < MAX_CHAIN_LENGTH:
+        while reference and len(chain) < LONGEST_CHAIN:
             try:
                 found = self._metadata(namespace, reference, deadline)
             except ApiError as error:

@@ -16,9 +16,8 @@ from benchmarks.figures import Row
 RECORDS = 100_000
 _KEY = b"a key for invented records"
 _SEARCH = """words => {
-    document.querySelector("#search").value = words;
     const started = performance.now();
-    draw();
+    filterBy({ search: words });
     return (performance.now() - started) / 1000;
 }"""
 

@@ -18,7 +18,7 @@ from tests.cluster.waiting import wait_for
 from webhook import metrics
 from webhook.audit import files
 from webhook.audit.chain import Chain, Hasher, read_key
-from webhook.audit.ids import made_at, new_id
+from webhook.audit.ids import new_id, time_of
 from webhook.audit.log import AuditLog
 from webhook.audit.stream import BACKLOG_BYTES
 from webhook.errors import InputError
@@ -74,7 +74,7 @@ def test_any_text_makes_one_line_in_which_no_byte_can_change(text, data):
 def test_ids_sort_by_time_and_carry_it():
     ids = [new_id(seconds) for seconds in (1, 1e9, 1.8e9, 1.8e9 + 0.5)]
     assert ids == sorted(ids)
-    assert made_at(ids[1]) == datetime.fromtimestamp(1e9, UTC)
+    assert time_of(ids[1]) == datetime.fromtimestamp(1e9, UTC)
     assert len({new_id(1) for _ in range(1000)}) == 1000
 
 

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.audit.records import CONTROLLER, denial, retry, submission, write_log
-from webhook.audit.query import moment
+from webhook.audit.filters import parse_time
 from webhook.audit.reader import Reader
 from webhook.audit.record import Finding, Record, Use, timestamp
 from webhook.audit.sources import LONGEST_LINE, find_sources
@@ -56,16 +56,80 @@ def log(tmp_path):
         ("--id 01bb", "b"),
         ("--limit 2", "bc"),
         ("--user nobody", ""),
+        ("-n team-*", "abc"),
+        ("-n team-b,other", "b"),
+        ("--user *-b-*", "b"),
+        ("--queue pro?", "c"),
+        ("--rule shipped/* --rule mem*", "ac"),
+        ("--until 2026-03-01t09:00:01z", "a"),
     ],
 )
 def test_filters_select_records_oldest_first(log, audit, flags, expected):
     assert names(audit("list", log, "-o", "json", *flags.split())) == list(expected)
 
 
-@pytest.mark.parametrize("text", ["yesterday", "01/02/2026", "24", "2026-13-01", "9" * 30 + "d"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("yesterday", "01/02/2026", "24", "2026-13-01", "9" * 30 + "d", "2026-W10", "2026-03"),
+        *("1711010100", "1711010100000", "2026-03-01-09", "2026-02-30T09:00"),
+    ],
+)
 def test_unclear_time_is_refused(text):
     with pytest.raises(InputError, match="is not a time"):
-        moment(text, datetime.now(UTC))
+        parse_time(text, datetime.now(UTC))
+
+
+def in_tree(*path):
+    return {"queue": path[0], "usage": tuple(Use(queue, "gpu", 0) for queue in path)}
+
+
+def eviction(name, queue):
+    return denial(name, decision="evicted", user="", queue=queue)
+
+
+def test_a_queue_covers_its_descendants_as_it_does_in_a_policy(tmp_path, audit):
+    write_log(tmp_path, [eviction("a", "vision")])
+    below = [denial("b", **in_tree("vision", "research", "lab")), denial("c", **in_tree("lab"))]
+    write_log(tmp_path, [*below, denial("d", **in_tree("chat", "prod"))])
+    for queue, expected in [("lab", "abc"), ("res*", "ab"), ("prod", "d")]:
+        result = audit("list", tmp_path, "--queue", queue, "-o", "json")
+        assert (sorted(names(result)), result.err) == (list(expected), "")
+
+
+def test_a_queue_whose_parent_no_record_names_is_not_left_out_in_silence(tmp_path, audit):
+    write_log(tmp_path, [eviction("a", "vision"), denial(**in_tree("lab"))])
+    assert "so theirs are left out: vision." in audit("list", tmp_path, "--queue", "lab").err
+
+
+@pytest.mark.parametrize("command", ["list", "summary", "replay"])
+def test_an_empty_answer_names_the_likely_mistake_and_the_period_read(log, audit, command):
+    result = audit(command, log, "-n", "Team_A")
+    assert result.code == 0
+    assert 'no record has the namespace "Team_A". Did you mean "team-a"?' in result.err
+    assert "records run from 2026-03-01T09:00:00Z to" in result.err
+
+
+@pytest.mark.parametrize(
+    "written", ["2026-03-01T10:00:00+01:00", "2026-03-01T09:00:00.000000000Z", "2026-03-01 09:00Z"]
+)
+def test_a_time_that_a_log_store_rewrote_is_matched_as_that_time(tmp_path, audit, written):
+    write_log(tmp_path, [denial("a", time=written)])
+    period = ["--since", at(9), "--until", "2026-03-01T09:01"]
+    assert names(audit("list", tmp_path, *period, "-o", "json")) == ["a"]
+
+
+@pytest.mark.parametrize("written", ["2026-02-30T09:00:00.000Z", "Sunday the first of March", ""])
+def test_a_record_whose_time_cannot_be_read_never_gives_an_all_clear(tmp_path, audit, written):
+    write_log(tmp_path, [denial(time=written), denial(time=at(9, 20))])
+    result = audit("list", tmp_path, "--until", "2026-03-10")
+    assert (result.code, "No records match" in result.err) == (1, False)
+    assert ":1: skipped: not a valid record: its time" in result.err
+
+
+def test_a_source_with_no_records_is_named_beside_one_that_has_some(log, audit, tmp_path):
+    (tmp_path / "notes").write_text("something else\n")
+    assert "notes holds no records" in audit("list", log, tmp_path / "notes").err
 
 
 def prefixed(data):
@@ -192,6 +256,10 @@ def test_show_tells_the_rule_the_use_and_the_history(tmp_path, audit):
         assert part in out
     assert "submitted author" in out
     assert audit("show", story.id, tmp_path, "-o", "json").json["person"] == "author"
+
+
+def test_show_takes_the_id_as_a_denial_prints_it(log, audit):
+    assert audit("show", "[record 01BBB]", log, "-o", "json").json["id"] == "01BBB"
 
 
 def test_show_needs_an_id_that_names_one_record(log, audit):

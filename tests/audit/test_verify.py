@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from tests.audit.records import KEY, denial, write_log
 from webhook.audit import files
 from webhook.audit.chain import Chain
-from webhook.audit.ids import made_at, new_id
+from webhook.audit.ids import new_id
 from webhook.audit.reader import Reader
 from webhook.audit.sources import find_sources
-from webhook.audit.verify import verify
+from webhook.audit.verify import Verifier
 
 
 def five(folder, key=None, **where):
@@ -72,7 +72,7 @@ def test_tampering_is_named_with_its_place(tmp_path, audit, change, line, proble
 def test_only_the_original_lines_in_their_order_are_intact(tmp_path_factory, order):
     path = five(tmp_path_factory.mktemp("log"))
     rewrite(path, lambda lines: [lines[index] for index in order])
-    result = verify(Reader(find_sources([str(path)])), None, made_at(new_id(0)))
+    result = Verifier(Reader(find_sources([str(path)])), None).verify()
     assert result.intact == (order == [0, 1, 2, 3, 4])
 
 

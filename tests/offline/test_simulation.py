@@ -88,7 +88,21 @@ def test_the_chart_sets_runs_side_by_side_and_shows_a_name_as_text(page, tmp_pat
     path.write_text(chart(name, [run("latecomer", k, duration="2d") for k in (0, 5)]))
     page.goto(path.as_uri())
     assert name in page.inner_text("h1")
-    left, right = (each.bounding_box() for each in page.locator("section:has(figure)").all())
+    left, right = (each.bounding_box() for each in page.locator("section:has(time-chart)").all())
     assert (left["y"], left["x"] + left["width"] <= right["x"]) == (right["y"], True)
-    assert all(each.bounding_box()["width"] > 300 for each in page.locator("polygon").all())
-    assert page.locator("polyline.share").count() == 4
+    assert all(each.bounding_box()["width"] > 300 for each in page.locator("path.fill").all())
+    assert page.locator("path.line").count() == 4
+
+
+def test_the_chart_tells_many_queues_apart_and_gives_values_on_hover(page, tmp_path):
+    result = run("latecomer", duration="1d")
+    flat = [replace(result.queues[0], name=f"q{n}", allocated=[n + 1] * 240) for n in range(20)]
+    (tmp_path / "chart.html").write_text(chart("many", [replace(result, queues=flat, gpus=210)]))
+    page.goto((tmp_path / "chart.html").as_uri())
+    stack = page.locator("time-chart").first
+    fills = stack.locator("path").evaluate_all("all => all.map(p => getComputedStyle(p).fill)")
+    assert len(set(fills)) == 20
+    assert stack.locator(".legend span").all_inner_texts() == [each.name for each in flat]
+    stack.locator("path").nth(13).hover()
+    assert stack.locator(".tooltip b").inner_text() in ("11h54m", "12h")
+    assert stack.locator(".pointed").inner_text().split() == ["q13", "14"]

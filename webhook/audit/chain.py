@@ -1,4 +1,4 @@
-"""The hash chain. A line's hash covers its every byte before the hash, and so the line before."""
+"""The hash chain. A line's hash covers all that precedes it, which includes the previous hash."""
 
 import hashlib
 import hmac
@@ -63,15 +63,15 @@ class Chain:
 
 
 def read_key(path: Path) -> bytes:
-    """White space around the key is no part of it, since editors and `echo` add some."""
-    advice = "Make one with: openssl rand -hex 32"
+    """White space around the key is ignored, since editors and `echo` add some."""
+    fix = "Make one with: openssl rand -hex 32"
     try:
         with path.open("rb") as file:
             key = file.read(_LONGEST_KEY + 1).removeprefix(b"\xef\xbb\xbf").strip()
     except OSError as error:
-        raise InputError(f"cannot read the audit key {path}: {error.strerror}. {advice}") from None
+        raise InputError(f"cannot read the audit key {path}: {error.strerror}. {fix}") from None
     if not _SHORTEST_KEY <= len(key) <= _LONGEST_KEY:
         raise InputError(
-            f"the audit key {path} must have {_SHORTEST_KEY} to {_LONGEST_KEY} bytes. {advice}"
+            f"the audit key {path} must have {_SHORTEST_KEY} to {_LONGEST_KEY} bytes. {fix}"
         )
     return key

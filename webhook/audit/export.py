@@ -7,7 +7,7 @@ from typing import IO
 
 import msgspec
 
-from webhook.audit.query import Entry
+from webhook.audit.entry import Entry
 
 _COLUMNS = (
     *("id", "time", "decision", "about", "dryRun", "person", "user", "groups", "namespace"),
@@ -37,7 +37,7 @@ def write_csv(entries: Iterable[Entry], out: IO[bytes], one_line: Callable[[str]
     writer = csv.writer(codecs.getwriter("utf-8")(out), lineterminator="\n", quoting=csv.QUOTE_ALL)
     writer.writerow(_COLUMNS)
     for entry in entries:
-        writer.writerow(_inert(one_line(cell)) for cell in _cells(entry))
+        writer.writerow(_escape_formula(one_line(cell)) for cell in _cells(entry))
 
 
 def _cells(entry: Entry) -> list[str]:
@@ -46,7 +46,7 @@ def _cells(entry: Entry) -> list[str]:
     return [
         *(record.id, record.time, record.decision, record.about, str(record.dry_run).lower()),
         *(entry.person, record.user, " ".join(record.groups), record.namespace),
-        *(f"{each.kind}/{each.name}".strip("/") for each in (record.workload, record.object)),
+        *(record.workload.kind_and_name, record.object.kind_and_name),
         *(record.queue, record.priority_class, f"{record.gpus:g}"),
         " ".join(each.rule for each in record.violations),
         " | ".join(messages).replace("\n", " "),
@@ -54,6 +54,6 @@ def _cells(entry: Entry) -> list[str]:
     ]
 
 
-def _inert(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell

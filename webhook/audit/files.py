@@ -4,7 +4,7 @@
     WRITER.FIRST-LAST.jsonl[.gz]  finished: it holds the writer's records FIRST to LAST
 
 Writers share the folder without locks. None appends to a file after ROTATE_SECONDS, so a file that
-has been idle for twice as long is anyone's to compress.
+has been idle for twice as long may be compressed by any writer.
 """
 
 import gzip
@@ -28,7 +28,7 @@ _CHUNK_BYTES = 256 << 10
 
 
 class Span(msgspec.Struct, frozen=True):
-    """The records that a file's name promises."""
+    """The records that a file holds, according to its name."""
 
     writer: str
     first: int
@@ -42,7 +42,7 @@ def span_of(path: Path) -> Span | None:
 
 
 class Appender:
-    """One writer's files. A line is with the kernel when `append` returns: no kill can lose it."""
+    """One writer's files. The kernel has a line when `append` returns, so a kill loses none."""
 
     def __init__(self, folder: Path, writer: str) -> None:
         self._folder = folder
@@ -60,7 +60,7 @@ class Appender:
             while written < len(line):
                 written += os.write(descriptor, line[written:])
         except OSError:
-            # Half a line would spoil the next one too, once the disk has room again.
+            # Half a line would corrupt the next one too, once the disk has space again.
             os.ftruncate(descriptor, self._size)
             raise
         self._size += written
@@ -94,8 +94,8 @@ class Appender:
 
 
 def tidy(folder: Path, writer: str, retention_days: int) -> None:
-    """Deletes expired files, then compresses the writer's finished ones and anyone's abandoned."""
-    kept = []
+    """Deletes expired files, and compresses this writer's finished ones and all abandoned ones."""
+    to_compress = []
     for path in folder.iterdir():
         with suppress(FileNotFoundError):  # Another writer was quicker.
             if span := span_of(path):
@@ -105,8 +105,8 @@ def tidy(folder: Path, writer: str, retention_days: int) -> None:
                 if expired or (abandoned and path.suffix == ".tmp"):
                     path.unlink()
                 elif abandoned or (span.writer == writer and span.last):
-                    kept.append(path)
-    for path in kept:
+                    to_compress.append(path)
+    for path in to_compress:
         if path.suffix == ".jsonl":
             with suppress(FileNotFoundError):
                 _compress(path)

@@ -1,4 +1,4 @@
-"""Record ids. They are ULIDs: 26 characters that sort by time and survive being read aloud."""
+"""Record ids. They are ULIDs: 26 characters that sort by time and have no look-alike letters."""
 
 import random
 import time
@@ -12,13 +12,13 @@ ID_PATTERN = f"0[{_DIGITS}]{{25}}"
 
 
 def new_id(now: float | None = None) -> str:
-    """Unique, but no secret. Python reseeds `random` in each forked worker."""
+    """Unique, but predictable. Python reseeds `random` in each forked worker."""
     milliseconds = int((time.time() if now is None else now) * 1000)
     number = milliseconds << _RANDOM_BITS | random.getrandbits(_RANDOM_BITS)
     return "".join([_PAIRS[number >> shift & 1023] for shift in range(120, -1, -10)])
 
 
-def made_at(identifier: str) -> datetime:
+def time_of(identifier: str) -> datetime:
     milliseconds = 0
     for digit in identifier[:_TIME_DIGITS]:
         milliseconds = milliseconds * len(_DIGITS) + _DIGITS.index(digit)

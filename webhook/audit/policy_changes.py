@@ -1,4 +1,4 @@
-"""Records about the policy itself: who changed a document, and what came into force."""
+"""Records about the policy itself: who changed a document, and which policy became active."""
 
 import msgspec
 
@@ -37,7 +37,7 @@ def switch_record(old: PolicySet, new: PolicySet) -> Record:
     return Record(
         decision="submitted",
         about="policy",
-        message=f"Policy {new.digest} is in force in place of {old.digest}."
+        message=f"Policy {new.digest} is active in place of {old.digest}."
         f" They differ in {', '.join(changed[:_MOST_NAMES])}{more}.",
         policy_hash=new.digest,
     )

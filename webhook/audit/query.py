@@ -1,213 +1,158 @@
-"""Selects records in one pass, and names the person behind each controller's."""
+"""Selects records in one pass, and notes what could make the answer misleading."""
 
 import pickle
-import re
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import UTC, date, datetime, timedelta
+from difflib import get_close_matches
 from tempfile import TemporaryFile
-from typing import Annotated
 
 import msgspec
 
-from webhook.audit.reader import KnownVersion, Reader
-from webhook.audit.record import Record, Verdict, timestamp
-from webhook.errors import InputError
+from webhook.audit.entry import Entry, EntryWithQueuePath
+from webhook.audit.filters import Filter, matching, rule_names
+from webhook.audit.reader import Reader
 
-_CONTROLLERS = ("system:serviceaccount:", "system:kube-controller-manager")
 _BUILT_IN_CONTROLLERS = ("system:serviceaccount:kube-system:", "system:kube-controller-manager")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_MOST_NAMES = 5
 
 
-class Named(msgspec.Struct, frozen=True, gc=False):
-    kind: str = ""
-    name: str = ""
-    uid: str = ""
+class Query:
+    """Iterate once, for each matching record once, in batches and in no order.
 
-
-class Identified(msgspec.Struct, frozen=True, gc=False):
-    uid: str = ""
-
-
-class Broken(msgspec.Struct, frozen=True, gc=False):
-    rule: str
-
-
-class Entry(msgspec.Struct, gc=False, rename="camel"):
-    """The part of a record that queries look at."""
-
-    version: KnownVersion
-    id: str
-    time: Annotated[str, msgspec.Meta(min_length=20, max_length=24)]  # An offset would not sort.
-    decision: Verdict
-    about: str = ""
-    dry_run: bool = False
-    user: str = ""
-    namespace: str = ""
-    object: Identified = Identified()
-    workload: Named = Named()
-    queue: str = ""
-    gpus: float = 0
-    violations: tuple[Broken, ...] = ()
-    # Filled in by `select`.
-    person: str = ""
-    line: bytes = b""
-
-    @property
-    def by_controller(self) -> bool:
-        """A person who names someone else's workload as an owner is still themselves."""
-        acts_for_others = not self.user or self.user.startswith(_CONTROLLERS)
-        owned = self.workload.uid != self.object.uid or self.decision == "evicted"
-        return acts_for_others and owned
-
-    def record(self) -> Record:
-        try:
-            return msgspec.json.decode(self.line, type=Record)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"record {self.id} is damaged: {error}. Run `audit verify`.") from None
-
-
-class Filter(msgspec.Struct, frozen=True):
-    """A record must meet every field that is set, and any one of a field's values."""
-
-    since: str = ""
-    until: str = ""
-    users: frozenset[str] = frozenset()
-    namespaces: frozenset[str] = frozenset()
-    queues: frozenset[str] = frozenset()
-    rules: frozenset[str] = frozenset()
-    decisions: frozenset[str] = frozenset()
-    id_prefixes: tuple[str, ...] = ()
-    workload_uid: str = ""
-
-    def __str__(self) -> str:
-        values = zip(self.__struct_fields__, msgspec.structs.astuple(self), strict=True)
-        return "; ".join(
-            f"{name.replace('_', ' ')} {each if isinstance(each, str) else ', '.join(sorted(each))}"
-            for name, each in values
-            if each
-        )
-
-    def by_namespace(self, entries: list[Entry]) -> list[Entry]:
-        if not self.namespaces:
-            return entries
-        return [each for each in entries if each.namespace in self.namespaces]
-
-    def narrow(self, entries: list[Entry]) -> list[Entry]:
-        """By the fields in which a pod's record may differ from its workload's, but the user."""
-        if self.since:
-            entries = [each for each in entries if each.time >= self.since]
-        if self.until:
-            entries = [each for each in entries if each.time < self.until]
-        if self.queues:
-            entries = [each for each in entries if each.queue in self.queues]
-        if self.decisions:
-            entries = [each for each in entries if each.decision in self.decisions]
-        if self.id_prefixes:
-            entries = [each for each in entries if each.id.startswith(self.id_prefixes)]
-        if self.workload_uid:
-            entries = [each for each in entries if each.workload.uid == self.workload_uid]
-        if self.rules:
-            entries = [each for each in entries if self._breaks_a_rule(each)]
-        return entries
-
-    def by_user(self, entries: list[Entry]) -> list[Entry]:
-        if not self.users:
-            return entries
-        return [each for each in entries if each.person in self.users or each.user in self.users]
-
-    def _breaks_a_rule(self, entry: Entry) -> bool:
-        """`policy/rule` answers to either half too."""
-        return any(
-            each.rule in self.rules or not self.rules.isdisjoint(each.rule.split("/"))
-            for each in entry.violations
-        )
-
-
-def select(reader: Reader, wanted: Filter, *, with_lines: bool = False) -> Iterator[list[Entry]]:
-    """Each matching record once, in batches and in no order.
-
-    A controller's records wait on disk until the end, since the one that says who applied their
+    A controller's records wait on disk until the end, since the record that says who applied their
     workload may be in any file.
     """
-    people = _People()
-    given: set[int] = set()  # A folder and the container's log hold the same records.
-    with TemporaryFile() as waiting:
-        batches = 0
-        for batch in reader.read(Entry):
-            if with_lines:
-                for entry, line in zip(batch.records, batch.lines, strict=True):
-                    entry.line = line
-            entries = wanted.by_namespace(batch.records)
-            people.learn(entries)
-            own, controllers = _split(wanted.narrow(entries), given)
-            yield wanted.by_user(own)
-            if controllers:
-                pickle.dump(msgspec.msgpack.encode(controllers), waiting)
-                batches += 1
-        waiting.seek(0)
-        for _ in range(batches):
-            controllers = msgspec.msgpack.decode(pickle.load(waiting), type=list[Entry])
-            for entry in controllers:
-                entry.person = people.behind(entry)
-            yield wanted.by_user(controllers)
+
+    def __init__(self, reader: Reader, wanted: Filter, *, with_lines: bool = False) -> None:
+        self.wanted = wanted
+        self.matched = 0
+        self.first = self.last = ""  # The times of all records read, matching or not.
+        self._reader, self._with_lines = reader, with_lines
+        self._submitters = _Submitters()
+        self._queue_paths: dict[str, set[str]] = defaultdict(set)
+        self._queues_without_path: set[str] = set()
+        self._names: dict[str, set[str]] = defaultdict(set)  # By filter, those that records have.
+
+    def __iter__(self) -> Iterator[list[Entry]]:
+        returned: set[int] = set()  # A folder and the container's log hold the same records.
+        decoded_as = EntryWithQueuePath if self.wanted.queues else Entry
+        with TemporaryFile() as deferred:
+            batches = 0
+            for batch in self._reader.read(decoded_as):
+                if self._with_lines:
+                    for entry, line in zip(batch.records, batch.lines, strict=True):
+                        entry.line = line
+                self._observe(batch.records)
+                entries = self.wanted.by_namespace(batch.records)
+                self._submitters.learn(entries)
+                by_people, by_controllers = _split(self.wanted.by_own_fields(entries), returned)
+                yield self._finish(by_people)
+                if by_controllers:
+                    pickle.dump(msgspec.msgpack.encode(by_controllers), deferred)
+                    batches += 1
+            deferred.seek(0)
+            decoder = msgspec.msgpack.Decoder(list[decoded_as])  # type: ignore[valid-type]
+            for _ in range(batches):
+                by_controllers = decoder.decode(pickle.load(deferred))
+                for entry in by_controllers:
+                    entry.person = self._submitters.person_of(entry)
+                yield self._finish(by_controllers)
+
+    def warnings(self) -> Iterator[str]:
+        """Why records that the reader expects may be missing. Complete after the iteration."""
+        wanted = self.wanted
+        filters = {"user": wanted.users, "namespace": wanted.namespaces}
+        filters |= {"queue": wanted.queues, "rule": wanted.rules}
+        for field, patterns in filters.items():
+            for pattern in patterns:
+                if self.first and not matching((pattern,), self._names[field]):
+                    close = get_close_matches(pattern.lower(), self._names[field], n=1)
+                    hint = f' Did you mean "{close[0]}"?' if close else ""
+                    yield f'no record has the {field} "{pattern}".{hint}'
+        if unknown := sorted(self._queues_without_path):
+            yield (
+                f"no record names the parent of these queues, so theirs are left out: "
+                f"{', '.join(unknown[:_MOST_NAMES])}{', ...' if unknown[_MOST_NAMES:] else ''}."
+                " Name them with --queue if they are below the queue that you asked for."
+            )
+
+    def _observe(self, entries: list[Entry]) -> None:
+        if not entries:
+            return
+        wanted, names = self.wanted, self._names
+        times = [each.time for each in entries]
+        self.first, self.last = min(self.first or times[0], *times), max(self.last, *times)
+        if wanted.users:
+            names["user"].update([each.user for each in entries])
+        if wanted.namespaces:
+            names["namespace"].update([each.namespace for each in entries])
+        if wanted.rules:
+            for rule in {violation.rule for each in entries for violation in each.violations}:
+                names["rule"].update(rule_names(rule))
+        if wanted.queues:
+            for queue, path in {(each.queue, _queue_path(each)) for each in entries}:
+                self._queue_paths[queue].update(path)
+                names["queue"].update((queue, *path))
+
+    def _finish(self, entries: list[Entry]) -> list[Entry]:
+        entries = self.wanted.by_user(entries)
+        if self.wanted.queues:
+            queues = matching(self.wanted.queues, self._names["queue"])
+            entries = [each for each in entries if self._is_under(queues, each)]
+        self.matched += len(entries)
+        return entries
+
+    def _is_under(self, queues: set[str], entry: Entry) -> bool:
+        """A record that does not name its queue's ancestors borrows them from other records."""
+        path = _queue_path(entry) or self._queue_paths[entry.queue]
+        if entry.queue in queues or not queues.isdisjoint(path):
+            return True
+        if entry.queue and not path:
+            self._queues_without_path.add(entry.queue)
+        return False
 
 
 def in_order(batches: Iterable[list[Entry]], newest: int | None = None) -> Iterator[Entry]:
-    """Oldest first: all, or so many of the newest. Only the times stay in memory."""
-    with TemporaryFile() as aside:
+    """Oldest first: all, or only so many of the newest. Only the times stay in memory."""
+    with TemporaryFile() as spool:
         index, offset = [], 0
         for batch in batches:
             for entry in batch:
-                size = aside.write(msgspec.msgpack.encode(entry))
+                size = spool.write(msgspec.msgpack.encode(entry))
                 index.append(f"{entry.time} {offset:012x} {size:x}")
                 offset += size
         index.sort()
         decode = msgspec.msgpack.Decoder(Entry).decode
         for key in index[-newest:] if newest else index:
             _, start, length = key.rsplit(" ", 2)
-            aside.seek(int(start, 16))
-            yield decode(aside.read(int(length, 16)))
+            spool.seek(int(start, 16))
+            yield decode(spool.read(int(length, 16)))
 
 
-def moment(text: str, now: datetime, *, end_of_day: bool = False) -> str:
-    """An age such as 1h30m, a date or a time, as records write it. UTC unless it says."""
-    text = text.strip()
-    try:
-        if re.fullmatch(r"(\d+(\.\d+)?[smhdw])+", text):
-            parts = re.findall(r"([\d.]+)(\w)", text)
-            when = now - timedelta(seconds=sum(float(n) * _SECONDS[unit] for n, unit in parts))
-        elif len(text) <= len("2026-01-31"):
-            day = date.fromisoformat(text) + timedelta(days=end_of_day)
-            when = datetime(day.year, day.month, day.day, tzinfo=UTC)
-        else:
-            when = datetime.fromisoformat(text)
-        return timestamp(max(0, when.replace(tzinfo=when.tzinfo or UTC).timestamp()))
-    except (ValueError, OverflowError):
-        raise InputError(
-            f"{text!r} is not a time. Write an age (90m, 24h, 7d), a date (2026-01-31)"
-            " or a time (2026-01-31T09:00Z)."
-        ) from None
+def _queue_path(entry: Entry) -> tuple[str, ...]:
+    levels = entry.usage if isinstance(entry, EntryWithQueuePath) else ()
+    return tuple([level.queue for level in levels])
 
 
-def _split(entries: list[Entry], given: set[int]) -> tuple[list[Entry], list[Entry]]:
-    own, controllers = [], []
+def _split(entries: list[Entry], returned: set[int]) -> tuple[list[Entry], list[Entry]]:
+    by_people, by_controllers = [], []
     for entry in entries:
-        if (key := hash(entry.id)) not in given:
-            given.add(key)
+        if (key := hash(entry.id)) not in returned:
+            returned.add(key)
             if entry.by_controller:
-                controllers.append(entry)
+                by_controllers.append(entry)
             else:
                 entry.person = entry.user
-                own.append(entry)
-    return own, controllers
+                by_people.append(entry)
+    return by_people, by_controllers
 
 
-class _People:
+class _Submitters:
     """Who applied each workload, and when."""
 
     def __init__(self) -> None:
-        # Tuples of text, which the garbage collector soon stops looking at.
+        # "TIME USER" by uid. The garbage collector soon stops tracking tuples of text.
         self._applied: dict[str, tuple[str, ...]] = {}
 
     def learn(self, entries: list[Entry]) -> None:
@@ -221,12 +166,12 @@ class _People:
                 and not entry.dry_run
                 and not entry.user.startswith(_BUILT_IN_CONTROLLERS)
             ):
-                turn = f"{entry.time} {entry.user}"
-                applied[uid] = tuple(sorted((*applied[uid], turn))) if uid in applied else (turn,)
+                apply = f"{entry.time} {entry.user}"
+                applied[uid] = tuple(sorted((*applied[uid], apply))) if uid in applied else (apply,)
 
-    def behind(self, entry: Entry) -> str:
-        """Whoever applied it last before the record; or first, if replicas' clocks differ."""
-        turns = self._applied.get(entry.workload.uid)
-        if turns is None:
+    def person_of(self, entry: Entry) -> str:
+        """Whoever last applied its workload before it. If replicas' clocks differ, the first."""
+        applies = self._applied.get(entry.workload.uid)
+        if applies is None:
             return entry.person or entry.user
-        return turns[max(bisect(turns, f"{entry.time}~") - 1, 0)].partition(" ")[2]
+        return applies[max(bisect(applies, f"{entry.time}~") - 1, 0)].partition(" ")[2]

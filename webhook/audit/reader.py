@@ -1,104 +1,169 @@
 """Finds the records among a source's lines, and says which lines were damaged."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Generic, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
 
-from webhook.audit.files import span_of
+from webhook.audit.log_formats import (
+    LARGEST_DOCUMENT,
+    RECORD_START,
+    DocumentTooLargeError,
+    IndentedJson,
+    Origin,
+    records_in,
+)
 from webhook.audit.record import VERSION
-from webhook.audit.sources import Advance, Block, Source, blocks
+from webhook.audit.sources import Block, OnProgress, Source, blocks
 from webhook.errors import InputError
 
 T = TypeVar("T")
 
-# What `kubectl logs --prefix --timestamps` and a node's log files put before a line. Nothing
-# else is taken off: a log message that quotes a user's text must not pass for a record.
-_PREFIX = re.compile(rb"\s*(?:\[[^\] ]+\] )?(?:\d{4}-\d\d-\d\dT\S+ )?(?:stdout F )?")
-_OPENING = re.compile(rb'\{"version": ?(\d{1,9}), ?"id":')
+# Part of a record, however it is quoted. A line that has one is never skipped in silence.
+_PART_OF_A_RECORD = re.compile(rb'policyHash[\\"]*:|\{[\\"]+version[\\"]+: ?\d+, ?[\\"]+id[\\"]+:')
 _SERVER_MESSAGE = re.compile(rb" [A-Z]+ \d+ webhook\.")
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_MOST_LINES_KEPT = 1000
 
 KnownVersion = Annotated[int, msgspec.Meta(ge=1, le=VERSION)]
+# A torn last line is what a crash leaves. An invalid record is JSON with a wrong or missing field.
+DamageKind = Literal["torn", "garbled", "invalid", "newer"]
 
 
 class Damage(msgspec.Struct, frozen=True):
-    place: str
+    source: Source
+    number: int
+    kind: DamageKind
     problem: str
-    # An unfinished last line is what a crash leaves. Anything else took a hand or a bad disk.
-    torn: bool = False
+    line: bytes = b""
+
+    @property
+    def place(self) -> str:
+        return f"{self.source.name}:{self.number}"
 
 
 class Batch(msgspec.Struct, Generic[T], frozen=True):
-    """Records with their text and line numbers, in step."""
+    """Records, with the text and the line number of each."""
 
     records: list[T]
     lines: list[bytes]
     numbers: Sequence[int]
+    origin: Origin = Origin.LOG
 
 
 class Reader:
     """Each caller decodes only the fields it needs, which is most of a query's speed."""
 
-    def __init__(self, sources: Sequence[Source], advance: Advance = lambda _: None) -> None:
+    def __init__(self, sources: Sequence[Source], on_progress: OnProgress = lambda _: None) -> None:
         self.sources = sources
-        self.damage: dict[str, Damage] = {}
-        self.recognised = False  # A record was read, or the log of a server that has made none.
-        self.foreign: list[str] = []  # Sources with text that is not records.
-        self._advance = advance
+        self.damage: dict[object, Damage] = {}
+        # Names of the sources that have a record or a message of our server, and of the others.
+        self._recognised: set[str] = set()
+        self._unrecognised: set[str] = set()
+        self._on_progress = on_progress
 
     def read(self, into: type[T]) -> Iterator[Batch[T]]:
         for source in self.sources:
             yield from self.read_one(source, into)
 
     def read_one(self, source: Source, into: type[T]) -> Iterator[Batch[T]]:
-        decoder = msgspec.json.Decoder(into)
-        ours = bool(source.path and span_of(source.path))
-        other_text = False
-        for block in blocks(source, self._advance):
-            numbers = range(block.first_line, block.first_line + len(block.lines))
-            try:
-                batch = Batch(list(map(decoder.decode, block.lines)), block.lines, numbers)
-            except _UNDECODABLE:
-                batch = self._sift(source, block, decoder, ours)
-                other_text = other_text or any(line.strip(b"[] \r") for line in block.lines)
+        decoder, indented = msgspec.json.Decoder(into), IndentedJson()
+        has_text = False
+        for block in blocks(source, self._on_progress):
+            batches = _only_records(source, block, decoder)
+            if not batches:
+                has_text = has_text or any(line.strip(b"[] \r") for line in block.lines)
+                lines = _joined(source, block, indented)
+                batches = self._pick_records(source, lines, decoder, torn=block.unterminated)
             if block.unreadable:
-                self._note(source, block.first_line, f"the rest is unreadable: {block.unreadable}")
-            self.recognised = (
-                self.recognised
-                or bool(batch.records)
-                or any(map(_SERVER_MESSAGE.search, block.lines))
+                problem = f"the rest is unreadable: {block.unreadable}"
+                self._add(Damage(source, block.first_line, "garbled", problem))
+            if batches or any(map(_SERVER_MESSAGE.search, block.lines)):
+                self._recognised.add(source.name)
+            yield from batches
+        yield from self._pick_records(source, indented.flush(), decoder, torn=False)
+        if has_text and not source.span and source.name not in self._recognised:
+            self._unrecognised.add(source.name)
+
+    def require_a_log(self) -> None:
+        """After reading. Refuses sources of which none is gpuwarden's log."""
+        parsed = any(each.kind in ("invalid", "newer") for each in self.damage.values())
+        if self._unrecognised and not self._recognised and not parsed:
+            raise InputError(
+                f"{min(self._unrecognised)} holds no audit records. Give the server's log, or a"
+                " JSON export of it from Loki, Google Cloud Logging or CloudWatch."
             )
-            yield batch
-        if other_text and not ours:
-            self.foreign.append(source.name)
 
-    def _sift(
-        self, source: Source, block: Block, decoder: msgspec.json.Decoder[T], ours: bool
-    ) -> Batch[T]:
-        records, lines, numbers = [], [], []
+    def source_warnings(self) -> list[str]:
+        return [f"{name} holds no records that can be read." for name in sorted(self._unrecognised)]
+
+    def _pick_records(
+        self,
+        source: Source,
+        lines: Iterable[tuple[int, bytes]],
+        decoder: msgspec.json.Decoder[T],
+        *,
+        torn: bool,
+    ) -> list[Batch[T]]:
+        by_origin: dict[Origin, tuple[list[T], list[bytes], list[int]]] = {}
+        for number, line in lines:
+            # In a writer's own file, every line must be a record.
+            found = [] if source.span else list(records_in(line))
+            if not found and (line.strip() if source.span else _PART_OF_A_RECORD.search(line)):
+                found = [(line.strip(), Origin.LOG)]
+            for text, origin in found:
+                try:
+                    record = decoder.decode(text)
+                except _UNDECODABLE as error:
+                    self._add(_damage(source, number, text, error, torn=torn))
+                else:
+                    records, texts, numbers = by_origin.setdefault(origin, ([], [], []))
+                    records.append(record)
+                    texts.append(text)
+                    numbers.append(number)
+        return [Batch(*columns, origin) for origin, columns in by_origin.items()]
+
+    def _add(self, damage: Damage) -> None:
+        # One line of an export may hold many records, and a second pass finds each again.
+        key = damage.place, damage.kind, hash(damage.line)
+        if len(self.damage) >= _MOST_LINES_KEPT:
+            damage = msgspec.structs.replace(damage, line=b"")
+        self.damage.setdefault(key, damage)
+
+
+def _only_records(source: Source, block: Block, decoder: msgspec.json.Decoder[T]) -> list[Batch[T]]:
+    """The fast path. Empty unless every line of the block is a record."""
+    lines = block.lines
+    if not lines or not (source.span or all(line.startswith(RECORD_START) for line in lines)):
+        return []
+    numbers = range(block.first_line, block.first_line + len(lines))
+    try:
+        return [Batch(list(map(decoder.decode, lines)), lines, numbers)]
+    except _UNDECODABLE:
+        return []
+
+
+def _joined(source: Source, block: Block, indented: IndentedJson) -> Iterator[tuple[int, bytes]]:
+    try:
         for number, line in enumerate(block.lines, block.first_line):
-            # `audit list -o json` ends its lines with commas.
-            text = _PREFIX.sub(b"", line, count=1).rstrip(b", \t\r")
-            try:
-                records.append(decoder.decode(text))
-            except _UNDECODABLE as error:
-                opening = _OPENING.search(text)
-                if opening and opening.start() == 0 and int(opening[1]) > VERSION:
-                    raise InputError(
-                        f"{source.name}:{number}: a record of version {int(opening[1])}, and this"
-                        f" gpuwarden reads up to {VERSION}. Upgrade gpuwarden."
-                    ) from None
-                if block.unterminated and (opening or ours):
-                    self._note(source, number, "the last line is torn", torn=True)
-                elif opening or (ours and text):
-                    self._note(source, number, f"not a whole record: {error}")
-            else:
-                lines.append(text)
-                numbers.append(number)
-        return Batch(records, lines, numbers)
+            yield from indented.add(number, line)
+    except DocumentTooLargeError:
+        raise InputError(
+            f"{source.name}: a JSON object of over {LARGEST_DOCUMENT >> 20} MiB."
+            " Export a shorter period into each file."
+        ) from None
 
-    def _note(self, source: Source, number: int, problem: str, *, torn: bool = False) -> None:
-        place = f"{source.name}:{number}"
-        self.damage[place] = Damage(place, problem, torn)
+
+def _damage(source: Source, number: int, text: bytes, error: Exception, *, torn: bool) -> Damage:
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    except _UNDECODABLE:
+        if torn and text.startswith(RECORD_START[: len(text)]):
+            return Damage(source, number, "torn", "the last line is torn")
+        return Damage(source, number, "garbled", f"not a whole record: {error}", text)
+    version = bytes(fields.get("version", b""))
+    if re.fullmatch(rb"\d{1,9}", version) and int(version) > VERSION:
+        problem = f"a record of version {int(version)}, and this gpuwarden reads up to {VERSION}"
+        return Damage(source, number, "newer", problem, text)
+    return Damage(source, number, "invalid", f"not a valid record: {error}", text)

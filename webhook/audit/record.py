@@ -39,6 +39,10 @@ class Reference(_Value, frozen=True):
     name: str = ""
     uid: str = ""
 
+    @property
+    def kind_and_name(self) -> str:
+        return f"{self.kind}/{self.name}".strip("/")
+
 
 class Finding(_Value, frozen=True):
     """One violation. `exception` names the PolicyException that excused it."""
@@ -60,7 +64,7 @@ class Use(_Value, frozen=True):
 
 
 class Record(_Value, frozen=True, kw_only=True):
-    """One thing that happened. Readers find records among other lines by the first two fields."""
+    """One decision or event. Readers find records among other lines by the first field."""
 
     version: int = VERSION
     id: str = msgspec.field(default_factory=new_id)
@@ -83,5 +87,5 @@ class Record(_Value, frozen=True, kw_only=True):
     message: str = ""
     usage: tuple[Use, ...] = ()
     policy_hash: str = ""
-    # What the rules saw, less what may be secret. Only a replay looks inside.
+    # The rules' input, without what may be secret. Only `audit replay` reads it.
     seen: Any = None

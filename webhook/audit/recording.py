@@ -1,4 +1,4 @@
-"""Which decisions go on record, and as what."""
+"""Which decisions are recorded, and how."""
 
 from collections.abc import Iterator
 
@@ -23,7 +23,7 @@ _MOST_VIOLATIONS = 100
 
 
 def verdict_of(decision: Decision) -> Verdict | None:
-    """None where no rule objects. Advice alone is not worth a record."""
+    """None if no rule is violated. A warning that is only advice gets no record."""
     if not decision.violations:
         return None
     if not decision.allowed:
@@ -45,10 +45,10 @@ def record_of(
     version = f"{kind.group}/{kind.version}" if kind.group else kind.version
     reviewed = Reference(version, kind.kind, metadata.display_name or request.name, metadata.uid)
     about = about_of(request)
-    # Of a workload's templates, the one that asks for the most speaks for it.
+    # Of a workload's templates, the one with the most GPUs is recorded.
     subject = max(subjects, key=lambda each: each.request.gpu, default=None)
     owners = subject.facts.owners if subject else ()
-    # A change to a running pod is judged against the old pod, which is not kept.
+    # A change to a running pod is validated against the old pod, which is not kept.
     replayable = subject and (about == "workload" or request.operation == "CREATE")
     return Record(
         decision=verdict,
@@ -100,7 +100,7 @@ def _top(reviewed: Reference, metadata: Metadata, owners: tuple[Owner, ...]) -> 
 
 
 def _usage(subject: Subject, decision: Decision) -> Iterator[Use]:
-    """A refusal's figures come from the ledger itself; the rest from the last look at it."""
+    """A denial's figures come from the ledger. Others come from the worker's cached copy."""
     short = decision.shortfall
     for level in subject.queue.path_to_root() if subject.queue else ():
         used = subject.facts.usage.non_preemptible.get(level.name, NOTHING)

@@ -1,4 +1,4 @@
-"""What the rules saw, as much as a record may keep.
+"""The rules' input, without what may be secret: a record's `seen`.
 
 The views here list what is kept, so a field that Kubernetes adds tomorrow stays out until someone
 has looked at it.
@@ -114,7 +114,7 @@ class SeenPod(View, frozen=True):
     pod: _Pod
     replicas: int = 1
     priority: int = 0
-    # Its queue label says only what the namespace gave it, so another policy may choose again.
+    # Its queue came from its namespace, so a replay under another policy chooses it again.
     default_queue: bool = False
 
     def document(self) -> Json:
@@ -142,7 +142,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def seen_by_rules(subjects: Sequence[Subject]) -> msgspec.Raw | None:
-    """None if it is too large or too odd to keep. The rest of the record matters more."""
+    """None if it is too large or malformed. The rest of the record matters more."""
     facts = subjects[0].facts
     claims = [SeenClaim(*key, Claim(spec=claim.spec)) for key, claim in facts.claims.items()]
     try:

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import shutil
 import sys
 import zlib
@@ -15,23 +16,25 @@ from typing import cast
 
 import msgspec
 
-from webhook.audit.files import span_of
+from webhook.audit.files import Span, span_of
 from webhook.errors import InputError
 
 LONGEST_LINE = 16 << 20
 _BLOCK_BYTES = 96 << 10
 _GZIP_MAGIC = b"\x1f\x8b"
-_SUFFIXES = (".jsonl", ".ndjson", ".log")
+# The last is how CloudWatch names the files of an export to S3.
+_LOG_NAME = re.compile(r".*\.(jsonl|ndjson|json|log)(\.gz)?|\d+\.gz")
 _STDIN = "-"
 
-# Told of each stretch of bytes read, as they are stored.
-Advance = Callable[[int], None]
+# Called with each count of bytes read, before decompression.
+OnProgress = Callable[[int], None]
 
 
 class Source(msgspec.Struct, frozen=True):
     name: str
     path: Path | None  # None is stdin.
     size: int = 0
+    span: Span | None = None  # Set for a file that a writer named.
 
 
 class Block(msgspec.Struct, frozen=True):
@@ -60,7 +63,7 @@ def find_sources(arguments: Sequence[str]) -> list[Source]:
 
 @contextmanager
 def rereadable(sources: Sequence[Source]) -> Iterator[list[Source]]:
-    """The same sources, with stdin and pipes copied aside for those who read twice."""
+    """The same sources, with stdin and pipes copied to files, so that they can be read twice."""
     with ExitStack() as stack:
         kept = []
         for source in sources:
@@ -75,11 +78,11 @@ def rereadable(sources: Sequence[Source]) -> Iterator[list[Source]]:
         yield kept
 
 
-def blocks(source: Source, advance: Advance) -> Iterator[Block]:
+def blocks(source: Source, on_progress: OnProgress) -> Iterator[Block]:
     number, rest, unreadable = 1, b"", ""
     with _open(source) as stored:
         try:
-            for chunk in _as_utf8(_chunks(stored, advance)):
+            for chunk in _as_utf8(_chunks(stored, on_progress)):
                 lines = chunk.split(b"\n")
                 lines[0] = rest + lines[0]
                 rest = lines.pop()
@@ -88,7 +91,7 @@ def blocks(source: Source, advance: Advance) -> Iterator[Block]:
                 if len(rest) > LONGEST_LINE:
                     raise InputError(
                         f"{source.name}:{number}: a line of over {LONGEST_LINE >> 20} MiB."
-                        " An audit log has one record on each line."
+                        " Indent an export with `jq .`, or export a shorter period into each file."
                     )
         except (EOFError, OSError, zlib.error) as error:
             unreadable = str(error)
@@ -98,24 +101,20 @@ def blocks(source: Source, advance: Advance) -> Iterator[Block]:
 def _logs_in(folder: Path) -> list[Path]:
     if not os.access(folder, os.R_OK | os.X_OK):
         raise InputError(f"cannot read the folder {folder}: permission denied")
-    paths = {
-        path
-        for path in folder.rglob("*")
-        if path.name.removesuffix(".gz").endswith(_SUFFIXES) and not path.is_dir()
-    }
+    paths = {p for p in folder.rglob("*") if _LOG_NAME.fullmatch(p.name) and not p.is_dir()}
     # A file and its compressed copy are both there for a moment.
-    return sorted(path for path in paths if not (span_of(path) and _packed(path) in paths))
+    return sorted(path for path in paths if not (span_of(path) and _compressed(path) in paths))
 
 
-def _packed(path: Path) -> Path:
+def _compressed(path: Path) -> Path:
     return path.with_name(f"{path.name}.gz")
 
 
 def _source(path: Path) -> Source:
     try:
-        return Source(str(path), path, path.stat().st_size)
+        return Source(str(path), path, path.stat().st_size, span_of(path))
     except OSError:
-        return Source(str(path), path)
+        return Source(str(path), path, span=span_of(path))
 
 
 def _open(source: Source) -> io.BufferedReader:
@@ -136,7 +135,7 @@ def _latest_name(path: Path) -> Path:
     return max((each for each in renamed if each.suffix != ".tmp"), default=path)
 
 
-def _chunks(stored: io.BufferedReader, advance: Advance) -> Iterator[bytes]:
+def _chunks(stored: io.BufferedReader, on_progress: OnProgress) -> Iterator[bytes]:
     stream: io.BufferedIOBase = stored
     if stored.peek(2).startswith(_GZIP_MAGIC):
         stream = cast(io.BufferedIOBase, gzip.GzipFile(fileobj=stored))
@@ -145,7 +144,7 @@ def _chunks(stored: io.BufferedReader, advance: Advance) -> Iterator[bytes]:
     while chunk := stream.read1(_BLOCK_BYTES):
         step = stored.tell() - done if stored.seekable() else len(chunk)
         done += step
-        advance(step)
+        on_progress(step)
         yield chunk
 
 

@@ -8,7 +8,7 @@ from typing import get_args
 
 import msgspec
 
-from webhook.audit.query import Entry
+from webhook.audit.entry import Entry
 from webhook.audit.record import Verdict
 
 DECISIONS: tuple[str, ...] = get_args(Verdict)
@@ -16,7 +16,9 @@ _HOUR, _DAY, _MONTH = len("2026-01-31T09"), len("2026-01-31"), len("2026-01")
 _MOST_HOURS, _MOST_DAYS = 48, 100
 
 
-class Fold(msgspec.Struct, gc=False):
+class FoldedRow(msgspec.Struct, gc=False):
+    """One record, or a controller's retries of one request."""
+
     latest: Entry
     count: int = 1
 
@@ -38,19 +40,19 @@ class Summary(msgspec.Struct, frozen=True):
     trend: list[Row]
 
 
-def fold(batches: Iterable[list[Entry]], limit: int) -> tuple[list[Fold], int]:
+def fold(batches: Iterable[list[Entry]], limit: int) -> tuple[list[FoldedRow], int]:
     """The newest rows, oldest first, and how many there are in all."""
-    retries: dict[tuple[object, ...], Fold] = {}
-    single: list[Fold] = []
+    retries: dict[tuple[object, ...], FoldedRow] = {}
+    single: list[FoldedRow] = []
     singles = 0
     for batch in batches:
         for entry in batch:
             if not entry.by_controller:
-                single.append(Fold(entry))
+                single.append(FoldedRow(entry))
                 singles += 1
                 continue
             key = (entry.workload, entry.decision, entry.violations, entry.person, entry.queue)
-            row = retries.setdefault((*key, entry.gpus, entry.dry_run), Fold(entry, 0))
+            row = retries.setdefault((*key, entry.gpus, entry.dry_run), FoldedRow(entry, 0))
             row.count += 1
             if entry.time >= row.latest.time:
                 row.latest = entry
@@ -74,9 +76,9 @@ def summarize(batches: Iterable[list[Entry]], top: int) -> Summary:
             ("namespaces", [entry.namespace for entry in batch]),
         ):
             counted[name].update(zip(values, decisions, strict=True))
-        # A rule that two containers break is still one record.
-        broken = {(v.rule, each.decision, each.id) for each in batch for v in each.violations}
-        counted["rules"].update([each[:2] for each in broken])
+        # A rule that two containers violate is still one record.
+        violated = {(v.rule, each.decision, each.id) for each in batch for v in each.violations}
+        counted["rules"].update([each[:2] for each in violated])
     hours = _rows(counted["hours"].items())
     return Summary(
         records=counted["hours"].total(),
@@ -91,7 +93,7 @@ def summarize(batches: Iterable[list[Entry]], top: int) -> Summary:
     )
 
 
-def _recency(row: Fold) -> tuple[str, str]:
+def _recency(row: FoldedRow) -> tuple[str, str]:
     return row.latest.time, row.latest.id
 
 
@@ -111,10 +113,7 @@ def _trend(hours: Counter[tuple[str, str]]) -> list[Row]:
     """By hour, day or month, whichever is short enough to read. Quiet periods are zeros."""
     if not hours:
         return []
-    try:
-        first, last = (datetime.fromisoformat(end(hours)[0]) for end in (min, max))
-    except ValueError:  # Someone's edit. The counts are still right.
-        return _rows(hours.items())
+    first, last = (datetime.fromisoformat(end(hours)[0]) for end in (min, max))
     length = (last - first) // timedelta(hours=1)
     width = _HOUR if length <= _MOST_HOURS else _DAY if length <= 24 * _MOST_DAYS else _MONTH
     step = 1 if width == _HOUR else 24

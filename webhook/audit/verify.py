@@ -1,18 +1,22 @@
 """Follows each writer's chain, and names the place where it breaks."""
 
 import re
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from webhook.audit.chain import Hasher, Link
-from webhook.audit.files import Span, span_of
-from webhook.audit.ids import ID_PATTERN, made_at
+from webhook.audit.entry import normal_time
+from webhook.audit.files import RETENTION_DAYS, Span
+from webhook.audit.ids import ID_PATTERN, time_of
+from webhook.audit.log_formats import Origin
 from webhook.audit.reader import KnownVersion, Reader
+from webhook.audit.record import Record
 from webhook.audit.sources import Source
 
 MOST_FAULTS = 100
+_FOR_EVER_DAYS = 36500
 
 
 class Fault(msgspec.Struct, frozen=True):
@@ -21,7 +25,7 @@ class Fault(msgspec.Struct, frozen=True):
 
 
 class Head(msgspec.Struct, frozen=True):
-    """Where a writer's chain ends. Kept elsewhere, it vouches for all that precedes it."""
+    """Where a writer's chain ends. A copy of it that is kept elsewhere proves all before it."""
 
     writer: str
     first: int
@@ -34,19 +38,33 @@ class Verification(msgspec.Struct, frozen=True, rename="camel"):
     intact: bool
     records: int
     keyed: int
-    # Keyed records whose hashes could not be checked, for want of the key.
-    unchecked: int
+    unchecked: int  # Keyed records whose hashes were not checked, since no key was given.
+    without_bytes: int  # Records of which an export kept the fields, and not the hashed bytes.
     writers: list[Head]
     fault_count: int
     faults: list[Fault]
     notes: list[Fault]
 
 
-class _Chained(msgspec.Struct, frozen=True):
+class _ChainedRecord(Record, frozen=True, kw_only=True):
+    """Every field is decoded, so that a wrong type is a fault even where no hash is checked."""
+
+    seen: msgspec.Raw = msgspec.Raw()
     version: KnownVersion
     id: str
-    decision: str
+    time: str
     chain: Link | None = None
+
+    def __post_init__(self) -> None:
+        normal_time(self.time)
+
+
+class _Position(msgspec.Struct, frozen=True):
+    """A record's place in its chain, and in the sources."""
+
+    link: Link
+    record_id: str
+    place: str
 
 
 class _Gap(msgspec.Struct):
@@ -63,121 +81,109 @@ class _Writer(msgspec.Struct):
     gaps: list[_Gap] = []
 
 
-def verify(
-    reader: Reader, key: bytes | None, expired_before: datetime, *, excerpt: bool = False
-) -> Verification:
-    """The writers' own files make one copy of the log. Any other source is a copy by itself."""
-    check = _Check(reader, key, expired_before, excerpt)
-    named = {source: span for source in reader.sources if (span := _span(source))}
-    # Logs are read first: a live folder can only have grown since.
-    for source in reader.sources:
-        if source not in named:
-            check.follow([source])
-    if named:
-        check.follow(sorted(named, key=lambda each: (named[each].writer, named[each].first)))
-        check.compare_with_logs()
-    return check.result()
-
-
-def _span(source: Source) -> Span | None:
-    return span_of(source.path) if source.path else None
-
-
 def _records(first: int, last: int) -> str:
     return f"record {first} is" if first == last else f"records {first} to {last} are"
 
 
-class _Check:
+class Verifier:
+    """Checks each copy of the log by itself, and then the writers' files against the others.
+
+    The writers' files are one copy, all exports of a log store are one, and so is each other file.
+    """
+
     def __init__(
-        self, reader: Reader, key: bytes | None, expired_before: datetime, excerpt: bool
+        self,
+        reader: Reader,
+        key: bytes | None,
+        *,
+        excerpt: bool = False,
+        retention_days: int = RETENTION_DAYS,
     ) -> None:
+        self.altered: dict[str, Fault] = {}  # By id, the records that are not as they were written.
         self._reader = reader
         self._hasher = Hasher(key)
         self._has_key = key is not None
-        self._expired_before = expired_before
+        self._expired_before = datetime.now(UTC) - timedelta(days=retention_days or _FOR_EVER_DAYS)
         self._excerpt = excerpt
         self._writers: dict[str, _Writer] = {}  # Of the copy being followed.
         self._heads: dict[str, Head] = {}
         self._logged: dict[str, tuple[str, _Writer]] = {}
-        self._records = self._keyed = self._unchecked = self._mismatched = self._fault_count = 0
+        self._exported: dict[Link, _Position] = {}  # A log store may deliver a line twice.
+        self._records = self._keyed = self._unchecked = self._without_bytes = 0
+        self._mismatched = self._fault_count = 0
         self._faults: list[Fault] = []
         self._notes: list[Fault] = []
 
-    def follow(self, sources: Sequence[Source]) -> None:
-        self._writers = {}
+    def verify(self) -> Verification:
+        sources = self._reader.sources
+        # Logs are read first: a live folder can only have grown since.
         for source in sources:
-            span = _span(source)
-            for batch in self._reader.read_one(source, _Chained):
-                for each, line, number in zip(
-                    batch.records, batch.lines, batch.numbers, strict=True
-                ):
-                    self._check(each, line.rstrip(), f"{source.name}:{number}", span)
-            if span and span.last:
-                self._check_end(source, span, span.last)
-        for name, writer in self._writers.items():
-            self._report_gaps(name, writer)
-            if name not in self._heads or self._heads[name].last <= writer.last:
-                head = Head(name, writer.first, writer.last, writer.hash, writer.finished)
-                self._heads[name] = head
-                if not _span(sources[0]):
-                    self._logged[name] = sources[0].name, writer
+            if not source.span:
+                self._follow([source])
+                self._end_copy(source.name)
+        for link in sorted(self._exported, key=lambda link: (link.writer, link.seq)):
+            self._add(self._exported[link], None)
+        self._end_copy("the export")
+        spans = {source: source.span for source in sources if source.span}
+        if spans:
+            self._follow(sorted(spans, key=lambda each: (spans[each].writer, spans[each].first)))
+            self._compare_with_logs()
+            self._end_copy(None)
+        return self._result()
 
-    def compare_with_logs(self) -> None:
-        for name, (place, logged) in self._logged.items():
-            last = self._writers[name].last if name in self._writers else 0
-            if last < logged.last:
-                missing = _records(last + 1, logged.last)
-                self._fault(place, f"{missing} missing from the files of writer {name}")
+    def _follow(self, sources: Sequence[Source]) -> None:
+        for source in sources:
+            for position, origin in self._hashed(source):
+                if origin is Origin.LOG:
+                    self._add(position, source.span)
+                else:
+                    self._exported[position.link] = position
+            if source.span and source.span.last:
+                self._check_end(source, source.span, source.span.last)
 
-    def result(self) -> Verification:
-        ours = {source.name for source in self._reader.sources if _span(source)}
-        for damage in self._reader.damage.values():
-            # In a container's log, a line that was spoilt and matters leaves a gap.
-            if damage.place.rpartition(":")[0] in ours and not damage.torn:
-                self._fault(damage.place, damage.problem)
-            else:
-                self._notes.append(Fault(damage.place, damage.problem))
-        if self._has_key and self._mismatched == self._keyed > 1:
-            self._faults.insert(0, Fault("key", "no record matches it. Is it the right key?"))
-        return Verification(
-            intact=self._records > 0 and not self._fault_count and not self._unchecked,
-            records=self._records,
-            keyed=self._keyed,
-            unchecked=self._unchecked,
-            writers=list(self._heads.values()),
-            fault_count=self._fault_count,
-            faults=self._faults,
-            notes=self._notes[:MOST_FAULTS],
-        )
+    def _hashed(self, source: Source) -> Iterator[tuple[_Position, Origin]]:
+        """Checks each record's own hash, and yields those that are in a chain."""
+        for batch in self._reader.read_one(source, _ChainedRecord):
+            for record, line, number in zip(batch.records, batch.lines, batch.numbers, strict=True):
+                place = f"{source.name}:{number}"
+                self._records += 1
+                if problem := self._hash_problem(record.chain, line.rstrip(), batch.origin):
+                    self.altered[record.id] = self._fault(place, f"record {record.id} {problem}")
+                if record.chain:
+                    yield _Position(record.chain, record.id, place), batch.origin
 
-    def _check(self, record: _Chained, line: bytes, place: str, span: Span | None) -> None:
-        self._records += 1
-        link = record.chain
+    def _hash_problem(self, link: Link | None, line: bytes, origin: Origin) -> str:
         if link is None:
-            self._fault(place, f"record {record.id} is in no chain: it was added or edited")
-            return
+            return "is in no chain: it was added or edited"
         self._keyed += link.keyed
-        if link.keyed and not self._has_key:
+        if self._has_key and not link.keyed:
+            return "was not written with a key"
+        if origin is Origin.PARSED:
+            self._without_bytes += 1
+        elif link.keyed and not self._has_key:
             self._unchecked += 1
-        elif self._has_key and not link.keyed:
-            self._fault(place, f"record {record.id} was not written with a key")
         elif not self._hasher.matches(line):
             self._mismatched += 1
-            self._fault(place, f"record {record.id} was edited: its hash does not match")
+            return "was edited: its hash does not match"
+        return ""
+
+    def _add(self, position: _Position, span: Span | None) -> None:
+        link, place = position.link, position.place
         if link.writer not in self._writers:
             self._writers[link.writer] = self._begin(link.writer, link.seq, place, span)
         self._extend(self._writers[link.writer], link, place)
         log, logged = self._logged.get(link.writer, ("", None))
         if logged and logged.last == link.seq and logged.hash != link.hash:
-            self._fault(place, f"the chain up to record {record.id} differs from that in {log}")
+            problem = f"the chain up to record {position.record_id} differs from that in {log}"
+            self._fault(place, problem)
 
     def _begin(self, name: str, seq: int, place: str, span: Span | None) -> _Writer:
         """A chain starts at 1, unless its first files are old enough to have expired."""
-        born = re.search(f"{ID_PATTERN}$", name)
+        started = re.search(f"{ID_PATTERN}$", name)
         first = 1
         if self._excerpt:
             first = seq
-        elif span and born and born[0] < "0Z" and made_at(born[0]) < self._expired_before:
+        elif span and started and started[0] < "0Z" and time_of(started[0]) < self._expired_before:
             first = span.first
         if first > 1:
             self._notes.append(Fault(place, f"writer {name} is checked from its record {first}"))
@@ -209,14 +215,53 @@ class _Check:
             self._fault(source.name, f"{_records(last + 1, writer.last)} past the file's end")
         writer.finished = True
 
-    def _report_gaps(self, name: str, writer: _Writer) -> None:
-        for gap in writer.gaps:
-            if gap.missing.stop - gap.missing.start > len(gap.found):
-                missing = _records(gap.missing.start, gap.missing.stop - 1)
-                some = "partly " if gap.found else ""
-                self._fault(gap.place, f"{missing} {some}missing here, of writer {name}")
+    def _end_copy(self, log: str | None) -> None:
+        """`log` names the copy, unless it is the writers' own files."""
+        for name, writer in self._writers.items():
+            for gap in writer.gaps:
+                if gap.missing.stop - gap.missing.start > len(gap.found):
+                    missing = _records(gap.missing.start, gap.missing.stop - 1)
+                    some = "partly " if gap.found else ""
+                    self._fault(gap.place, f"{missing} {some}missing here, of writer {name}")
+            if name not in self._heads or self._heads[name].last <= writer.last:
+                head = Head(name, writer.first, writer.last, writer.hash, writer.finished)
+                self._heads[name] = head
+                if log:
+                    self._logged[name] = log, writer
+        self._writers = {}
 
-    def _fault(self, place: str, problem: str) -> None:
+    def _compare_with_logs(self) -> None:
+        for name, (place, logged) in self._logged.items():
+            last = self._writers[name].last if name in self._writers else 0
+            if last < logged.last:
+                missing = _records(last + 1, logged.last)
+                self._fault(place, f"{missing} missing from the files of writer {name}")
+
+    def _result(self) -> Verification:
+        for damage in self._reader.damage.values():
+            # A container's log has other lines too. If a garbled one was a record, it leaves a gap.
+            if damage.kind == "torn" or (damage.kind == "garbled" and not damage.source.span):
+                self._notes.append(Fault(damage.place, damage.problem))
+            else:
+                self._fault(damage.place, damage.problem)
+        if self._has_key and self._mismatched == self._keyed > 1:
+            self._faults.insert(0, Fault("key", "no record matches it. Is it the right key?"))
+        unproven = self._fault_count or self._unchecked or self._without_bytes
+        return Verification(
+            intact=self._records > 0 and not unproven,
+            records=self._records,
+            keyed=self._keyed,
+            unchecked=self._unchecked,
+            without_bytes=self._without_bytes,
+            writers=list(self._heads.values()),
+            fault_count=self._fault_count,
+            faults=self._faults,
+            notes=self._notes[:MOST_FAULTS],
+        )
+
+    def _fault(self, place: str, problem: str) -> Fault:
+        fault = Fault(place, problem)
         self._fault_count += 1
         if len(self._faults) < MOST_FAULTS:
-            self._faults.append(Fault(place, problem))
+            self._faults.append(fault)
+        return fault

@@ -21,7 +21,7 @@ def command() -> None:
     from tempfile import TemporaryDirectory
 
     from webhook import bundled
-    from webhook.cli.audit import listing, reading
+    from webhook.cli.audit import listing, options
     from webhook.install.certificates import issue
     from webhook.policy.reading import read
     from webhook.sandbox.caller import Caller
@@ -47,7 +47,7 @@ def command() -> None:
                 shown = outcome.patch
 
         say("\n$ gpuwarden audit list AUDIT_DIR --decision denied")
-        listing.command([str(audit)], decisions=[reading.Decision.DENIED])
+        listing.command([str(audit)], decisions=[options.Decision.DENIED])
     say("\nNext: `gpuwarden check FILE` tries your own manifests, and `gpuwarden sandbox`")
     say("starts a real local control plane.")
 

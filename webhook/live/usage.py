@@ -10,7 +10,7 @@ import msgspec
 
 from webhook.accounting.charges import Account, Charge
 from webhook.accounting.segment import Gap, Segment, UnknownVersionError
-from webhook.audit.query import moment as parse_time
+from webhook.audit.filters import parse_time
 from webhook.cluster.accounting_store import AccountingStore
 from webhook.cluster.api import Api
 from webhook.errors import InputError

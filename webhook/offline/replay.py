@@ -14,7 +14,7 @@ from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.admission.workloads import dry_run_templates, validate_workload
-from webhook.audit.query import Entry
+from webhook.audit.entry import Entry
 from webhook.audit.record import Finding, Record
 from webhook.audit.recording import SCALE, findings_of, verdict_of
 from webhook.audit.redacted_input import Seen, expressions_of, left_out_named

@@ -6,11 +6,11 @@ from webhook.cli.audit import listing, replay, report, show, summary, verify
 
 command = typer.Typer(
     no_args_is_help=True,
-    help="""Search, prove and report the log of denials.
+    help="""Search, verify and report the audit log.
 
     \b
     Example:
-      gpuwarden audit list /var/log/gpuwarden --decision denied --since 24h
+      gpuwarden audit list --decision denied --since 24h
     """,
 )
 command.command("list")(listing.command)

@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhook.cli.audit import reading as shared
+from webhook.cli.audit import options
+from webhook.cli.audit.reading import clock, finish, reading
+from webhook.cli.options import Kubeconfig, SystemNamespace
 from webhook.cli.terminal import note, one_line, print_table
+from webhook.kube.names import NAMESPACE
 
 if TYPE_CHECKING:
-    from webhook.audit.summary import Fold
+    from webhook.audit.summary import FoldedRow
 
 _TABLE_ROWS = 1000
 _HEADERS = ("time", "decision", "user", "namespace", "workload", "queue", "gpus", "rule", "count")
@@ -22,14 +25,14 @@ class Format(StrEnum):
 
 
 def command(
-    sources: shared.Sources,
-    since: shared.Since = None,
-    until: shared.Until = None,
-    users: shared.Users = None,
-    namespaces: shared.Namespaces = None,
-    queues: shared.Queues = None,
-    rules: shared.Rules = None,
-    decisions: shared.Decisions = None,
+    sources: options.Sources = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    users: options.Users = None,
+    namespaces: options.Namespaces = None,
+    queues: options.Queues = None,
+    rules: options.Rules = None,
+    decisions: options.Decisions = None,
     ids: Annotated[
         list[str] | None, typer.Option("--id", metavar="ID", help="An id, or its start.")
     ] = None,
@@ -38,48 +41,51 @@ def command(
         typer.Option(min=1, help=f"Only the newest. Default: {_TABLE_ROWS} in a table, else all."),
     ] = None,
     output: Annotated[Format, typer.Option("--output", "-o")] = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
-    """Who was refused what, when, and by which rule.
+    """List who was denied what, when, and by which rule.
 
     The table folds a controller's retries into one row. JSON and CSV have every record.
     Repeat a filter to accept any of its values.
 
     \b
     Example:
+      gpuwarden audit list --decision denied
       gpuwarden audit list /var/log/gpuwarden --decision denied --since 24h
     """
     from webhook.audit.export import write_csv, write_json
-    from webhook.audit.query import in_order, select
+    from webhook.audit.query import Query, in_order
     from webhook.audit.summary import fold
 
-    wanted = shared.filter_of(since, until, users, namespaces, queues, rules, decisions, ids)
+    wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions, ids)
+    with reading(sources, kubeconfig, system_namespace) as read:
+        query = Query(read.reader, wanted, with_lines=output is not Format.TEXT)
+        if output is Format.TEXT:
+            rows, total = fold(query, limit or _TABLE_ROWS)
+        else:
+            entries = in_order(query, limit)
+            first = list(islice(entries, 1))  # Reads everything, before the progress bar closes.
     if output is Format.TEXT:
-        with shared.reading(sources) as reader:
-            rows, total = fold(select(reader, wanted), limit or _TABLE_ROWS)
         _print_rows(rows, total)
-        return
-    with shared.reading(sources) as reader:
-        entries = in_order(select(reader, wanted, with_lines=True), limit)
-        first = list(islice(entries, 1))  # All is read, and the bar gone, before output starts.
-    if output is Format.JSON:
+    elif output is Format.JSON:
         write_json(chain(first, entries), sys.stdout.buffer)
     else:
         write_csv(chain(first, entries), sys.stdout.buffer, one_line)
+    finish(read, query)
 
 
-def _print_rows(rows: list["Fold"], total: int) -> None:
-    if not rows:
-        note("No records match.")
-        return
-    print_table([*_HEADERS, "id"], map(_cells, rows))
+def _print_rows(rows: list["FoldedRow"], total: int) -> None:
+    if rows:
+        print_table([*_HEADERS, "id"], map(_cells, rows))
     if total > len(rows):
         note(f"The newest {len(rows):,} of {total:,} rows. Filter, raise --limit, or use -o csv.")
 
 
-def _cells(row: "Fold") -> list[object]:
+def _cells(row: "FoldedRow") -> list[object]:
     entry = row.latest
     cells = [
-        shared.clock(entry.time),
+        clock(entry.time),
         f"{entry.decision} (dry run)" if entry.dry_run else entry.decision,
         entry.person,
         entry.namespace,

@@ -1,122 +1,99 @@
-"""What the audit commands share: their sources, their filters and a progress bar."""
+"""Opens the audit commands' sources, and says what the answer may lack."""
 
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, NamedTuple
 
 import typer
 
-from webhook.cli.terminal import note
+from webhook.cli.terminal import Exit, note, one_line
 from webhook.errors import InputError
 
 if TYPE_CHECKING:
-    from webhook.audit.query import Filter
+    from webhook.audit.query import Query
     from webhook.audit.reader import Reader
 
 _MOST_WARNINGS = 10
 _QUICK_BYTES = 2 << 20
 
 
-class Decision(StrEnum):
-    DENIED = "denied"
-    WARNED = "warned"
-    AUDITED = "audited"
-    SUBMITTED = "submitted"
-    EVICTED = "evicted"
-
-
-Sources = Annotated[
-    list[str],
-    typer.Argument(metavar="SOURCE...", help="Audit folders, log files (also gzip), or -."),
-]
-Since = Annotated[
-    str | None, typer.Option(metavar="TIME", help="An age (24h, 7d), a date or a time. UTC.")
-]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Likewise. A date counts whole.")]
-Users = Annotated[
-    list[str] | None,
-    typer.Option("--user", metavar="NAME", help="The sender, or the person behind a controller."),
-]
-Namespaces = Annotated[list[str] | None, typer.Option("--namespace", "-n", metavar="NAME")]
-Queues = Annotated[list[str] | None, typer.Option("--queue", metavar="NAME")]
-Rules = Annotated[
-    list[str] | None, typer.Option("--rule", metavar="NAME", help="policy/rule, or either half.")
-]
-Decisions = Annotated[list[Decision] | None, typer.Option("--decision", case_sensitive=False)]
-KeyFile = Annotated[
-    Path | None,
-    typer.Option("--key-file", "--audit-key-file", metavar="FILE", help="The server's audit key."),
-]
-Excerpt = Annotated[
-    bool,
-    typer.Option("--excerpt", help="Accept chains that start midway, as in `kubectl logs`."),
-]
-RetentionDays = Annotated[
-    int, typer.Option(min=0, max=36500, help="The server's: older files may have expired.")
-]
-
-
-def filter_of(
-    since: str | None,
-    until: str | None,
-    users: Sequence[str] | None = None,
-    namespaces: Sequence[str] | None = None,
-    queues: Sequence[str] | None = None,
-    rules: Sequence[str] | None = None,
-    decisions: Sequence[Decision] | None = None,
-    ids: Sequence[str] | None = None,
-) -> "Filter":
-    from webhook.audit.query import Filter, moment
-
-    now = datetime.now(UTC)
-    wanted = Filter(
-        since=moment(since, now) if since else "",
-        until=moment(until, now, end_of_day=True) if until else "",
-        users=frozenset(users or ()),
-        namespaces=frozenset(namespaces or ()),
-        queues=frozenset(queues or ()),
-        rules=frozenset(rules or ()),
-        decisions=frozenset(each.value for each in decisions or ()),
-        id_prefixes=tuple(each.strip("[]…. ").upper() for each in ids or ()),
-    )
-    if wanted.until and wanted.since > wanted.until:
-        raise InputError(f"--since {since} is later than --until {until}. Swap them.")
-    return wanted
+class Reading(NamedTuple):
+    reader: "Reader"
+    complete_since: str  # Empty unless the sources are the replicas' logs.
+    warnings: Sequence[str]
 
 
 @contextmanager
-def reading(arguments: Sequence[str], *, passes: int = 1, warn: bool = True) -> Iterator["Reader"]:
-    """A reader of the sources. What it had to skip is told at the end."""
+def reading(
+    arguments: Sequence[str] | None,
+    kubeconfig: Path | None,
+    system_namespace: str,
+    *,
+    passes: int = 1,
+) -> Iterator[Reading]:
     from webhook.audit.reader import Reader
     from webhook.audit.sources import find_sources, rereadable
 
-    sources = find_sources(arguments)
     with ExitStack() as stack:
+        if arguments:
+            sources, complete_since, warnings = find_sources(arguments), "", []
+        else:
+            from webhook.cluster.api import Api
+            from webhook.live.replica_logs import replica_logs
+
+            logs = stack.enter_context(replica_logs(Api.connect(kubeconfig), system_namespace))
+            sources, complete_since, warnings = logs.sources, logs.complete_since, logs.warnings
+            note(f"The replicas' logs cover the time since {clock(complete_since)}.")
         if passes > 1:
             sources = stack.enter_context(rereadable(sources))
         size = sum(source.size for source in sources)
-        streaming = "-" in arguments and not size
+        streaming = "-" in (arguments or ()) and not size
         if sys.stderr.isatty() and (streaming or size > _QUICK_BYTES):
             from webhook.cli.audit.progress import progress_bar
 
             reader = Reader(sources, stack.enter_context(progress_bar(size * passes or None)))
         else:
             reader = Reader(sources)
-        yield reader
-    damage = list(reader.damage.values()) if warn else []
+        yield Reading(reader, complete_since, warnings)
+    reader.require_a_log()
+    for warning in (*warnings, *reader.source_warnings()):
+        note(one_line(f"warning: {warning}"))
+
+
+def warn_if_earlier(read: Reading, *times: str) -> None:
+    """`times` are those that the question names."""
+    if earlier := [time for time in times if time and time < read.complete_since]:
+        note(
+            f"WARNING: THIS ANSWER IS INCOMPLETE. You ask about {clock(min(earlier))}, and the"
+            f" replicas' logs reach back only to {clock(read.complete_since)}. For earlier records,"
+            " name a SOURCE: the audit volume, or an export of your log store."
+        )
+
+
+def finish(read: Reading, query: "Query") -> None:
+    """After the results. An empty answer exits 0 only if every record could be read."""
+    damage, wanted = list(read.reader.damage.values()), query.wanted
     for each in damage[:_MOST_WARNINGS]:
-        note(f"warning: {each.place}: skipped: {each.problem}")
+        note(one_line(f"warning: {each.place}: skipped: {each.problem}"))
     if len(damage) > _MOST_WARNINGS:
         note(f"warning: {len(damage) - _MOST_WARNINGS} more lines were skipped")
-    if reader.foreign and not reader.recognised:
-        raise InputError(
-            f"{reader.foreign[0]} holds no audit records. Each is one line of JSON, as"
-            " `gpuwarden serve` writes them; `jq -c '.[]'` turns an array into such lines."
-        )
+    for warning in query.warnings():
+        note(one_line(f"warning: {warning}"))
+    warn_if_earlier(read, wanted.since, wanted.until)
+    if newer := [each for each in damage if each.kind == "newer"]:
+        raise InputError(f"{newer[0].place}: {newer[0].problem}. Upgrade gpuwarden.")
+    if query.matched:
+        return
+    if read.warnings or any(each.kind != "torn" for each in damage):
+        note("The answer is unknown: what could be read has no match, but not all could be read.")
+        raise typer.Exit(Exit.FAILED)
+    if query.first:
+        period = f"{clock(query.first)} to {clock(query.last)}"
+        note(one_line(f"No records match ({wanted}). The sources' records run from {period}."))
+    else:
+        note("The sources hold no records.")
 
 
 def clock(time: str) -> str:

@@ -1,31 +1,35 @@
 from typing import TYPE_CHECKING
 
-from webhook.cli.audit import reading as shared
-from webhook.cli.options import Format, Output, Policies
+from webhook.cli.audit import options
+from webhook.cli.audit.reading import clock, finish, reading
+from webhook.cli.options import Format, Kubeconfig, Output, Policies, SystemNamespace
 from webhook.cli.terminal import note, print_json, print_table, say
+from webhook.kube.names import NAMESPACE
 
 if TYPE_CHECKING:
     from webhook.offline.replay import Change
 
 
 def command(
-    sources: shared.Sources,
+    sources: options.Sources = None,
     policies: Policies = None,
-    since: shared.Since = None,
-    until: shared.Until = None,
-    namespaces: shared.Namespaces = None,
-    queues: shared.Queues = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    namespaces: options.Namespaces = None,
+    queues: options.Queues = None,
     output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
-    """Which recorded decisions a proposed policy would change.
+    """List the recorded decisions that a proposed policy would change.
 
-    Bare pods that broke no rule are not on record. `gpuwarden scan` covers what runs now.
+    A bare pod that violated no rule has no record. `gpuwarden scan` covers what runs now.
 
     \b
     Example:
       gpuwarden audit replay /var/log/gpuwarden --policies proposed/ --since 7d
     """
-    from webhook.audit.query import select
+    from webhook.audit.query import Query
     from webhook.kube.priority import PriorityClasses
     from webhook.offline.replay import replay
     from webhook.policy.loading import load_folder
@@ -35,9 +39,10 @@ def command(
     proposed = load_folder(policies)
     # The other classes keep the values that they had when each record was made.
     classes = PriorityClasses.of(proposed.classes)
-    wanted = shared.filter_of(since, until, namespaces=namespaces, queues=queues)
-    with shared.reading(sources) as reader:
-        result = replay(select(reader, wanted, with_lines=True), proposed, classes)
+    wanted = options.filter_of(since, until, namespaces=namespaces, queues=queues)
+    with reading(sources, kubeconfig, system_namespace) as read:
+        query = Query(read.reader, wanted, with_lines=True)
+        result = replay(query, proposed, classes)
     if output is Format.JSON:
         print_json(result)
     else:
@@ -55,11 +60,12 @@ def command(
             "warning: changes to running pods, and pods too large to keep, cannot be replayed"
             f" (records: {result.not_replayable:,})."
         )
+    finish(read, query)
 
 
 def _cells(change: "Change") -> tuple[object, ...]:
     rules = dict.fromkeys(each.rule for each in change.violations) or change.resolved
     return (
-        *(shared.clock(change.time), change.was, change.now, change.person, change.namespace),
+        *(clock(change.time), change.was, change.now, change.person, change.namespace),
         *(change.workload, ",".join(rules), change.count, change.id),
     )

@@ -4,31 +4,37 @@ from typing import Annotated
 import typer
 
 from webhook.audit.files import RETENTION_DAYS
-from webhook.cli.audit import reading as shared
-from webhook.cli.audit.verify import verified
-from webhook.cli.terminal import note
+from webhook.cli.audit import options
+from webhook.cli.audit.reading import reading, warn_if_earlier
+from webhook.cli.audit.verify import verifier_of
+from webhook.cli.options import Kubeconfig, SystemNamespace
+from webhook.cli.terminal import Exit, note, one_line
 from webhook.errors import InputError
+from webhook.kube.names import NAMESPACE
 
 
 def command(
-    sources: shared.Sources,
+    sources: options.Sources = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path(
         "report.html"
     ),
-    since: shared.Since = None,
-    until: shared.Until = None,
-    users: shared.Users = None,
-    namespaces: shared.Namespaces = None,
-    queues: shared.Queues = None,
-    rules: shared.Rules = None,
-    decisions: shared.Decisions = None,
-    key_file: shared.KeyFile = None,
-    excerpt: shared.Excerpt = False,
-    retention_days: shared.RetentionDays = RETENTION_DAYS,
+    since: options.Since = None,
+    until: options.Until = None,
+    users: options.Users = None,
+    namespaces: options.Namespaces = None,
+    queues: options.Queues = None,
+    rules: options.Rules = None,
+    decisions: options.Decisions = None,
+    key_file: options.KeyFile = None,
+    excerpt: options.Excerpt = False,
+    retention_days: options.RetentionDays = RETENTION_DAYS,
+    kubeconfig: Kubeconfig = None,
+    system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
-    """One HTML page to hand to an auditor. It needs no network.
+    """Write one HTML page to hand to an auditor. It needs no network.
 
-    Filters choose the records in the page. The chain is always checked whole.
+    Filters choose the records in the page. The whole chain is always checked: if it is broken, the
+    page says where, and the command exits 1.
 
     \b
     Example:
@@ -36,18 +42,24 @@ def command(
     """
     from webhook.audit.report import build_report
 
-    wanted = shared.filter_of(since, until, users, namespaces, queues, rules, decisions)
-    with shared.reading(sources, passes=2) as reader:
-        if any(each.path and each.path.resolve() == out.resolve() for each in reader.sources):
+    wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions)
+    with reading(sources, kubeconfig, system_namespace, passes=2) as read:
+        if any(each.path and each.path.resolve() == out.resolve() for each in read.reader.sources):
             raise InputError(f"--out {out} would overwrite a source. Name another file.")
-        verification = verified(reader, key_file, excerpt, retention_days)
-        report = build_report(reader, wanted, verification)
+        verifier = verifier_of(read, key_file, excerpt, retention_days)
+        report = build_report(read.reader, wanted, verifier, read.complete_since, read.warnings)
     try:
-        out.write_bytes(report.html.encode())
+        out.write_bytes(report.html().encode())
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror}") from None
+    verification = report.verification
     chain = "verified" if verification.intact else "not verified"
     chain = "BROKEN" if verification.fault_count else chain
     note(f"Wrote {out} (records: {report.shown:,}, chain {chain})")
     if report.matched > report.shown:
         note(f"warning: {report.matched:,} match, and it holds the newest. Narrow it with --since.")
+    warn_if_earlier(read, wanted.since, wanted.until)
+    if verification.fault_count:
+        first = verification.faults[0]
+        note(one_line(f"The first fault: {first.place}: {first.problem}"))
+        raise typer.Exit(Exit.FAILED)

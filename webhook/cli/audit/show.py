@@ -4,15 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhook.cli.audit import reading as shared
-from webhook.cli.options import Format, Output
+from webhook.cli.audit import options
+from webhook.cli.audit.reading import clock, finish, reading, warn_if_earlier
+from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import Exit, note, one_line, print_json, print_table, say
 from webhook.errors import InputError
+from webhook.kube.names import NAMESPACE
 
 if TYPE_CHECKING:
-    from webhook.audit.query import Entry
-    from webhook.audit.record import Record, Reference
-    from webhook.audit.summary import Fold
+    from webhook.audit.entry import Entry
+    from webhook.audit.record import Record
+    from webhook.audit.summary import FoldedRow
 
 _HISTORY_ROWS = 20
 
@@ -21,10 +23,12 @@ def command(
     identifier: Annotated[
         str, typer.Argument(metavar="ID", help="The id in a denial, or its start.")
     ],
-    sources: shared.Sources,
+    sources: options.Sources = None,
     output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
-    """One record in full, and what else happened to its workload.
+    """Show one record in full, and its workload's other records.
 
     \b
     Example:
@@ -32,30 +36,38 @@ def command(
     """
     import msgspec
 
+    from webhook.audit.entry import format_time
     from webhook.audit.export import json_line
-    from webhook.audit.query import Filter, in_order, select
+    from webhook.audit.filters import Filter
+    from webhook.audit.ids import ID_PATTERN, time_of
+    from webhook.audit.query import Query, in_order
     from webhook.audit.summary import fold
 
-    wanted = shared.filter_of(None, None, ids=[identifier])
-    if not re.fullmatch("[0-9A-Z]{1,26}", wanted.id_prefixes[0]):
-        raise InputError(f"{identifier!r} is not a record's id. Write: audit show ID SOURCE...")
-    with shared.reading(sources, passes=2) as reader:
-        found = list(in_order(select(reader, wanted, with_lines=True), newest=2))
+    wanted = options.filter_of(None, None, ids=[identifier])
+    start = wanted.id_prefixes[0]
+    if not re.fullmatch("[0-9A-Z]{1,26}", start):
+        raise InputError(f"{identifier!r} is not a record's id. Write: audit show ID [SOURCE]...")
+    with reading(sources, kubeconfig, system_namespace, passes=2) as read:
+        query = Query(read.reader, wanted, with_lines=True)
+        found = list(in_order(query, newest=2))
         uid = found[0].workload.uid if len(found) == 1 and output is Format.TEXT else ""
-        history, _ = fold(select(reader, Filter(workload_uid=uid)) if uid else (), _HISTORY_ROWS)
+        related = Query(read.reader, Filter(workload_uid=uid)) if uid else ()
+        history, _ = fold(related, _HISTORY_ROWS)
     if not found:
-        note(f"No record has the id {identifier}. Each replica logs its own: were all read?")
+        finish(read, query)
+        if re.fullmatch(ID_PATTERN, start) and start < "0Z":  # An id starts with its time.
+            warn_if_earlier(read, format_time(time_of(start)))
+        note(f"No record has the id {identifier}. Each replica has a log of its own.")
         raise typer.Exit(Exit.FAILED)
     if len(found) > 1:
         raise InputError(f"several ids start with {identifier}, as {found[0].id}. Give more of it.")
     if output is Format.JSON:
         print_json(msgspec.Raw(json_line(found[0])))
     else:
-        _tell(found[0], found[0].record(), history)
+        _print_record(found[0], found[0].record(), history)
 
 
-def _tell(entry: "Entry", record: "Record", history: list["Fold"]) -> None:
-    asks = record.about != "policy"
+def _print_record(entry: "Entry", record: "Record", history: list["FoldedRow"]) -> None:
     facts = {
         "Record": record.id,
         "Time": record.time,
@@ -63,17 +75,17 @@ def _tell(entry: "Entry", record: "Record", history: list["Fold"]) -> None:
         "Person": entry.person,
         "Sent by": record.user if record.user != entry.person else "",
         "Groups": ", ".join(record.groups),
-        "Request": f"{record.operation} {_named(record.object)}".strip(),
-        "Workload": _named(record.workload) if record.workload != record.object else "",
+        "Request": f"{record.operation} {record.object.kind_and_name}".strip(),
+        "Workload": record.workload.kind_and_name if record.workload != record.object else "",
         "Namespace": record.namespace,
         "Queue": record.queue,
         "Class": record.priority_class,
-        "GPUs a pod": f"{record.gpus:g}" if asks else "",
+        "GPUs per pod": f"{record.gpus:g}" if record.about != "policy" else "",
         "Policy": record.policy_hash,
     }
     for name, value in facts.items():
         if value:
-            say(f"{name + ':':12}{one_line(value)}")
+            say(f"{name + ':':14}{one_line(value)}")
     for each in record.violations:
         notes = (each.mode, each.source, each.exception and f"excused by {each.exception}")
         say(f"\n{one_line(each.rule)} ({one_line(', '.join(filter(None, notes)))})")
@@ -91,15 +103,11 @@ def _tell(entry: "Entry", record: "Record", history: list["Fold"]) -> None:
         print_table(("last", "decision", "user", "rule", "count", "id"), map(_event, history))
 
 
-def _named(reference: "Reference") -> str:
-    return f"{reference.kind}/{reference.name}".strip("/")
-
-
 def _amount(value: float | None) -> str:
-    return "no bound" if value is None else f"{value:.15g}"
+    return "unlimited" if value is None else f"{value:.15g}"
 
 
-def _event(row: "Fold") -> tuple[object, ...]:
+def _event(row: "FoldedRow") -> tuple[object, ...]:
     entry = row.latest
     rules = ",".join(dict.fromkeys(each.rule for each in entry.violations))
-    return shared.clock(entry.time), entry.decision, entry.person, rules or "-", row.count, entry.id
+    return clock(entry.time), entry.decision, entry.person, rules or "-", row.count, entry.id

@@ -2,9 +2,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from webhook.cli.audit import reading as shared
-from webhook.cli.options import Format, Output
+from webhook.cli.audit import options
+from webhook.cli.audit.reading import clock, finish, reading
+from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import note, print_json, print_table, say
+from webhook.kube.names import NAMESPACE
 
 if TYPE_CHECKING:
     from webhook.audit.summary import Summary
@@ -13,39 +15,41 @@ _BAR_WIDTH = 30
 
 
 def command(
-    sources: shared.Sources,
-    since: shared.Since = None,
-    until: shared.Until = None,
-    users: shared.Users = None,
-    namespaces: shared.Namespaces = None,
-    queues: shared.Queues = None,
-    rules: shared.Rules = None,
-    decisions: shared.Decisions = None,
+    sources: options.Sources = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    users: options.Users = None,
+    namespaces: options.Namespaces = None,
+    queues: options.Queues = None,
+    rules: options.Rules = None,
+    decisions: options.Decisions = None,
     top: Annotated[int, typer.Option(min=1, help="Rows in each ranking.")] = 10,
     output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
-    """The top rules, users and queues, and the trend.
+    """Count the records by rule, user, queue and namespace, and over time.
 
     \b
     Example:
       gpuwarden audit summary /var/log/gpuwarden --since 7d
     """
-    from webhook.audit.query import select
+    from webhook.audit.query import Query
     from webhook.audit.summary import summarize
 
-    wanted = shared.filter_of(since, until, users, namespaces, queues, rules, decisions)
-    with shared.reading(sources) as reader:
-        summary = summarize(select(reader, wanted), top)
+    wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions)
+    with reading(sources, kubeconfig, system_namespace) as read:
+        query = Query(read.reader, wanted)
+        summary = summarize(query, top)
     if output is Format.JSON:
         print_json(summary)
     elif summary.first and summary.last:
-        period = f"{shared.clock(summary.first)} to {shared.clock(summary.last)}"
+        period = f"{clock(summary.first)} to {clock(summary.last)}"
         totals = ", ".join(f"{count:,} {name}" for name, count in summary.decisions.items())
         say(f"{period}: {totals}")
         _print_tables(summary)
         note("\nEach retry of a controller counts, and each dry run. `audit list` folds retries.")
-    else:
-        note("No records match.")
+    finish(read, query)
 
 
 def _print_tables(summary: "Summary") -> None:

@@ -1,59 +1,71 @@
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 from webhook.audit.files import RETENTION_DAYS
-from webhook.cli.audit import reading as shared
-from webhook.cli.options import Format, Output
+from webhook.cli.audit import options
+from webhook.cli.audit.reading import Reading, reading
+from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import Exit, note, one_line, print_json, print_table, say
 from webhook.errors import InputError
+from webhook.kube.names import NAMESPACE
 
 if TYPE_CHECKING:
-    from webhook.audit.reader import Reader
-    from webhook.audit.verify import Verification
-
-_FOR_EVER = 36500
+    from webhook.audit.verify import Verification, Verifier
 
 
 def command(
-    sources: shared.Sources,
-    key_file: shared.KeyFile = None,
-    excerpt: shared.Excerpt = False,
-    retention_days: shared.RetentionDays = RETENTION_DAYS,
+    sources: options.Sources = None,
+    key_file: options.KeyFile = None,
+    excerpt: options.Excerpt = False,
+    retention_days: options.RetentionDays = RETENTION_DAYS,
     output: Output = Format.TEXT,
+    kubeconfig: Kubeconfig = None,
+    system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
-    """Whether any record was edited, removed or moved.
+    """Check that no record was edited, removed or moved.
 
-    If so, it exits 1 and names the place. Give the container's log as well as the folder, and each
-    vouches for the other.
+    If one was, it exits 1 and names the place. Given both the folder and the container's log, it
+    checks each against the other.
 
     \b
     Example:
       gpuwarden audit verify /var/log/gpuwarden --key-file audit.key
     """
-    with shared.reading(sources, warn=False) as reader:
-        result = verified(reader, key_file, excerpt, retention_days)
-    if result.unchecked and not result.fault_count:
-        raise InputError("the log was written with a key. Pass the same one with --key-file.")
-    if not result.records and not result.fault_count:
-        raise InputError(f"there are no records to verify in {', '.join(sources)}.")
+    with reading(sources, kubeconfig, system_namespace) as read:
+        result = verifier_of(read, key_file, excerpt, retention_days).verify()
+    if not result.intact and not result.fault_count:
+        raise InputError(_why_unverified(result))
     if output is Format.JSON:
         print_json(result)
     else:
         _print(result)
-    raise typer.Exit(Exit.FINE if result.intact else Exit.FAILED)
+    raise typer.Exit(Exit.FINE if result.intact and not read.warnings else Exit.FAILED)
 
 
-def verified(
-    reader: "Reader", key_file: Path | None, excerpt: bool, retention_days: int
-) -> "Verification":
+def verifier_of(
+    read: Reading, key_file: Path | None, excerpt: bool, retention_days: int
+) -> "Verifier":
+    """A replica's log is always an excerpt, since its node rotates it."""
     from webhook.audit.chain import read_key
-    from webhook.audit.verify import verify
+    from webhook.audit.verify import Verifier
 
-    expired_before = datetime.now(UTC) - timedelta(days=retention_days or _FOR_EVER)
-    return verify(reader, read_key(key_file) if key_file else None, expired_before, excerpt=excerpt)
+    key = read_key(key_file) if key_file else None
+    excerpt = excerpt or bool(read.complete_since)
+    return Verifier(read.reader, key, excerpt=excerpt, retention_days=retention_days)
+
+
+def _why_unverified(result: "Verification") -> str:
+    if result.without_bytes:
+        return (
+            f"the export has lost the original bytes of {result.without_bytes:,} records, so an"
+            " edit to one would not show. The chain has no gap. Verify the audit folder, or an"
+            " export that keeps each line as text."
+        )
+    if result.unchecked:
+        return "the log was written with a key. Pass the same one with --key-file."
+    return "the sources hold no records to verify."
 
 
 def _print(result: "Verification") -> None:
@@ -64,6 +76,8 @@ def _print(result: "Verification") -> None:
     counts = f"records: {result.records:,}, writers: {len(result.writers):,}"
     if not result.intact:
         say(f"BROKEN (faults: {result.fault_count:,}, {counts})")
+        if result.without_bytes:
+            note(f"note: the export lost the original bytes of {result.without_bytes:,} records.")
         return
     print_table(
         ("writer", "first", "last", "last hash", "end"),
@@ -74,4 +88,4 @@ def _print(result: "Verification") -> None:
     )
     say(f"Intact ({counts}, {'checked with the key' if result.keyed else 'no key'})")
     if not all(head.finished for head in result.writers):
-        note("note: records cut from an open end do not show. Give the container's log as well.")
+        note("note: records cut from an open end would not show, except against a second copy.")

@@ -51,6 +51,10 @@ kind: Role
 metadata:
   {{- include "gpuwarden.metadata" (list . "gpuwarden-auditor") | nindent 2 }}
 rules:
+  # For `gpuwarden audit` and the console, which read the replicas' logs.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

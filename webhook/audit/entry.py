@@ -1,0 +1,87 @@
+"""The part of a record that queries decode."""
+
+from datetime import UTC, datetime
+
+import msgspec
+
+from webhook.audit.reader import KnownVersion
+from webhook.audit.record import Record, Verdict
+from webhook.errors import InputError
+
+_CONTROLLERS = ("system:serviceaccount:", "system:kube-controller-manager")
+_TIME_WIDTH = len("2026-01-31T09:00:00.000Z")
+
+
+class WorkloadId(msgspec.Struct, frozen=True, gc=False):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class ObjectId(msgspec.Struct, frozen=True, gc=False):
+    uid: str = ""
+
+
+class ViolatedRule(msgspec.Struct, frozen=True, gc=False):
+    rule: str
+
+
+class Entry(msgspec.Struct, gc=False, rename="camel"):
+    version: KnownVersion
+    id: str
+    time: str
+    decision: Verdict
+    about: str = ""
+    dry_run: bool = False
+    user: str = ""
+    namespace: str = ""
+    object: ObjectId = ObjectId()
+    workload: WorkloadId = WorkloadId()
+    queue: str = ""
+    gpus: float = 0
+    violations: tuple[ViolatedRule, ...] = ()
+    # Filled in by `select`.
+    person: str = ""
+    line: bytes = b""
+
+    def __post_init__(self) -> None:
+        self.time = normal_time(self.time)
+
+    @property
+    def by_controller(self) -> bool:
+        """False for a person who names someone else's workload as their pod's owner."""
+        acts_for_others = not self.user or self.user.startswith(_CONTROLLERS)
+        owned = self.workload.uid != self.object.uid or self.decision == "evicted"
+        return acts_for_others and owned
+
+    def record(self) -> Record:
+        try:
+            return msgspec.json.decode(self.line, type=Record)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"record {self.id} is damaged: {error}. Run `audit verify`.") from None
+
+
+class _QueueLevel(msgspec.Struct, frozen=True, gc=False):
+    queue: str
+
+
+class EntryWithQueuePath(Entry, gc=False):
+    """`usage` names the record's queue and its ancestors. Only a filter by queue decodes it."""
+
+    usage: tuple[_QueueLevel, ...] = ()
+
+
+def normal_time(text: str) -> str:
+    """Times are compared as text, so one that a log store rewrote gets our form back."""
+    try:
+        when = datetime.fromisoformat(text)
+        is_normal = len(text) == _TIME_WIDTH and text[10] == "T" and text[-1] == "Z"
+        return text if is_normal else format_time(when)
+    except (ValueError, OverflowError):
+        raise ValueError(f"its time {text[:40]!r} is not a time") from None
+
+
+def format_time(when: datetime) -> str:
+    """As records write it. A time with no zone is UTC."""
+    utc = when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC)
+    return utc.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,1 @@
+"""The stylesheet, scripts and templates that the console, the report and the simulator share."""

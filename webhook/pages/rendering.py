@@ -1,0 +1,45 @@
+"""Renders templates, and makes pages that are one file and need no network."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from unicodedata import category
+
+import msgspec
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+STATIC = Path(__file__).with_name("static")
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def configure(environment: Environment) -> Environment:
+    environment.autoescape = environment.trim_blocks = environment.lstrip_blocks = True
+    environment.undefined = StrictUndefined
+    environment.finalize = _visible
+    environment.filters["json"] = lambda value: msgspec.json.encode(value).decode()
+    return environment
+
+
+def standalone_page(template: str, scripts: Sequence[str], **values: object) -> str:
+    """The page carries the stylesheet and these scripts, and its policy allows no others."""
+    style = (STATIC / "style.css").read_text("utf-8")
+    script = "".join((STATIC / name).read_text("utf-8") for name in scripts)
+    policy = f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'"
+    page = configure(Environment(loader=FileSystemLoader(TEMPLATES))).get_template(template)
+    return page.render(values, style=Markup(style), script=Markup(script), policy=policy)
+
+
+def _visible(value: object) -> object:
+    """Spells out control and direction characters, so that a name cannot pose as another."""
+    if type(value) is not str or value.isprintable():
+        return value
+    return "".join(
+        f"\\u{{{ord(char):x}}}" if char != "\n" and category(char) in ("Cc", "Cf", "Cs") else char
+        for char in value
+    )
+
+
+def _hash(text: str) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"

@@ -22,8 +22,8 @@ def advice_for(subject: Subject) -> Iterator[str]:
                 f"{subject.title} has the annotation {annotation}, which gpuwarden does not meter "
                 "and the native scheduler ignores. Ask for a MIG or time-sliced resource instead."
             )
-    labels = (metadata.labels, metadata.annotations, *(o.labels for o in subject.facts.owners))
-    if any(_KAI_PREEMPTIBILITY in each for each in labels):
+    owner_keys = [key for owner in subject.facts.owners for key in owner.labels]
+    if _KAI_PREEMPTIBILITY in (*metadata.labels, *metadata.annotations, *owner_keys):
         yield (
             f"{subject.title} carries {_KAI_PREEMPTIBILITY}, which gpuwarden ignores. Its priority "
             f"class makes it {'preemptible' if subject.preemptible else 'non-preemptible'}."

@@ -18,15 +18,12 @@ def applies(rule: Rule, subject: Subject) -> bool:
 
 
 def failed_expression(rule: Rule, subject: Subject) -> str:
-    """Why it cannot be told whether the rule applies. Empty if it can."""
+    """The message for a `match` or `exclude` expression that fails on this pod, or ""."""
     exclude = rule.exclude
     if (rule.match.expression or (exclude and exclude.expression)) and applies(rule, subject):
         for field, match in (("match", rule.match), ("exclude", exclude)):
-            if (
-                match
-                and match.expression
-                and not _first_plain_mismatch(match, subject, field == "match")
-            ):
+            in_doubt = field == "match"
+            if match and match.expression and not _first_plain_mismatch(match, subject, in_doubt):
                 result = evaluate(match.expression, subject)
                 if isinstance(result, Failure):
                     return result.message(f"{field}.expression", subject)
@@ -50,7 +47,7 @@ def exception_for(rule: Rule, subject: Subject) -> PolicyException | None:
 
 
 def first_mismatch(match: Match, subject: Subject, *, in_doubt: bool = False) -> str:
-    """The first field that does not hold for the pod, as documents spell it. Empty if all do.
+    """The first field that does not hold for the pod, by its name in YAML. Empty if all do.
 
     `in_doubt` is what a failed expression, or an owner that cannot be verified, is taken to give.
     """
@@ -94,10 +91,10 @@ def _selects(selector: Selector, labels: Mapping[str, str]) -> bool:
 
 def _owned_by(kinds: tuple[str, ...], subject: Subject, in_doubt: bool) -> bool:
     """A kind without a group stands for that kind in any group."""
-    return any(
-        (in_doubt or owner.verified) and (owner.group_kind in kinds or owner.kind in kinds)
-        for owner in subject.facts.owners
-    )
+    for owner in subject.facts.owners:
+        if (owner.kind in kinds or owner.group_kind in kinds) and (owner.verified or in_doubt):
+            return True
+    return False
 
 
 def _queued_under(patterns: tuple[str, ...], subject: Subject) -> bool:

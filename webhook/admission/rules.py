@@ -6,6 +6,7 @@ from webhook.admission.actions import CHECKS, MUTATIONS
 from webhook.admission.matching import applies, exception_for, failed_expression
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
+from webhook.policy.documents import Priority
 from webhook.policy.policy_set import Rule
 
 
@@ -14,10 +15,19 @@ def broken_rules(subject: Subject) -> Iterator[Violation]:
     if subject.unmeasurable:
         return
     for rule in subject.policies.rules_for(subject.facts.namespace):
+        if _only_gives_class(rule):
+            continue
         for message in _messages(rule, subject):
             exception = exception_for(rule, subject)
             excuse = exception.name if exception else ""
             yield Violation(rule.id, message, rule.mode, rule.source, excuse)
+
+
+def _only_gives_class(rule: Rule) -> bool:
+    """No pod can break such a rule, and half of the shipped rules are such."""
+    action = rule.action
+    sets_only = type(action) is Priority and action.allowed is None and not action.forbidden
+    return sets_only and rule.match.expression is None and rule.exclude is None
 
 
 def _messages(rule: Rule, subject: Subject) -> Iterator[str]:

@@ -7,32 +7,12 @@ import msgspec
 
 from webhook.kube.accelerators import BUILT_IN, Accelerators
 from webhook.kube.names import OTHER_MODEL
-from webhook.kube.quantity import parse_quantity, thousandths
-from webhook.kube.selectors import LabelSelector, Requirement
-from webhook.kube.tolerations import Toleration
-from webhook.policy.documents import GpuModelSpec, SettingsSpec
+from webhook.kube.quantity import thousandths
+from webhook.policy.documents import SettingsSpec
+from webhook.policy.gpu_models import GpuModel
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"([0-9]{1,12}(?:\.[0-9]{1,9})?)(ms|[smhdw])"
-
-
-class GpuModel(msgspec.Struct, frozen=True):
-    name: str
-    selector: tuple[Requirement, ...]
-    tolerations: tuple[Toleration, ...] = ()
-    hourly_price: float | None = None
-    capacity: int | None = None  # thousandths of a GPU
-
-    @classmethod
-    def of(cls, spec: GpuModelSpec) -> "GpuModel":
-        selector = msgspec.convert(msgspec.to_builtins(spec.node_selector), LabelSelector)
-        tolerations = msgspec.convert(msgspec.to_builtins(spec.tolerations), tuple[Toleration, ...])
-        price = None if spec.hourly_price is None else float(parse_quantity(spec.hourly_price))
-        capacity = None if spec.capacity is None else thousandths(spec.capacity)
-        return cls(spec.name, selector.requirements, tolerations, price, capacity)
-
-    def selects(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.holds_for(labels) for requirement in self.selector)
 
 
 class Settings(msgspec.Struct, frozen=True):

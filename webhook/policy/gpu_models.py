@@ -1,0 +1,84 @@
+"""GPU models: which nodes are of one, and which of them a pod may be given."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import msgspec
+
+from webhook.kube.names import OTHER_MODEL
+from webhook.kube.node import Constraints
+from webhook.kube.quantity import parse_quantity, thousandths
+from webhook.kube.selectors import LabelSelector, Requirement
+from webhook.kube.tolerations import Toleration
+from webhook.policy.documents import GpuModelSpec
+
+_OPPOSITES = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
+
+
+class GpuModel(msgspec.Struct, frozen=True):
+    name: str
+    selector: tuple[Requirement, ...]
+    tolerations: tuple[Toleration, ...] = ()
+    hourly_price: float | None = None
+    capacity: int | None = None  # thousandths of a GPU
+
+    @classmethod
+    def of(cls, spec: GpuModelSpec) -> "GpuModel":
+        selector = msgspec.convert(msgspec.to_builtins(spec.node_selector), LabelSelector)
+        tolerations = msgspec.convert(msgspec.to_builtins(spec.tolerations), tuple[Toleration, ...])
+        price = None if spec.hourly_price is None else float(parse_quantity(spec.hourly_price))
+        capacity = None if spec.capacity is None else thousandths(spec.capacity)
+        return cls(spec.name, selector.requirements, tolerations, price, capacity)
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return all(requirement.holds_for(labels) for requirement in self.selector)
+
+    def contradicts(self, constraints: Constraints) -> bool:
+        """Whether no node could satisfy both this model's selector and the pod's."""
+        values = {each.key: each.values for each in self.selector if each.operator == "In"}
+
+        def possible(wanted: Requirement) -> bool:
+            known = values.get(wanted.key)
+            return known is None or any(wanted.holds_for({wanted.key: each}) for each in known)
+
+        pinned, terms = dict(constraints.selector), constraints.terms
+        return not (
+            all(each.holds_for(pinned) for each in self.selector if each.key in pinned)
+            and (terms is None or any(all(map(possible, each.match_expressions)) for each in terms))
+        )
+
+
+def with_other(models: Sequence[GpuModel]) -> dict[str, GpuModel]:
+    """The models by name, and last the one for nodes that match none. Empty if there are none.
+
+    Its selector excludes each model that one requirement defines. The rest cannot be negated.
+    """
+    simple = (model.selector[0] for model in models if len(model.selector) == 1)
+    selector = tuple(
+        Requirement(each.key, _OPPOSITES[each.operator], each.values)
+        for each in simple
+        if each.operator in _OPPOSITES
+    )
+    named = {model.name: model for model in models}
+    return named | {OTHER_MODEL: GpuModel(OTHER_MODEL, selector)} if models else {}
+
+
+def candidate_models(
+    models: Mapping[str, GpuModel],
+    constraints: Constraints,
+    with_nodes: Collection[str],
+    usable: Collection[str],
+) -> list[str]:
+    """The models for a pod that names none. `usable` are those that have a node it may use.
+
+    A pod that accepts some real models and not others has named its GPU by some label, so it is
+    never given a model that has no node to check that label against.
+    """
+    chooses = 0 < len(usable) < len(with_nodes)
+    return [
+        name
+        for name, model in models.items()
+        if name in usable
+        or not (
+            chooses or name in with_nodes or name == OTHER_MODEL or model.contradicts(constraints)
+        )
+    ]

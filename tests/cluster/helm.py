@@ -47,10 +47,10 @@ class Release(ExitStack):
     def command(self, *arguments):
         return [*self._helm, *arguments]
 
-    def upgrade(self, *flags, check=True, **values):
+    def upgrade(self, *flags, check=True, chart=CHART, **values):
         """`helm upgrade --install`"""
         given = json.dumps(values | {"service": {"port": self.port}})
-        command = self.command("upgrade", "--install", "gpuwarden", CHART, "--values=-", *flags)
+        command = self.command("upgrade", "--install", "gpuwarden", chart, "--values=-", *flags)
         done = subprocess.run(command, input=given, capture_output=True, text=True)
         assert not (check and done.returncode), done.stderr
         return done
@@ -59,7 +59,7 @@ class Release(ExitStack):
         api = self.plane.api
         return api.find(api.resource_path(api_version, kind, self.namespace, name))
 
-    def start_replicas(self, count):
+    def start_replicas(self, count, source=None):
         """The Deployment's command line, with its account's token, behind its Service."""
         if not self.balancer:
             self.balancer = Balancer(self.get("v1", "Service")["spec"]["clusterIP"], self.port)
@@ -70,6 +70,8 @@ class Release(ExitStack):
             root = Path(mkdtemp(dir=self.plane.directory))
             (verb, *flags), environment = self.localised(spec, root)
             assert verb == "serve"
+            if source:  # Another checkout than the one in the working directory.
+                environment |= {"PYTHONPATH": str(source), "PYTHONSAFEPATH": "1"}
             started.append(Replica(flags, root / "gpuwarden.log", environment))
             self.callback(started[-1].kill)
             started[-1].start()
@@ -78,6 +80,12 @@ class Release(ExitStack):
             self.balancer.ports.append(replica.port)
         self.replicas += started
         return started
+
+    def stop_replica(self, replica):
+        """In a cluster's order: out of the Service, then SIGTERM."""
+        self.balancer.ports.remove(replica.port)
+        self.replicas.remove(replica)
+        assert replica.terminate() == 0
 
     def localised(self, spec, root):
         """The arguments and environment of a pod whose volumes are folders under `root`."""

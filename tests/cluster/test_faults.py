@@ -8,10 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 from tests.cluster.builders import pod, queue, settings
+from tests.cluster.leadership import holder, leader
 from tests.cluster.scene import LEDGER, policy_followers
 from tests.cluster.traffic import Traffic, queue_in
-from webhook.cluster.lease import lease_path
-from webhook.kube.names import NAMESPACE
 
 
 @pytest.fixture
@@ -31,19 +30,6 @@ def traffic(cluster, start_traffic):
     """On the shared cluster, with a second replica."""
     cluster.add_replica()
     return start_traffic(cluster)
-
-
-def holder(cluster):
-    return cluster.api.get(lease_path(NAMESPACE))["spec"].get("holderIdentity")
-
-
-def leader(cluster):
-    """Its replica, and the id of its process."""
-    announcement = rf" (\d+) \S+ leading as {cluster.wait_for(lambda: holder(cluster))}"
-    for replica in cluster.installation.replicas:
-        if found := re.search(announcement, replica.log.read_text()):
-            return replica, int(found[1])
-    raise AssertionError("no replica says that it leads")
 
 
 def test_the_checker_sees_a_quota_being_passed(cluster, start_traffic):

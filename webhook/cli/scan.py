@@ -53,7 +53,7 @@ def command(
     proposed = load_folder(policies) if policies else None
     api = Api.connect(kubeconfig)
     try:
-        result = scan(api, proposed or policy_in_force(api), namespace)
+        result = scan(api, (proposed or policy_in_force(api)).at(time.time()), namespace)
     except ApiError as error:
         raise InputError(f"cannot scan: {error.message}") from error
     finally:

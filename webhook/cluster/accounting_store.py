@@ -29,6 +29,7 @@ class AccountingStore:
     def __init__(self, api: Api, namespace: str) -> None:
         self._api, self._collection = api, f"/api/v1/namespaces/{namespace}/configmaps"
         self._versions: dict[date, str] = {}  # by week: the resourceVersion that we may replace
+        self.unknown: dict[date, str] = {}  # by week: why a later release's segment was left out
 
     def read(self, first: date, last: date, today: date) -> list[Segment]:
         """The segments that cover those days, oldest first. If there are none, the newest."""
@@ -45,6 +46,8 @@ class AccountingStore:
         week = segment.week
         if week not in self._versions and self._read(week):
             return False
+        if week in self.unknown:
+            raise UnknownVersionError(self.unknown[week])
         metadata = {"name": name_of(week), "resourceVersion": self._versions[week]}
         body = {"metadata": metadata, "data": {KEY: encode(segment)}}
         write, path = self._api.create, self._collection
@@ -67,14 +70,16 @@ class AccountingStore:
             return list(filter(None, pool.map(self._read, weeks)))
 
     def _read(self, week: date) -> Segment | None:
-        """None if its ConfigMap is missing or damaged, or still holds an expired week."""
+        """None if its ConfigMap is missing or unreadable, or still holds an expired week."""
         self._versions.pop(week, None)
+        self.unknown.pop(week, None)
         name, segment = name_of(week), None
         found = self._api.find(f"{self._collection}/{name}", _ConfigMap)
         try:
             segment = decode(found.data.get(KEY, "")) if found else None
         except UnknownVersionError as error:
-            raise UnknownVersionError(f"cannot read ConfigMap {name}: {error}") from None
+            self.unknown[week] = f"cannot read ConfigMap {name}: {error}"
+            return None
         except (ValueError, RecursionError) as error:
             log.warning("ignoring ConfigMap %s, which is damaged: %s", name, error)
         self._versions[week] = found.metadata.resource_version if found else ""

@@ -96,11 +96,10 @@ class Accountant:
     def _load(self) -> Timesheet:
         now = time.time()
         today = day_of(now)
-        try:
-            return Timesheet(self._store.read(earliest_counted(today), today, today), now)
-        except UnknownVersionError as error:
-            log.error("counting GPU time from now on, without what is stored: %s", error)
-            return Timesheet([], now)
+        segments = self._store.read(earliest_counted(today), today, today)
+        for problem in self._store.unknown.values():
+            log.error("budgets are counted without a week: %s", problem)
+        return Timesheet(segments, now)
 
     def _take_over(self) -> None:
         pods = self._context.pods

@@ -14,6 +14,7 @@ from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.policies import ClusterPolicies, PolicySource
 from webhook.controller.accountant import Accountant
 from webhook.controller.context import LeaderContext, Runnable
+from webhook.controller.denied_replicas import DeniedReplicas
 from webhook.controller.gatekeeper import GateKeeper
 from webhook.controller.informers import Informers
 from webhook.controller.ledger_reconciler import LedgerReconciler, SupersededError
@@ -29,7 +30,7 @@ _POLL = 0.25
 
 def runnables_of(context: LeaderContext) -> list[Runnable]:
     # The Accountant starts first, since the first plan needs the budgets.
-    runnables: list[Runnable] = [Accountant(context), GateKeeper(context)]
+    runnables: list[Runnable] = [Accountant(context), DeniedReplicas(context), GateKeeper(context)]
     if isinstance(context.policies, ClusterPolicies):
         runnables.append(StatusWriter(context, context.policies))
     return runnables

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from webhook.accounting.charges import Account, Charge
-from webhook.accounting.segment import Gap, Segment, UnknownVersionError
+from webhook.accounting.segment import Gap, Segment
 from webhook.audit.filters import parse_time
 from webhook.cluster.accounting_store import AccountingStore
 from webhook.cluster.api import Api
@@ -58,10 +58,10 @@ class UsageReport(msgspec.Struct, frozen=True):
 def read_usage(
     api: Api, namespace: str, period: Period, by: Sequence[str], now: float
 ) -> UsageReport:
-    try:
-        segments = AccountingStore(api, namespace).read(period.first, period.last, day_of(now))
-    except UnknownVersionError as error:
-        raise InputError(f"{error}. Upgrade this command to the cluster's release.") from error
+    store = AccountingStore(api, namespace)
+    segments = store.read(period.first, period.last, day_of(now))
+    for problem in store.unknown.values():
+        raise InputError(f"{problem}. Upgrade this command to the cluster's release.")
     return report_of(segments, period, by, now)
 
 

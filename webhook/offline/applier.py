@@ -1,9 +1,12 @@
 """Applies manifests, one after another, to an empty cluster in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
+from webhook.accounting.charges import Account
+from webhook.accounting.meter import Run, charges_for
 from webhook.admission.decision import Decision
 from webhook.admission.dry_run import DryRun, dry_run_pod
 from webhook.admission.facts import Facts
@@ -12,7 +15,7 @@ from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
 from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.kube.claims import Claim
-from webhook.kube.meta import Object
+from webhook.kube.meta import Object, OwnerReference
 from webhook.kube.names import EXEMPT_NAMESPACES, NAMESPACE
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass
@@ -21,6 +24,8 @@ from webhook.kube.workloads import Workload
 from webhook.policy.decoding import decode
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, did_you_mean, quoted
+from webhook.quota.budgets import Spending, earliest_counted
+from webhook.quota.periods import day_of, start_of
 
 _BUILT_IN_WORKLOADS = {
     "Pod",
@@ -46,10 +51,17 @@ class Applier:
         self, policies: PolicySet, classes: Iterable[PriorityClass], now: float, namespace: str
     ) -> None:
         """`classes` are those that an install brings. `namespace` is for whatever names none."""
-        self.policies, self.now, self.user = policies, now, User()
+        self.policies, self.now, self.user = policies.at(now), now, User()
+        self._spending = Spending()
         self._namespace = namespace
         self._cluster = MemoryCluster(classes, gates=True)
         self._running: dict[Key, Sequence[Subject]] = {}
+
+    def set_time(self, now: float) -> None:
+        """Grants begin and end, and the pods that run meanwhile spend their queues' budgets."""
+        start = max(self.now, start_of(earliest_counted(day_of(now))))
+        self._spending.add(charges_for(list(self._runs()), start, now, self.policies).above_quota())
+        self.policies, self.now = self.policies.at(now), now
 
     def learn(self, document: Document) -> None:
         """Stores a class, a namespace or a claim, and ignores any other kind."""
@@ -76,8 +88,7 @@ class Applier:
         key = workload.kind, namespace, workload.metadata.name or f"/{len(self._running)}"
         before = self.finish(key)
         owner = workload.metadata.owner
-        facts = self._cluster.facts(self.policies, namespace, self.user, self.now, owner)
-        pods, decision = self._validate(document, workload, facts)
+        pods, decision = self._validate(document, workload, self._facts(namespace, owner))
         if namespace in (*EXEMPT_NAMESPACES, NAMESPACE):
             return Applied(document, workload, namespace, pods, Decision(), exempt=True)
         self._start(key, decision.subjects if decision.allowed else before)
@@ -89,6 +100,19 @@ class Applier:
         for index in range(len(ended)):
             self._cluster.finish(f"{key}{index}")
         return ended
+
+    def _facts(self, namespace: str = "", owner: OwnerReference | None = None) -> Facts:
+        facts = self._cluster.facts(self.policies, namespace, self.user, self.now, owner)
+        used = self._spending.budgets_used(self.policies.queues, day_of(self.now))
+        return replace(facts, usage=replace(facts.usage, budgets_used=used))
+
+    def _runs(self) -> Iterator[Run]:
+        """As if every admitted pod had a node, up to its queue's limit."""
+        released = self._facts().usage.released
+        for queue in self.policies.queues:
+            if queue.is_leaf and not queue.paused:
+                gpus = min(released[queue.name].gpu, queue.limit.gpu)
+                yield Run(Account(queue.name, "", "", ""), gpus, (True, 0, 0), self.now)
 
     def _validate(
         self, document: Document, workload: Workload, facts: Facts

@@ -70,7 +70,7 @@ class _CaseRun:
         step, document = self._case.steps[index], self._case.document.part("spec", "steps", index)
         self._cluster.user = User(step.user, step.groups)
         if step.time:
-            self._cluster.now = epoch_seconds(step.time)
+            self._cluster.set_time(epoch_seconds(step.time))
         if step.finish:
             self._finish(step.finish, document)
             return

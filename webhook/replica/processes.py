@@ -12,6 +12,7 @@ from webhook.audit.grants import grant_records
 from webhook.audit.log import AuditLog
 from webhook.audit.policy_changes import switch_record
 from webhook.cluster.api import Api
+from webhook.cluster.denials_store import DenialsStore
 from webhook.cluster.events import Events
 from webhook.cluster.policies import ClusterPolicies, FolderPolicies, PolicySource
 from webhook.cluster.seed import seed
@@ -38,15 +39,15 @@ class Processes(msgspec.Struct, frozen=True):
         options = self.options
         backend: Backend
         if options.offline:
-            backend, events = self._memory_backend(), None
+            backend, events, denials = self._memory_backend(), None, None
         else:
             api = Api.connect(options.kubeconfig)
-            events = Events(api)
+            events, denials = Events(api), DenialsStore(api, options.namespace)
             atexit.register(events.stop)
             backend = ClusterBackend(
                 api, options.namespace, self._policies(api), lambda: self._seed(api)
             )
-        reviewer = Reviewer(backend, Recorder(self._audit_log(), events))
+        reviewer = Reviewer(backend, Recorder(self._audit_log(), events, denials))
         guarded = options.client_ca is not None
         return application(reviewer, backend.unready, require_client_certificate=guarded)
 

@@ -8,6 +8,7 @@ from webhook.audit.log import AuditLog
 from webhook.audit.policy_changes import with_change
 from webhook.audit.record import Record
 from webhook.audit.recording import about_of, record_of, verdict_of
+from webhook.cluster.denials_store import DenialsStore
 from webhook.cluster.events import Events
 from webhook.kube.meta import Json, Metadata, Object
 from webhook.kube.review import Request
@@ -17,8 +18,10 @@ _EVENT_REASONS = {"denied": "AdmissionDenied", "warned": "AdmissionWarning"}
 
 
 class Recorder:
-    def __init__(self, audit: AuditLog, events: Events | None) -> None:
-        self._audit, self._events = audit, events
+    def __init__(
+        self, audit: AuditLog, events: Events | None, denials: DenialsStore | None = None
+    ) -> None:
+        self._audit, self._events, self._denials = audit, events, denials
 
     def record(
         self, request: Request, decision: Decision, policies: PolicySet
@@ -35,6 +38,8 @@ class Recorder:
         for each in record.violations:
             metrics.count_violation(each.rule, "Excepted" if each.exception else each.mode)
         self._announce(record)
+        if self._denials and record.decision == "denied" and not record.dry_run:
+            self._denials.note(decision)
         return record.id, _annotations(record)
 
     def _announce(self, record: Record) -> None:

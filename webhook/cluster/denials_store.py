@@ -1,0 +1,105 @@
+"""The controllers whose pods are being denied for quota, in one ConfigMap.
+
+Only a worker sees a denial, and only the leader publishes a status. Workers add entries and the
+leader removes them, each by a merge patch of one key, so neither undoes the other's write.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Literal
+
+import msgspec
+
+from webhook.admission.decision import Decision
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.configmap_store import ConfigMap
+from webhook.cluster.watch import Informer
+from webhook.kube.resources import RESOURCES, Resources, decode_resources
+
+log = logging.getLogger(__name__)
+
+NAME = "gpuwarden-denials"
+# Those that have `spec.replicas` and `status.replicas`. A Deployment's pods are a ReplicaSet's.
+_KINDS = ("ReplicaSet", "StatefulSet", "ReplicationController")
+_REPEAT_SECONDS, _MOST_IN_THAT_TIME = 5.0, 50
+
+
+class Denial(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    version: Literal[1]
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    queue: str
+    request: Resources  # of one pod
+
+
+class DenialsStore:
+    def __init__(self, api: Api, namespace: str) -> None:
+        self._api, self._collection = api, f"/api/v1/namespaces/{namespace}/configmaps"
+        self._recent: set[str] = set()
+        self._recent_since = 0.0
+
+    def note(self, decision: Decision) -> None:
+        """Of a new pod that was denied. Returns at once."""
+        if not (decision.shortfall and decision.reservation):
+            return
+        reservation, owner = decision.reservation, decision.subjects[0].pod.metadata.owner
+        if not (owner and owner.kind in _KINDS and self._is_news(owner.uid)):
+            return
+        denial = Denial(
+            version=1,
+            api_version=owner.api_version,
+            kind=owner.kind,
+            namespace=reservation.namespace,
+            name=owner.name,
+            queue=reservation.queue,
+            request=Resources.of(*(decision.subjects[0].request[each] for each in RESOURCES)),
+        )
+        data = {owner.uid: msgspec.json.encode(denial).decode()}
+        threading.Thread(target=self._add, args=[data], name="denial", daemon=True).start()
+
+    def remove(self, uids: Iterable[str]) -> None:
+        self._patch(dict.fromkeys(uids))
+
+    def informer(self, on_update: Callable[[], object]) -> Informer[ConfigMap]:
+        only = {"fieldSelector": f"metadata.name={NAME}"}
+        return Informer(self._api, self._collection, ConfigMap, on_update=on_update, params=only)
+
+    def _is_news(self, uid: str) -> bool:
+        """A controller tries again many times a second at first."""
+        if (now := time.monotonic()) > self._recent_since + _REPEAT_SECONDS:
+            self._recent, self._recent_since = set(), now
+        if uid in self._recent or len(self._recent) >= _MOST_IN_THAT_TIME:
+            return False
+        self._recent.add(uid)
+        return True
+
+    def _add(self, data: Mapping[str, str]) -> None:
+        try:
+            try:
+                self._patch(data)
+            except ApiError as error:
+                if error.status != HTTPStatus.NOT_FOUND:
+                    raise
+                with suppress(ApiError):  # Another worker may be quicker.
+                    self._api.create(self._collection, {"metadata": {"name": NAME}})
+                self._patch(data)
+        except ApiError as error:
+            log.warning("cannot note a denied replica in ConfigMap %s: %s", NAME, error)
+
+    def _patch(self, data: Mapping[str, str | None]) -> None:
+        self._api.patch(f"{self._collection}/{NAME}", {"data": data}, metadata_only=True)
+
+
+def denials_in(config_map: ConfigMap) -> dict[str, Denial]:
+    """By the controller's uid. An entry of another version is passed over, and so stays."""
+    denials = {}
+    for uid, text in config_map.data.items():
+        with suppress(msgspec.DecodeError):
+            denials[uid] = msgspec.json.decode(text, type=Denial, dec_hook=decode_resources)
+    return denials

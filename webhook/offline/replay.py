@@ -129,7 +129,9 @@ class _Replayer:
     def replay(self, record: Record) -> Decision | None:
         try:
             seen = msgspec.convert(record.seen, Seen)
-            decision = self._decide(record, seen, self._facts(record, seen))
+            facts = self._facts(record, seen)
+            self._policies = self._policies.at(facts.now)
+            decision = self._decide(record, seen, facts)
         except (ValueError, IndexError):  # The record has no input, or one of another shape.
             return None
         self.quota.records += _lacks_usage(record, decision)

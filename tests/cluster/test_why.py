@@ -21,6 +21,12 @@ def why(cluster, target, api=None):
     return explain(api or cluster.api, cluster.namespace, target, NAMESPACE)
 
 
+def owned_by(owner, child):
+    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
+    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
+    return child | {"metadata": child["metadata"] | {"ownerReferences": [reference]}}
+
+
 def wait_why(cluster, target, state):
     return cluster.wait_for(lambda: (found := why(cluster, target)).state == state and found)
 
@@ -51,11 +57,8 @@ def test_a_workload_is_told_from_others_of_a_like_name(cluster):
 
 def test_a_custom_workloads_pods_are_found_through_the_owners_between(cluster):
     cluster.apply(stand_in_crd(JOBSET, "JobSet"), queue("closed", limit=1))
-    uid = cluster.apply(document(JOBSET, "JobSet", "llama", spec={}))["metadata"]["uid"]
-    owner = {"apiVersion": JOBSET, "kind": "JobSet", "name": "llama", "uid": uid}
-    child = job("llama-workers-0", 1, parallelism=2, queue="closed")
-    child["metadata"]["ownerReferences"] = [owner | {"controller": True}]
-    cluster.apply(child)
+    jobset = cluster.apply(document(JOBSET, "JobSet", "llama", spec={}))
+    cluster.apply(owned_by(jobset, job("llama-workers-0", 1, parallelism=2, queue="closed")))
     cluster.wait_for(lambda: len(cluster.gated()) == 2)
     for target in ("jobset/llama", "llama"):
         found = why(cluster, target)
@@ -88,6 +91,27 @@ def test_a_deployment_is_denied_only_until_it_has_its_pods(cluster):
     assert (denied.message[:6], denied.pods) == ("quota:", {"Running": 1})
     cluster.kubectl("scale", "deployment/chat", "--replicas=1")
     assert "not admitted. quota:" in wait_why(cluster, "deploy/chat", "Running").earlier
+
+
+def test_an_operators_workload_is_denied_only_while_the_deployment_under_it_is(cluster):
+    cluster.add_node("only", gpus=4)
+    version = "serving.kserve.io/v1beta1"
+    cluster.apply(stand_in_crd(version, "InferenceService"), queue("lab", quota=1))
+    service = cluster.apply(document(version, "InferenceService", "llm", spec={}))
+    cluster.apply(owned_by(service, deployment("llm-predictor", 1, replicas=2, queue="lab")))
+    cluster.wait_for(cluster.running)
+    wait_why(cluster, "inferenceservice/llm", "Denied")
+    cluster.kubectl("scale", "deployment/llm-predictor", "--replicas=1")
+    wait_why(cluster, "inferenceservice/llm", "Running")
+
+
+def test_a_job_whose_pod_the_scheduler_preempted_says_so(cluster):
+    cluster.add_node("only", cpu=1)
+    cluster.apply(job("fragile", cpu=1, spec={"backoffLimit": 0}))
+    cluster.wait_for(cluster.running)
+    cluster.apply(pod("urgent", cpu=1, priorityClassName="inference"))
+    cluster.wait_running("urgent")
+    cluster.wait_for(lambda: "evicted (Preempted)" in why(cluster, "job/fragile").earlier)
 
 
 def test_what_was_denied_when_applied_is_found_by_its_event(cluster):

@@ -9,7 +9,7 @@ from webhook.cluster.api import Api, ApiError
 from webhook.cluster.discovery import kinds_named
 from webhook.cluster.owners import LONGEST_CHAIN
 from webhook.errors import InputError
-from webhook.kube.meta import Json, Metadata, Object, OwnerReference, View
+from webhook.kube.meta import Metadata, Object, OwnerReference, View
 from webhook.kube.pod import Pod
 from webhook.kube.top_owner import workload_of
 from webhook.kube.workloads import Workload
@@ -41,6 +41,7 @@ class WorkloadPods(msgspec.Struct, frozen=True):
     workload: Workload | None  # None if it does not exist, or we may not read it
     pods: tuple[Pod, ...]
     events: tuple[Event, ...]  # its denials and evictions, and those of what it owns
+    last_refused: Workload | None  # the last ReplicaSet, Job or such that could not create a pod
 
 
 def find_workload(api: Api, namespace: str, name: str, kind: str = "") -> WorkloadPods | None:
@@ -79,9 +80,11 @@ def find_workload(api: Api, namespace: str, name: str, kind: str = "") -> Worklo
         e for e in events if e.reason == "Preempted" and e.involved_object.name in created
     )
     kept = tuple(each for each in own_events if each.reason != "SuccessfulCreate")
-    if workload or own_pods or kept:
-        return WorkloadPods(namespace, kind, name, workload, own_pods, kept)
-    return None
+    if not (workload or own_pods or kept):
+        return None
+    failure = last_event(kept, ["FailedCreate"])
+    refused = _read(api, namespace, failure.involved_object) if failure else None
+    return WorkloadPods(namespace, kind, name, workload, own_pods, kept, refused)
 
 
 def pod_events(api: Api, namespace: str, name: str) -> list[Event]:
@@ -119,12 +122,18 @@ def _first_existing(
     first = None
     for version, kind in kinds:
         first = first or (kind, None)
-        try:
-            document: Json = api.get(api.resource_path(version, kind, namespace, name))
-            return kind, Workload.of(document)
-        except ApiError as error:
-            _ignore_unreadable(error)
+        if workload := _read(api, namespace, OwnerReference(version, kind, name)):
+            return kind, workload
     return first
+
+
+def _read(api: Api, namespace: str, which: OwnerReference) -> Workload | None:
+    try:
+        path = api.resource_path(which.api_version, which.kind, namespace, which.name)
+        return Workload.of(api.get(path))
+    except ApiError as error:
+        _ignore_unreadable(error)
+        return None
 
 
 class _OwnerIndex:

@@ -23,11 +23,7 @@ from webhook.live.inventory import policy_in_force
 from webhook.live.queues import has_leader
 from webhook.live.why.explanation import Explanation, PodState
 from webhook.live.why.node_rules import describe, unmatched_rule
-from webhook.live.workload_pods import (
-    EVICTIONS,
-    last_event,
-    pod_events,
-)
+from webhook.live.workload_pods import EVICTIONS, last_event, pod_events
 from webhook.quota.status import ClusterDetail
 
 _MOST_AHEAD = 5

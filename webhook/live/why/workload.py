@@ -9,19 +9,12 @@ from msgspec.structs import replace
 
 from webhook.cluster.api import Api
 from webhook.kube.meta import View
-from webhook.kube.names import (
-    QUEUE_LABEL,
-)
+from webhook.kube.names import QUEUE_LABEL
 from webhook.kube.pod import Condition
 from webhook.kube.workloads import Workload
 from webhook.live.why.explanation import Explanation, PodState, State
 from webhook.live.why.pod import explain_pod, pod_state
-from webhook.live.workload_pods import (
-    DENIALS,
-    EVICTIONS,
-    WorkloadPods,
-    last_event,
-)
+from webhook.live.workload_pods import DENIALS, EVICTIONS, WorkloadPods, last_event
 
 _ENDED = ("Failed", "Complete", "Completed", "Succeeded")
 
@@ -84,15 +77,20 @@ def _ending(workload: Workload | None) -> Condition | None:
 
 def _present_denial(found: WorkloadPods) -> str:
     """Why the workload lacks pods. Empty if it has got them since the last denial."""
-    workload, denial = found.workload, last_event(found.events, DENIALS)
-    for condition in _true_conditions(workload):
+    denial = last_event(found.events, DENIALS)
+    for condition in _true_conditions(found.workload) + _true_conditions(found.last_refused):
         if condition.type == "ReplicaFailure":  # It outlasts the Event, which expires in an hour.
             return _without_preamble(denial.message if denial else condition.message)
-    if workload and not workload.hides_pods:
-        live = sum(pod_state(pod) not in ("Terminating", "Finished") for pod in found.pods)
-        if live >= sum(each.replicas for each in workload.templates):
+    # Under an operator or an autoscaler, only the pods' own controller knows how many are wanted.
+    controller, pods = found.workload, found.pods
+    if refused := found.last_refused:
+        controller, uid = refused, refused.metadata.uid
+        pods = tuple(pod for pod in pods if pod.metadata.owner and pod.metadata.owner.uid == uid)
+    if controller and not controller.hides_pods:
+        live = sum(pod_state(pod) not in ("Terminating", "Finished") for pod in pods)
+        if _ending(controller) or live >= sum(each.replicas for each in controller.templates):
             return ""
-    newest = max((pod.metadata.creation_timestamp or "" for pod in found.pods), default="")
+    newest = max((pod.metadata.creation_timestamp or "" for pod in pods), default="")
     return _without_preamble(denial.message) if denial and denial.time >= newest else ""
 
 

@@ -4,12 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cluster.builders import deployment, job, node, pod
+from tests.cluster.builders import deployment, document, job, node, pod
 from tests.cluster.scene import Cluster
 from webhook.cluster.api import Api
 from webhook.cluster.policies import collection
 from webhook.cluster.seed import MARKER, seed
 from webhook.kube.names import NAMESPACE
+from webhook.live.doctor.context import DoctorContext
+from webhook.live.doctor.policy import first_start
 from webhook.sandbox import mixed_cluster
 from webhook.sandbox.installation import Installation
 
@@ -49,6 +51,37 @@ def test_workloads_run_on_a_platforms_own_nodes(cluster, platform, caplog):
     assert caplog.text.count("created Policy shipped. GPU pods require no node label") == 1
     assert caplog.text.count("guaranteed 16 GPUs: all that the nodes have") == 1
     assert_gpu_workloads_run_and_a_cpu_pod_is_untouched(cluster)
+
+
+def first_start_findings(cluster):
+    return list(first_start(DoctorContext(cluster.api, NAMESPACE, None)))
+
+
+def test_doctor_says_what_was_chosen_until_it_is_outgrown_or_edited(cluster):
+    start_afresh(cluster)
+    policy, _ = sorted(first_start_findings(cluster), key=lambda each: each.message)
+    assert (policy.level, "there is no GPU node yet" in policy.message) == ("ok", True)
+
+    cluster.apply(mixed_cluster.aks_node("first", 8), pod("small", 2))
+    cluster.wait_running("small")
+    cluster.api.patch(SEEDED[1], {"spec": {"resources": {"gpu": {"quota": 8}}}})
+    (policy,) = first_start_findings(cluster)
+    assert (policy.level, "a maximum of 8 GPUs" in policy.message) == ("warning", True)
+
+
+def test_gpus_that_are_published_by_dra_size_the_policy(cluster):
+    if not cluster.api.find("/apis/resource.k8s.io/v1"):
+        pytest.skip("this Kubernetes has no resource.k8s.io/v1")
+    pool = {"name": "a", "generation": 1, "resourceSliceCount": 1}
+    devices = [{"name": f"gpu-{number}"} for number in range(6)]
+    spec = {"driver": "gpu.nvidia.com", "nodeName": "a", "pool": pool, "devices": devices}
+    cluster.apply(
+        node("a"),
+        document("resource.k8s.io/v1", "DeviceClass", "gpu.nvidia.com", spec={}),
+        document("resource.k8s.io/v1", "ResourceSlice", "a", spec=spec),
+    )
+    start_afresh(cluster)
+    assert cluster.api.get(SEEDED[1])["spec"]["resources"]["gpu"]["quota"] == 6
 
 
 def test_a_later_start_changes_nothing_whatever_the_nodes(cluster):

@@ -1,19 +1,38 @@
 import json
+import shlex
 import subprocess
 
 import pytest
 
-from tests.cluster.builders import document, node, policy, queue, settings
+from tests.cluster.builders import document, node, pod, policy, queue, settings, stand_in_crd
+from tests.cluster.scene import LEDGER
+from webhook.cluster.configmap_store import status_store
+from webhook.cluster.policies import collection
 from webhook.install.registration import MUTATING
 from webhook.kube.names import NAMESPACE
 from webhook.live.doctor import install
-from webhook.live.doctor.examination import CHECKS
-from webhook.live.doctor.findings import DoctorContext
+from webhook.live.doctor.checks import CHECKS
+from webhook.live.doctor.context import DoctorContext
+from webhook.policy.cluster_fit import shipped
+from webhook.quota.status import ClusterStatus
 from webhook.sandbox.replica import GPUWARDEN
 
 GPU = "nvidia.com/gpu"
 SPOT = {"key": "spot", "effect": "NoSchedule"}
 HUGE = {"limits": [{"type": "Container", "max": {GPU: "2"}}]}
+MODELS = [{"name": name, "nodeSelector": {"matchLabels": {name: "yes"}}} for name in ("h100", "l4")]
+H100, L4 = (node(name, 8, labels={name: "yes"}) for name in ("h100", "l4"))
+WITH_MODELS = [settings(gpuModels=MODELS), H100, L4]
+
+
+def device_class(name):
+    return document("resource.k8s.io/v1", "DeviceClass", name, spec={})
+
+
+def h100_queue(quota):
+    promised = queue("paid")
+    promised["spec"]["resources"] = {"gpu": {"models": {"h100": {"quota": quota}}}}
+    return promised
 
 
 def problems(cluster, check):
@@ -37,6 +56,24 @@ def problems(cluster, check):
             [policy("mine", {"name": "urgent", "priority": {"default": "gold"}})],
             "error: rule mine/urgent gives the class gold, which does not exist",
         ),
+        ("classes", [node("cpu"), pod("prometheus", nodeName="cpu")], "the classless pods test-"),
+        ("classes", [node("cpu"), pod("web", nodeName="cpu", priority="train")], None),
+        (
+            "devices",
+            [node("a", resources={"nvidia.com/GA100_A100_PCIE_40GB": 2})],
+            "no quota counts the resource nvidia.com/GA100_A100_PCIE_40GB, on a",
+        ),
+        ("devices", [node("a", 8, resources={"nvidia.com/gpumem": 9, "rdma/ib": 1})], None),
+        ("models", [*WITH_MODELS, h100_queue(4)], None),
+        ("models", WITH_MODELS[:2], "no node is of the GPU model l4"),
+        ("models", [*WITH_MODELS, node("t4", 4)], "no GPU model matches t4"),
+        (
+            "models",
+            [*WITH_MODELS, node("both", 4, labels={"l4": "yes", "h100": "yes"})],
+            "the GPU models h100, l4 each match both",
+        ),
+        ("models", [*WITH_MODELS, queue("default", 0), h100_queue(9)], "has only 8 h100 GPUs"),
+        ("models", [*WITH_MODELS, h100_queue(5)], 'queue "default" has no `models`'),
         ("native-limits", [document("v1", "LimitRange", "cap", spec=HUGE)], f"gives {GPU} to"),
         (
             "native-limits",
@@ -50,6 +87,67 @@ def test_doctor_names_what_does_not_fit(cluster, check, documents, said):
     cluster.apply(*documents)
     found = problems(cluster, check)
     assert [said in each for each in found] == ([True] if said else []), found
+
+
+def test_a_device_class_that_nothing_counts_is_named(cluster):
+    if not cluster.api.find("/apis/resource.k8s.io/v1"):
+        pytest.skip("this Kubernetes has no resource.k8s.io/v1")
+    names = ("gpu.amd.com", "mig.nvidia.com", "compute-domain-daemon.nvidia.com", "dra.net")
+    cluster.apply(*map(device_class, names))
+    (found,) = problems(cluster, "devices")
+    assert "device class gpu.amd.com" in found
+
+
+def test_the_patch_for_an_older_shipped_policy_brings_it_up_to_date(cluster):
+    cluster.apply(json.loads(json.dumps(shipped("Policy")).replace('"metered"', '"queued"')))
+    (found,) = problems(cluster, "policies")
+    cluster.kubectl(*shlex.split(found.partition("kubectl ")[2]))
+    assert cluster.api.get(f"{collection('Policy')}/shipped")["spec"] == shipped("Policy")["spec"]
+    assert problems(cluster, "policies") == []
+
+
+def test_an_owner_that_gpuwarden_cannot_read_is_named_with_its_chart_value(cluster):
+    cluster.apply(stand_in_crd("doctor.example.com/v1", "Study", "studies"))
+    study = cluster.apply(document("doctor.example.com/v1", "Study", "first"))
+    owner = {"apiVersion": study["apiVersion"], "kind": "Study", "name": "first"}
+    for gpus, said in ((0, []), (1, [True])):
+        owned = pod("trial-", gpus)
+        owned["metadata"]["ownerReferences"] = [owner | {"uid": study["metadata"]["uid"]}]
+        cluster.apply(owned)
+        value = '{"doctor.example.com": [studies]}'
+        assert [value in each for each in problems(cluster, "owners")] == said
+
+
+def test_terms_that_another_party_adds_to_our_selector_are_named(cluster):
+    path = f"{MUTATING}/gpuwarden"
+    webhooks = cluster.api.get(path)["webhooks"]
+    term = {"key": "control-plane", "operator": "DoesNotExist"}
+    add = {"op": "add", "path": "/webhooks/0/namespaceSelector/matchExpressions/-", "value": term}
+    cluster.api.patch(path, [add], kind="json")
+    try:
+        (found,) = problems(cluster, "registration")
+    finally:
+        cluster.api.patch(path, {"webhooks": webhooks})
+    assert "terms on control-plane to the webhooks' namespaceSelector" in found
+
+
+def test_stored_state_of_a_later_release_is_an_error(cluster):
+    assert problems(cluster, "stored-state") == []
+    later = {"ledger.json": '{"version": 99}'}
+    cluster.apply(document("v1", "ConfigMap", LEDGER.rpartition("/")[2], data=later))
+    found = next(CHECKS["stored-state"](DoctorContext(cluster.api, cluster.namespace, None)))
+    assert (found.level, "gpuwarden-ledger has version 99" in found.message) == ("error", True)
+
+
+@pytest.mark.parametrize(("most", "level"), [(7, "warning"), (8, "ok")])
+def test_free_gpus_are_fragmented_if_no_node_is_free_as_a_whole(cluster, most, level):
+    cluster.add_node("a", 8)
+    free = {"free_gpus": 42_000, "free_on_nodes": 42_000, "most_free_on_a_node": most * 1000}
+    status = ClusterStatus(version=1, enforcing=True, gpus=48_000, queues=[], **free)
+    status_store(cluster.api, cluster.namespace).write(status)
+    (found,) = CHECKS["fragmentation"](DoctorContext(cluster.api, cluster.namespace, None))
+    assert found.level == level
+    assert found.message.startswith(f"42 GPUs free, at most {most} on one node")
 
 
 def test_a_class_of_ours_with_another_meaning_is_pointed_out(cluster):
@@ -86,7 +184,7 @@ def test_a_lost_bundle_shows_as_a_cause_and_as_refused_pods(cluster):
 def test_a_dead_leader_is_noticed_though_the_lease_names_it(cluster, monkeypatch):
     monkeypatch.setattr(install, "_LEASE_TIMEOUT_SECONDS", 0.5)
     cluster.installation.replicas[0].kill()
-    assert "no replica leads" in problems(cluster, "leader")[0]
+    assert "there is no leader" in problems(cluster, "leader")[0]
 
 
 def test_the_command_exits_with_1_on_an_error_and_gives_each_finding_a_fix(cluster):

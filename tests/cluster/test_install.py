@@ -13,8 +13,8 @@ from tests.container import Image
 from webhook.install.certificates import issue
 from webhook.install.registration import REGISTRATIONS
 from webhook.kube.names import GATE, NAMESPACE
-from webhook.live.doctor.examination import examine
-from webhook.live.doctor.findings import DoctorContext
+from webhook.live.doctor.checks import run_checks
+from webhook.live.doctor.context import DoctorContext
 from webhook.sandbox.replica import GPUWARDEN
 
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
@@ -34,7 +34,7 @@ def run(*command, **options):
 
 
 def test_doctor_says_that_nothing_is_installed(plane):
-    findings = list(examine(DoctorContext(plane.api, NAMESPACE, None)))
+    findings = list(run_checks(DoctorContext(plane.api, NAMESPACE, None)))
     errors = {each.check for each in findings if each.level == "error"}
     assert errors >= {"registration", "leader", "policies"}
 

@@ -19,8 +19,8 @@ from webhook.install.certificates import certificates_in, issue
 from webhook.install.registration import REGISTRATIONS
 from webhook.install.removal import remove
 from webhook.kube.names import NAMESPACE, QUEUE_LABEL
-from webhook.live.doctor.examination import examine
-from webhook.live.doctor.findings import DoctorContext
+from webhook.live.doctor.checks import run_checks
+from webhook.live.doctor.context import DoctorContext
 from webhook.sandbox.process import free_port
 
 HOST = f"gpuwarden.{NAMESPACE}.svc"
@@ -90,7 +90,7 @@ def test_our_pods_meet_the_restricted_standard_and_doctor_finds_nothing(release)
     namespace = release.get("v1", "Namespace", NAMESPACE)
     assert namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
     wait_for(lambda: release.get("apps/v1", "Deployment")["status"].get("readyReplicas") == 2)
-    findings = list(examine(DoctorContext(release.plane.api, NAMESPACE, None)))
+    findings = list(run_checks(DoctorContext(release.plane.api, NAMESPACE, None)))
     assert [each for each in findings if each.level != "ok"] == []
     assert len({each.check for each in findings}) == 10
 

@@ -6,9 +6,9 @@ from webhook.kube.resources import Resources
 from webhook.live.starter.demand import Submitter
 from webhook.live.starter.models import discover_models
 from webhook.live.starter.queues import sized_queues
+from webhook.policy.gpu_models import GpuModel
 from webhook.policy.lint import lint
 from webhook.policy.loading import checked_entries, load_folder, load_objects
-from webhook.policy.settings import GpuModel
 from webhook.policy.source import Document
 
 PRODUCT, GKE = "nvidia.com/gpu.product", "cloud.google.com/gke-accelerator"

@@ -44,7 +44,7 @@ class _Versioned(msgspec.Struct, frozen=True):
     version: int
 
 
-class _Stored(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class StoredSegment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     version: Literal[1]
     week: date
     since: float
@@ -62,7 +62,7 @@ def decode(text: str) -> Segment:
     """Raises ValueError for a damaged one."""
     if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
         raise UnknownVersionError(f"it has version {version}, and this release knows {VERSION}")
-    stored, charges = msgspec.json.decode(text, type=_Stored), Charges()
+    stored, charges = msgspec.json.decode(text, type=StoredSegment), Charges()
     for day, rows in stored.days.items():
         for index, gpu_seconds, borrowed, cost in rows:
             if not 0 <= index < len(stored.accounts):
@@ -89,7 +89,7 @@ def encode(segment: Segment) -> str:
     return encoded.decode()
 
 
-def _stored(segment: Segment, charges: Charges) -> _Stored:
+def _stored(segment: Segment, charges: Charges) -> StoredSegment:
     indexes: dict[Account, int] = {}
     days: dict[date, list[tuple[int, float, float, float]]] = defaultdict(list)
     for (day, account), charge in charges.by_account.items():
@@ -102,7 +102,7 @@ def _stored(segment: Segment, charges: Charges) -> _Stored:
     gaps = segment.gaps
     if len(gaps) > _MOST_GAPS:
         gaps = (Gap(gaps[0].since, gaps[-_MOST_GAPS].until), *gaps[1 - _MOST_GAPS :])
-    return _Stored(
+    return StoredSegment(
         version=VERSION,
         week=segment.week,
         since=segment.since,

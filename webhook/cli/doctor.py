@@ -22,11 +22,11 @@ def command(
       gpuwarden doctor
     """
     from webhook.cluster.api import Api
-    from webhook.live.doctor.examination import examine
-    from webhook.live.doctor.findings import DoctorContext
+    from webhook.live.doctor.checks import run_checks
+    from webhook.live.doctor.context import DoctorContext
 
     findings = []
-    for finding in examine(DoctorContext(Api.connect(kubeconfig), system_namespace, policies)):
+    for finding in run_checks(DoctorContext(Api.connect(kubeconfig), system_namespace, policies)):
         findings.append(finding)
         if output is Format.TEXT:
             say(f"{finding.level:<9}{finding.check:<15}{one_line(finding.message)}")

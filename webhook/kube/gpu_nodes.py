@@ -24,6 +24,9 @@ MODEL_LABELS = {
 VENDOR_TAINT_KEYS = ("nvidia.com/gpu", "amd.com/gpu")
 MODEL_NUMBER = re.compile(r"(?:[abhklptv]|g[bh]|mi|rtx)[0-9]+[a-z]?")
 
+_GPU_NAME = re.compile(r"gpu|\b(nvidia|amd)\.com/|/(gaudi|tpu|npu|neuron|ascend|mlu|dcu)", re.I)
+# NVIDIA's network operator names its devices under nvidia.com too.
+_NETWORK_NAME = re.compile(r"hostdev|mlnx|rdma|sriov|/roce|/ib|nics?$|^compute-domain", re.I)
 _GPU_WORD = re.compile(rf"gpus?|nvidia|cuda|rocm|accelerat(?:ors?|ed)|{MODEL_NUMBER.pattern}")
 _NEUTRAL_WORD = re.compile(
     "(?:1|amd|class|compute|dedicated|enabled|exist|group|hardware|has|instance|intel|kind|mig|"
@@ -58,6 +61,11 @@ class GpuNode(msgspec.Struct, frozen=True):
             resources = frozenset(filter(accelerators.weight, status.allocatable))
             return cls(own.name, own.labels, node.blocking_taints, resources, gpus)
         return None
+
+
+def resembles_gpu(resource: str) -> bool:
+    """By its name alone. Give a device class's name with a slash after it."""
+    return bool(_GPU_NAME.search(resource)) and not _NETWORK_NAME.search(resource)
 
 
 def is_gpu_taint(taint: Taint) -> bool:

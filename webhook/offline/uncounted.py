@@ -5,11 +5,9 @@ from collections.abc import Iterator
 
 from webhook.admission.subject import Subject
 from webhook.kube.claims import claim_source
+from webhook.kube.gpu_nodes import resembles_gpu
 from webhook.kube.requests import pod_requests
 
-_GPU_NAME = re.compile(r"gpu|\b(nvidia|amd)\.com/|/(gaudi|tpu|npu|neuron|ascend|mlu|dcu)", re.I)
-# NVIDIA's network operator names its devices under nvidia.com too.
-_NETWORK_NAME = re.compile(r"hostdev|mlnx|rdma|sriov|/roce|/ib|nics?$|^compute-domain", re.I)
 # As KAI Scheduler, Run:ai, TensorFusion and CDI read them.
 _GPU_ANNOTATION = re.compile(r"(^|[-/])v?gpus?($|[-./])|^(tensor-fusion\.ai|cdi\.k8s\.io)/", re.I)
 
@@ -36,7 +34,11 @@ def _resources(subject: Subject) -> Iterator[str]:
     # The ignored ones, such as nvidia.com/gpumem, say how much of a counted GPU the pod uses.
     ignored = settings.ignored_resources if subject.request.gpu else ()
     for name, amount in pod_requests(subject.pod.spec).items():
-        if amount and _is_gpu(name) and not (name in ignored or settings.accelerators.weight(name)):
+        if (
+            amount
+            and resembles_gpu(name)
+            and not (name in ignored or settings.accelerators.weight(name))
+        ):
             yield name
 
 
@@ -46,9 +48,5 @@ def _device_classes(subject: Subject) -> Iterator[str]:
         claim = subject.facts.claims.get(claim_source(reference))
         for request in (claim.spec.spec or claim.spec).devices.requests if claim else ():
             for choice in request.first_available or (request.exactly or request,):
-                if (name := choice.device_class_name) not in counted and _is_gpu(f"{name}/"):
+                if (name := choice.device_class_name) not in counted and resembles_gpu(f"{name}/"):
                     yield f"the device class {name}"
-
-
-def _is_gpu(name: str) -> bool:
-    return bool(_GPU_NAME.search(name)) and not _NETWORK_NAME.search(name)

@@ -1,1 +1,1 @@
-"""A local control plane with pretend nodes."""
+"""A local control plane with fake nodes."""

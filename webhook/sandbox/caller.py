@@ -17,7 +17,7 @@ from webhook.kube.workloads import Workload
 from webhook.sandbox.process import LOOPBACK
 
 _NAMESPACE = "default"
-_PERSON = "engineer"
+_USER = "engineer"
 _CONTROLLER = "system:kube-controller-manager"
 
 
@@ -27,7 +27,7 @@ class Outcome(msgspec.Struct, frozen=True):
     response: Response  # from /validate
 
 
-class _Answer(View, frozen=True):
+class _ReviewResponse(View, frozen=True):
     response: Response
 
 
@@ -44,9 +44,9 @@ class Caller:
         identity = {"namespace": _NAMESPACE, "uid": str(uuid.uuid4())}
         workload = Workload.of(document | {"metadata": document["metadata"] | identity})
         if workload.is_pod:
-            yield self._create_pod(workload.document, _PERSON)
+            yield self._create_pod(workload.document, _USER)
             return
-        response = self._review("/validate", workload.document, _PERSON)
+        response = self._review("/validate", workload.document, _USER)
         yield Outcome(workload.title, [], response)
         for pod in _pods_of(workload) if response.allowed else ():
             yield self._create_pod(pod, _CONTROLLER)
@@ -75,7 +75,9 @@ class Caller:
             "request": request,
         }
         self._connection.request("POST", f"{route}?timeout=10s", msgspec.json.encode(review))
-        return msgspec.json.decode(self._connection.getresponse().read(), type=_Answer).response
+        return msgspec.json.decode(
+            self._connection.getresponse().read(), type=_ReviewResponse
+        ).response
 
 
 def _pods_of(workload: Workload) -> Iterator[Json]:

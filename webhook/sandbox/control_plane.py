@@ -47,7 +47,7 @@ class ControlPlane:
         self.controller_manager = self._process(
             "kube-controller-manager",
             *client,
-            # Pretend nodes send no heartbeats, and would be taken for dead.
+            # Fake nodes send no heartbeats, and would be marked unreachable.
             "--controllers=*,-node-lifecycle-controller",
             # As in a real cluster, each controller then acts under a name of its own.
             "--use-service-account-credentials",
@@ -109,7 +109,7 @@ class ControlPlane:
                 self._wait_until_served(item["spec"])
 
     def kubeconfig_of(self, namespace: str, service_account: str) -> Path:
-        """A kubeconfig with a token of that account, and so with its permissions alone."""
+        """A kubeconfig with a token of that account, and so with only its permissions."""
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
         granted = self.api.create(path, {"spec": {"expirationSeconds": 365 * 86400}})
         name = f"kubeconfig-{namespace}-{service_account}"
@@ -159,7 +159,7 @@ class ControlPlane:
             # Loopback addresses, so that a local process can stand behind a Service.
             f"--service-cluster-ip-range=127.{draw(1, 255)}.{draw(256)}.0/24",
             "--endpoint-reconciler-type=none",
-            # Only the controller that we turn off would lift its not-ready taint.
+            # Only the controller that we turn off would remove its not-ready taint.
             "--disable-admission-plugins=TaintNodesByCondition",
             "--allow-privileged",
         ]

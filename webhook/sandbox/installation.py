@@ -1,4 +1,4 @@
-"""gpuwarden on a local control plane: local processes, with its ServiceAccount's rights alone."""
+"""gpuwarden on a local control plane: local processes, with only its ServiceAccount's RBAC."""
 
 from collections.abc import Sequence
 from itertools import count

@@ -61,8 +61,8 @@ def _fetch(program: Path, prefix: Path, version: str) -> None:
             [installer, verb, *flags, "--prefix", prefix, *packages], capture_output=True, text=True
         )
     if not program.exists():
-        said = (done.stderr or done.stdout).strip()[-600:] or "the package does not have it"
+        output = (done.stderr or done.stdout).strip()[-600:] or "the package does not have it"
         raise MissingToolError(
-            f"{Path(installer).name} could not fetch {name} from conda-forge: {said}\n"
+            f"{Path(installer).name} could not fetch {name} from conda-forge: {output}\n"
             "Put it on PATH or in KUBEBUILDER_ASSETS instead."
         )

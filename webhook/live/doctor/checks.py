@@ -1,0 +1,74 @@
+"""Runs every check. One that cannot run says so, and the others go on."""
+
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+
+import msgspec
+
+from webhook.cluster.api import ApiError
+from webhook.errors import InputError
+from webhook.live.doctor import (
+    capacity,
+    classes,
+    install,
+    nodes,
+    permissions,
+    policy,
+    registration,
+    stored_state,
+)
+from webhook.live.doctor.context import DoctorContext
+from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, error, warning
+
+Check = Callable[[DoctorContext], Iterator[Finding]]
+
+
+def _skipped_objects(context: DoctorContext) -> Iterator[Finding]:
+    for name, cause in context.skipped.items():
+        yield warning(
+            f"{name} cannot be read, so gpuwarden skips it: {cause}",
+            "Correct that field in the object, or in whatever writes it.",
+        )
+
+
+CHECKS: dict[str, Check] = {
+    "registration": registration.registration,
+    "replicas": install.replicas,
+    "certificate": install.certificate,
+    "leader": install.leader,
+    "stored-state": stored_state.versions,
+    "permissions": permissions.service_account,
+    "owners": permissions.owners,
+    "policies": policy.policies,
+    "first-start": policy.first_start,
+    "classes": classes.classes,
+    "nodes": nodes.placement,
+    "devices": nodes.uncounted_devices,
+    "models": capacity.models,
+    "quotas": capacity.quotas,
+    "fragmentation": capacity.fragmentation,
+    "native-limits": policy.native_limits,
+    "objects": _skipped_objects,  # last, since the others find them
+}
+
+
+def run_checks(context: DoctorContext) -> Iterator[Finding]:
+    try:
+        context.api.username()
+    except ApiError as refusal:
+        raise InputError(f"{refusal.message}. Check that `kubectl version` works.") from refusal
+    for name, check in CHECKS.items():
+        findings = _findings(check, context)
+        # A check may end with an ok, which is shown only if it found no problem.
+        problems = [each for each in findings if each.level != "ok"]
+        for finding in problems or findings:
+            yield msgspec.structs.replace(finding, check=name)
+
+
+def _findings(check: Check, context: DoctorContext) -> list[Finding]:
+    try:
+        return list(check(context))
+    except ApiError as refusal:
+        if refusal.status == HTTPStatus.NOT_FOUND:
+            return [error(f"part of the install is missing: {refusal.message}", INSTALL_AGAIN)]
+        return [warning(f"not checked: {refusal.message}", "Run it again as an administrator.")]

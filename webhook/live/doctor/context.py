@@ -1,0 +1,91 @@
+"""What several checks read from the cluster, each part fetched once."""
+
+from functools import cached_property
+from pathlib import Path
+
+from webhook.cluster.api import Api, Json
+from webhook.cluster.gpu_nodes import gpu_nodes_among
+from webhook.cluster.items import ItemDecoder
+from webhook.cluster.policies import collection
+from webhook.install.registration import NAME, REGISTRATIONS
+from webhook.kube.gpu_nodes import GpuNode
+from webhook.kube.meta import T
+from webhook.kube.names import EXEMPT_NAMESPACES
+from webhook.kube.node import Node
+from webhook.kube.pod import Pod
+from webhook.policy.documents import PLURALS
+from webhook.policy.entries import Key
+from webhook.policy.loading import load_folder
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.stored import Standing, Stored, policy_of, standings
+
+# The only term of our namespaceSelector: these, with the exempt namespaces as values.
+EXEMPTION_TERM = ("kubernetes.io/metadata.name", "NotIn")
+
+_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+
+
+class DoctorContext:
+    def __init__(self, api: Api, namespace: str, folder: Path | None) -> None:
+        self.api, self.namespace = api, namespace
+        self.skipped: dict[str, str] = {}  # why an object cannot be read, by a name like nodes/a
+        self._folder = load_folder(folder) if folder else None
+
+    def read_all(self, path: str, into: type[T], params: dict[str, str] | None = None) -> list[T]:
+        decoder = ItemDecoder(path, into, self.skipped)
+        pages = self.api.pages(path, params=params)
+        return [item for page in pages for item in decoder.decode_all(page.items or ())]
+
+    @cached_property
+    def registrations(self) -> dict[str, Json | None]:
+        return {path: self.api.find(f"{path}/{NAME}") for path in REGISTRATIONS}
+
+    @property
+    def webhooks(self) -> list[Json]:
+        present = filter(None, self.registrations.values())
+        return [webhook for each in present for webhook in each.get("webhooks", ())]
+
+    @cached_property
+    def exempt(self) -> set[str]:
+        """The namespaces that every webhook leaves out by name."""
+        each = [
+            {
+                name
+                for term in webhook.get("namespaceSelector", {}).get("matchExpressions", ())
+                if (term["key"], term["operator"]) == EXEMPTION_TERM
+                for name in term["values"]
+            }
+            for webhook in self.webhooks
+        ]
+        return set.intersection(*each) if each else {*EXEMPT_NAMESPACES, self.namespace}
+
+    @cached_property
+    def deployment(self) -> Json | None:
+        return self.api.find(f"/apis/apps/v1/namespaces/{self.namespace}/deployments/{NAME}")
+
+    @cached_property
+    def resources(self) -> list[Json]:
+        """Our custom resources. There are none to check if a policy folder was given."""
+        kinds = () if self._folder else PLURALS
+        return [item for kind in kinds for item in self.api.list(collection(kind))]
+
+    @cached_property
+    def states(self) -> dict[Key, Standing]:
+        return standings(map(Stored.of, self.resources), {})
+
+    @cached_property
+    def policies(self) -> PolicySet:
+        return self._folder or policy_of(self.states)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return self.read_all("/api/v1/nodes", Node)
+
+    @cached_property
+    def gpu_nodes(self) -> list[GpuNode]:
+        return gpu_nodes_among(self.api, self.nodes, self.policies.settings.accelerators)
+
+    @cached_property
+    def pods(self) -> list[Pod]:
+        """Those that have not finished."""
+        return self.read_all("/api/v1/pods", Pod, _UNFINISHED)

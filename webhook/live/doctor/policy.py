@@ -1,0 +1,133 @@
+"""Checks of the policy documents, and of native limits that work against them."""
+
+import json
+from collections.abc import Iterator
+
+from webhook.cluster.api import Json
+from webhook.cluster.seed import REASON_ANNOTATION
+from webhook.kube.quantity import Quantity, QuantityError, thousandths
+from webhook.kube.resources import ONE_GPU
+from webhook.live.doctor.context import DoctorContext
+from webhook.live.doctor.findings import Finding, error, ok, warning
+from webhook.messages import some
+from webhook.policy.cluster_fit import MAXIMUM_RULE, ClusterFit, whole_gpus
+from webhook.policy.documents import Maximum, Priority
+from webhook.policy.lint.names import reference_warnings
+from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
+
+
+def policies(context: DoctorContext) -> Iterator[Finding]:
+    active = context.policies
+    for (kind, name), state in context.states.items():
+        fix = f"kubectl edit {kind.lower()}.gpuwarden.dev {name}"
+        if state.problem:
+            yield error(f"{kind} {name} is not active as written: {state.problem}", fix)
+        for message in reference_warnings(state.in_force, active) if state.in_force else ():
+            yield warning(message, fix)
+    yield from _classes_for_unmetered_pods(active)
+    if not active.settings.enforcing:
+        yield warning(
+            "the mode is Warn: nothing is denied, held or evicted",
+            "kubectl patch settings.gpuwarden.dev default --type merge "
+            """-p '{"spec": {"mode": "Enforce"}}'""",
+        )
+    if len(active.queues):
+        yield ok(f"active: rules {len(active.rules)}, queues {len(active.queues)}")
+    else:
+        yield error(
+            "there is no queue for GPU pods to use",
+            "Apply one; `gpuwarden init DIR --from-cluster` writes some. "
+            "If the server reads a folder, pass it as --policies.",
+        )
+
+
+def first_start(context: DoctorContext) -> Iterator[Finding]:
+    """What the first start chose and why, for each document that nobody has edited since."""
+    for resource in context.resources:
+        own = resource["metadata"]
+        reason = own.get("annotations", {}).get(REASON_ANNOTATION)
+        if reason and own["generation"] == 1:
+            message = f"{resource['kind']} {own['name']}: {reason}"
+            if resource["kind"] == "Policy" and (better := _larger_maximum(context)):
+                yield warning(
+                    f"{message} Today's nodes would give a maximum of {whole_gpus(better)}",
+                    "Fit it again: `gpuwarden init DIR --from-cluster`, then apply that folder.",
+                )
+            else:
+                yield ok(message)
+
+
+def native_limits(context: DoctorContext) -> Iterator[Finding]:
+    is_gpu = context.policies.settings.accelerators.weight
+    for name, spec in _specs(context, "limitranges"):
+        # The API server has already copied a maximum into the default.
+        defaults = {
+            resource: amount
+            for limit in spec.get("limits") or ()
+            for resource, amount in limit.get("default", {}).items()
+        }
+        if given := [key for key, value in defaults.items() if is_gpu(key) and _not_zero(value)]:
+            yield warning(
+                f"LimitRange {name} gives {some(given)} to every container that asks for none, "
+                "and the queue is charged for it",
+                "Take GPUs out of the LimitRange: a `maximum` rule caps them without that.",
+            )
+    for name, spec in _specs(context, "resourcequotas"):
+        capped = [key for key in spec.get("hard", {}) if is_gpu(key.removeprefix("requests."))]
+        if capped:
+            yield warning(
+                f"ResourceQuota {name} caps {some(capped)}. It counts waiting pods too, so it "
+                "refuses pods that would queue or borrow",
+                "Take GPUs out of the ResourceQuota, and give the queue a limit.",
+            )
+    yield ok("no LimitRange or ResourceQuota restricts GPUs")
+
+
+def _classes_for_unmetered_pods(active: PolicySet) -> Iterator[Finding]:
+    """Release 0.1.0 seeded class defaults that match `queued`, and no upgrade edits a policy."""
+    rules = [rule for rule in active.rules if rule.id.startswith(f"{SHIPPED_POLICY}/")]
+    outdated = {
+        f"/spec/rules/{index}": rule.id.partition("/")[2]
+        for index, rule in enumerate(rules)
+        if isinstance(rule.action, Priority) and rule.action.default and rule.match.queued
+        if rule.match.gpu is None and rule.match.metered is None
+    }
+    patch = [
+        operation
+        for path, name in outdated.items()
+        for operation in (
+            {"op": "test", "path": f"{path}/name", "value": name},
+            {"op": "move", "from": f"{path}/match/queued", "path": f"{path}/match/metered"},
+        )
+    ]
+    if patch:
+        yield warning(
+            f"the shipped rules {some(outdated.values())} match `queued`, not `metered`. They give "
+            "a class to CPU-only pods in a queue's namespaces, which then preempt classless pods",
+            f"kubectl patch policy.gpuwarden.dev {SHIPPED_POLICY} --type json "
+            f"-p '{json.dumps(patch, separators=(',', ':'))}'",
+        )
+
+
+def _larger_maximum(context: DoctorContext) -> int | None:
+    """Nodes may have joined since the first start."""
+    rule = context.policies.rule(f"{SHIPPED_POLICY}/{MAXIMUM_RULE}")
+    sizes = rule.action.per_pod if rule and isinstance(rule.action, Maximum) else None
+    if sizes is None or sizes.gpu is None or not context.gpu_nodes:
+        return None
+    fitted = ClusterFit.of(context.gpu_nodes).maximum
+    return fitted if fitted * ONE_GPU > thousandths(sizes.gpu) else None
+
+
+def _specs(context: DoctorContext, resource: str) -> Iterator[tuple[str, Json]]:
+    for item in context.api.list(f"/api/v1/{resource}"):
+        own = item["metadata"]
+        if own["namespace"] not in context.exempt:
+            yield f"{own['namespace']}/{own['name']}", item.get("spec", {})
+
+
+def _not_zero(quantity: Quantity) -> bool:
+    try:
+        return thousandths(quantity) != 0
+    except QuantityError:  # The API server took it, so it is only too large for us.
+        return True

@@ -47,7 +47,7 @@ def command() -> None:
                 shown = outcome.patch
 
         say("\n$ gpuwarden audit list AUDIT_DIR --decision denied")
-        listing.command([str(audit)], decisions=[options.Decision.DENIED])
+        listing.command([str(audit)], decisions=[options.DecisionFilter.DENIED])
     say("\nNext: `gpuwarden check FILE` tries your own manifests, and `gpuwarden sandbox`")
     say("starts a real local control plane.")
 

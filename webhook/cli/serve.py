@@ -66,12 +66,12 @@ def command(
       gpuwarden serve --offline --cert-dir certs --audit-dir audit
     """
     from webhook.cli.server_log import log_to_stderr
-    from webhook.replica.options import Options
+    from webhook.replica.options import ReplicaOptions
     from webhook.replica.start import run
 
     log_to_stderr()
     run(
-        Options(
+        ReplicaOptions(
             bind=bind,
             workers=workers,
             cert_dir=cert_dir,

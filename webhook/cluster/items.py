@@ -12,7 +12,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Identity(View, frozen=True):
+class ObjectIdentity(View, frozen=True):
     """What can be read of any object."""
 
     name: str = ""
@@ -25,13 +25,13 @@ class Identity(View, frozen=True):
 
 
 class _Object(View, frozen=True):
-    metadata: Identity = Identity()
+    metadata: ObjectIdentity = ObjectIdentity()
 
 
 _decode_object = msgspec.json.Decoder(_Object).decode
 
 
-def identity_of(item: msgspec.Raw) -> Identity:
+def identity_of(item: msgspec.Raw) -> ObjectIdentity:
     return _decode_object(item).metadata
 
 

@@ -18,12 +18,12 @@ class DeviceRequest(View, frozen=True):
     first_available: "tuple[DeviceRequest, ...]" = ()
 
 
-class Devices(View, frozen=True):
+class DeviceList(View, frozen=True):
     requests: tuple[DeviceRequest, ...] = ()
 
 
 class ClaimSpec(View, frozen=True):
-    devices: Devices = Devices()
+    devices: DeviceList = DeviceList()
     spec: "ClaimSpec | None" = None  # a template wraps its claims' spec
 
 

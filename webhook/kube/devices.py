@@ -26,7 +26,7 @@ class DeviceClass(View, frozen=True):
     spec: DeviceClassSpec = DeviceClassSpec()
 
 
-class Capacity(View, frozen=True):
+class DeviceCapacity(View, frozen=True):
     value: Quantity = 0
 
 
@@ -34,7 +34,7 @@ class SliceDevice(View, frozen=True):
     """One shape for every API version: v1beta1 has `basic` around the fields."""
 
     attributes: dict[str, dict[str, Any]] = {}  # as in {"type": {"string": "gpu"}}
-    capacity: dict[str, Capacity] = {}
+    capacity: dict[str, DeviceCapacity] = {}
     node_name: str = ""
     basic: "SliceDevice | None" = None
 

@@ -269,7 +269,7 @@ class Reclaim(Section, frozen=True):
     max_grace_period: Annotated[str, doc("The longest grace period of an evicted pod.")] = "5m"
 
 
-class Capacity(Section, frozen=True):
+class CapacitySpec(Section, frozen=True):
     gpu: Annotated[Quantity | None, doc("GPUs.")] = None
 
 
@@ -312,7 +312,9 @@ class SettingsSpec(Section, frozen=True):
     ] = None
     fair_share: Annotated[FairShare, doc("How idle GPUs are divided.")] = FairShare()
     reclaim: Annotated[Reclaim, doc("How borrowed GPUs are taken back.")] = Reclaim()
-    capacity: Annotated[Capacity, doc("What an autoscaled cluster may grow to.")] = Capacity()
+    capacity: Annotated[CapacitySpec, doc("What an autoscaled cluster may grow to.")] = (
+        CapacitySpec()
+    )
     gpu_models: Annotated[
         tuple[GpuModelSpec, ...], doc("In the order in which a pod that names none tries them.")
     ] = ()

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 
-class Options(msgspec.Struct, frozen=True, kw_only=True):
+class ReplicaOptions(msgspec.Struct, frozen=True, kw_only=True):
     bind: str
     workers: int
     cert_dir: Path

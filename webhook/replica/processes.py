@@ -21,7 +21,7 @@ from webhook.install.renewal import Renewal
 from webhook.kube.names import EXEMPT_NAMESPACES
 from webhook.policy.loading import load_folder
 from webhook.policy.policy_set import PolicySet
-from webhook.replica.options import Options
+from webhook.replica.options import ReplicaOptions
 from webhook.server.app import application
 from webhook.server.backend import Backend
 from webhook.server.cluster import ClusterBackend
@@ -31,7 +31,7 @@ from webhook.server.reviewer import Reviewer
 
 
 class Processes(msgspec.Struct, frozen=True):
-    options: Options
+    options: ReplicaOptions
     folder: PolicySet  # as it was at the start, for a worker that restarts while it is broken
     audit_key: bytes | None
 

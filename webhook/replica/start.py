@@ -13,14 +13,14 @@ from webhook.errors import InputError
 from webhook.install.renewal import obtain
 from webhook.policy.loading import load_folder
 from webhook.replica.gunicorn_app import GunicornApp
-from webhook.replica.options import Options
+from webhook.replica.options import ReplicaOptions
 from webhook.replica.processes import Processes
 from webhook.server.tls import ServingTls
 
 log = logging.getLogger(__name__)
 
 
-def run(options: Options) -> None:
+def run(options: ReplicaOptions) -> None:
     """Whatever can be wrong with the options is found here, before any process is forked."""
     _check_address(options.bind)
     _choose_temporary_folder()

@@ -18,7 +18,7 @@ _TABLE_ROWS = 1000
 _HEADERS = ("time", "decision", "user", "namespace", "workload", "queue", "gpus", "rule", "count")
 
 
-class Format(StrEnum):
+class ListFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
     CSV = "csv"
@@ -40,7 +40,7 @@ def command(
         int | None,
         typer.Option(min=1, help=f"Only the newest. Default: {_TABLE_ROWS} in a table, else all."),
     ] = None,
-    output: Annotated[Format, typer.Option("--output", "-o")] = Format.TEXT,
+    output: Annotated[ListFormat, typer.Option("--output", "-o")] = ListFormat.TEXT,
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
@@ -60,15 +60,15 @@ def command(
 
     wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions, ids)
     with reading(sources, kubeconfig, system_namespace) as read:
-        query = Query(read.reader, wanted, with_lines=output is not Format.TEXT)
-        if output is Format.TEXT:
+        query = Query(read.reader, wanted, with_lines=output is not ListFormat.TEXT)
+        if output is ListFormat.TEXT:
             rows, total = fold(query, limit or _TABLE_ROWS)
         else:
             entries = in_order(query, limit)
             first = list(islice(entries, 1))  # Reads everything, before the progress bar closes.
-    if output is Format.TEXT:
+    if output is ListFormat.TEXT:
         _print_rows(rows, total)
-    elif output is Format.JSON:
+    elif output is ListFormat.JSON:
         write_json(chain(first, entries), sys.stdout.buffer)
     else:
         write_csv(chain(first, entries), sys.stdout.buffer, one_line)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from webhook.audit.filters import Filter
 
 
-class Decision(StrEnum):
+class DecisionFilter(StrEnum):
     DENIED = "denied"
     WARNED = "warned"
     AUDITED = "audited"
@@ -50,7 +50,7 @@ Queues = Annotated[
 Rules = Annotated[
     list[str] | None, typer.Option("--rule", metavar="NAME", help="policy/rule, or either half.")
 ]
-Decisions = Annotated[list[Decision] | None, typer.Option("--decision", case_sensitive=False)]
+Decisions = Annotated[list[DecisionFilter] | None, typer.Option("--decision", case_sensitive=False)]
 KeyFile = Annotated[
     Path | None,
     typer.Option("--key-file", "--audit-key-file", metavar="FILE", help="The server's audit key."),
@@ -71,7 +71,7 @@ def filter_of(
     namespaces: Sequence[str] | None = None,
     queues: Sequence[str] | None = None,
     rules: Sequence[str] | None = None,
-    decisions: Sequence[Decision] | None = None,
+    decisions: Sequence[DecisionFilter] | None = None,
     ids: Sequence[str] | None = None,
 ) -> "Filter":
     from webhook.audit.filters import Filter, parse_time

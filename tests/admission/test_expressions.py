@@ -14,7 +14,7 @@ ROOMY = {"maximum": {"perPod": {"gpu": 8}}}
 DEADLINE = {"defaults": {"activeDeadlineSeconds": 5}}
 
 
-def judged(rule, *others, manifest=None):
+def applied_under(rule, *others, manifest=None):
     policies = load_objects([policy("p", {"name": "r", **rule}), queue("default", 4), *others])
     cluster = Applier(policies, CLASSES, 0, "lab")
     cluster.user = User("team-a-engineer", ("team-a",))
@@ -47,8 +47,8 @@ def exception(expression):
     ],
 )
 def test_an_expression_sees_the_pod_and_what_is_known_of_it(truth):
-    assert judged(require(truth)).decision.allowed
-    (denial,) = judged(require(f"!({truth})")).decision.denials
+    assert applied_under(require(truth)).decision.allowed
+    (denial,) = applied_under(require(f"!({truth})")).decision.denials
     assert "no answer" not in denial.message
 
 
@@ -61,41 +61,43 @@ def test_an_error_or_a_non_boolean_is_never_a_pass(failing):
         DEADLINE | {"match": {"expression": failing}},
         {"priority": {"default": "train"}, "match": {"expression": failing}},
     ):
-        (denial,) = judged(rule).decision.denials
+        (denial,) = applied_under(rule).decision.denials
         assert "has no answer" in denial.message
-    assert not judged(NO_GPUS, exception(failing)).decision.allowed
+    assert not applied_under(NO_GPUS, exception(failing)).decision.allowed
 
 
 def test_match_exclude_and_exceptions_follow_their_expressions():
     for truth, holds in (("gpus > 1", True), ("gpus > 2", False)):
-        assert judged(NO_GPUS | {"match": {"expression": truth}}).decision.allowed != holds
-        assert judged(NO_GPUS | {"exclude": {"expression": truth}}).decision.allowed == holds
-        assert judged(NO_GPUS, exception(truth)).decision.allowed == holds
+        assert applied_under(NO_GPUS | {"match": {"expression": truth}}).decision.allowed != holds
+        assert applied_under(NO_GPUS | {"exclude": {"expression": truth}}).decision.allowed == holds
+        assert applied_under(NO_GPUS, exception(truth)).decision.allowed == holds
 
 
 def test_an_expression_is_not_run_on_pods_that_the_other_fields_rule_out():
-    assert judged(NO_GPUS | {"match": {"gpu": False, "expression": FAILING[0]}}).decision.allowed
+    assert applied_under(
+        NO_GPUS | {"match": {"gpu": False, "expression": FAILING[0]}}
+    ).decision.allowed
 
 
 def test_an_expression_that_fails_only_before_mutation_does_not_skip_the_mutation():
     stamped = "object.metadata.labels['gpuwarden.dev/queue'] == 'default'"
-    applied = judged(DEADLINE | {"match": {"expression": stamped}}, manifest=pod("p", 1))
+    applied = applied_under(DEADLINE | {"match": {"expression": stamped}}, manifest=pod("p", 1))
     assert applied.pods[0].subject.pod.spec.active_deadline_seconds == 5
 
 
 def test_a_failure_obeys_the_rules_mode():
-    decision = judged(require(FAILING[0]) | {"mode": "Warn"}).decision
+    decision = applied_under(require(FAILING[0]) | {"mode": "Warn"}).decision
     assert decision.allowed
     assert "has no answer" in decision.warnings[0]
 
 
 def test_a_runaway_loop_is_stopped():
     digits = str(list(range(200)))
-    assert not judged(require(f"{digits}.all(a, {digits}.all(b, true))")).decision.allowed
+    assert not applied_under(require(f"{digits}.all(a, {digits}.all(b, true))")).decision.allowed
 
 
 def test_a_message_quotes_values_and_never_evaluates_them():
     message = "{{ gpus }} for {{ object.metadata.annotations.a }}, {{ object.absent }}"
     manifest = pod("p", 2, annotations={"a": "{{ queue }}"})
-    (denial,) = judged(require("false", message), manifest=manifest).decision.denials
+    (denial,) = applied_under(require("false", message), manifest=manifest).decision.denials
     assert denial.message == 'pod "p": 2 for {{ queue }}, {{ object.absent }}'

@@ -74,7 +74,7 @@ def _operations(unready: Callable[[], str]) -> flask.Flask:
         return flask.Response(f"{reason or 'ok'}\n", status, content_type=_TEXT)
 
     @app.get("/metrics")
-    def figures() -> flask.Response:
+    def scrape() -> flask.Response:
         return flask.Response(exposition(), content_type=CONTENT_TYPE)
 
     return app

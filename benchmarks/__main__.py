@@ -17,6 +17,7 @@ PARTS = (
     "many_rules",
     "many_pods",
     "planner",
+    "reports",
     "authoring",
     "audit_queries",
     "audit_report",

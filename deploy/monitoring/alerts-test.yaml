@@ -15,6 +15,8 @@ tests:
       - {series: 'gpuwarden_queue_quota_gpus{queue="a"}', values: 4+0x60}
       - {series: 'gpuwarden_queue_used_gpus{queue="a"}', values: 4+0x60}
       - {series: 'gpuwarden_queue_waiting_gpus{queue="a"}', values: 8+0x60}
+      - {series: 'gpuwarden_queue_budget_gpu_hours{queue="a"}', values: 100+0x60}
+      - {series: 'gpuwarden_queue_budget_used_gpu_hours{queue="a"}', values: 79+0x60}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 1h, exp_samples: []}
 
@@ -33,6 +35,10 @@ tests:
       - {series: 'gpuwarden_queue_quota_gpus{queue="a"}', values: 4+0x60}
       - {series: 'gpuwarden_queue_used_gpus{queue="a"}', values: 1+0x60}
       - {series: 'gpuwarden_queue_waiting_gpus{queue="a"}', values: 2+0x60}
+      - {series: 'gpuwarden_queue_budget_gpu_hours{queue="a"}', values: 100+0x60}
+      - {series: 'gpuwarden_queue_budget_used_gpu_hours{queue="a"}', values: 80+0x60}
+      - {series: 'gpuwarden_queue_budget_gpu_hours{queue="b"}', values: 100+0x60}
+      - {series: 'gpuwarden_queue_budget_used_gpu_hours{queue="b"}', values: 100+0x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 1h
@@ -45,6 +51,8 @@ tests:
           - {labels: '{alertname="GpuwardenPolicyNotLoaded"}', value: 1}
           - {labels: '{alertname="GpuwardenCertificateExpiring"}', value: 1}
           - {labels: '{alertname="GpuwardenQueueBelowQuota"}', value: 1}
+          - {labels: '{alertname="GpuwardenBudgetNearlySpent"}', value: 1}
+          - {labels: '{alertname="GpuwardenBudgetSpent"}', value: 1}
 
   - name: replicas are up, and none leads
     interval: 1m

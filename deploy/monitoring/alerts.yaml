@@ -78,3 +78,21 @@ groups:
         annotations:
           summary: Queue {{ $labels.queue }} is waiting for GPUs that it is guaranteed.
           description: Run `gpuwarden why` on a waiting pod.
+
+      - alert: GpuwardenBudgetNearlySpent
+        expr: >-
+          0.8 <= max by (queue) (gpuwarden_queue_budget_used_gpu_hours
+          / (gpuwarden_queue_budget_gpu_hours > 0)) < 1
+        labels: {severity: info}
+        annotations:
+          summary: Queue {{ $labels.queue }} has used {{ $value | humanizePercentage }} of its budget.
+          description: Run `gpuwarden usage --by queue,user` to see who borrowed.
+
+      - alert: GpuwardenBudgetSpent
+        expr: >-
+          max by (queue) (gpuwarden_queue_budget_used_gpu_hours
+          >= (gpuwarden_queue_budget_gpu_hours > 0))
+        labels: {severity: warning}
+        annotations:
+          summary: Queue {{ $labels.queue }} has spent its budget, and borrows no more in this period.
+          description: Its quota still holds. To let it borrow, raise the Queue's budget.gpuHours.

@@ -1,0 +1,54 @@
+import csv
+import json
+import time
+
+from webhook.cli.rows import RowFormat, print_rows
+from webhook.live.detail import pending, top, top_columns
+from webhook.quota.status import ClusterDetail, PendingWorkload, RunningWorkload
+
+USERS = ["=cmd|' /C calc'!A0", "\x1b[2Jzoë\nb", ""]
+
+
+def detail():
+    shared = {"namespace": "n", "pods": 1, "gpus": 500, "since": time.time() - 3 * 3600}
+    running = [
+        RunningWorkload(workload=f"Job/{n}", queue="q", user=user, borrowed_gpus=n, **shared)
+        for n, user in enumerate([*USERS, ""])
+    ]
+    waiting = [
+        PendingWorkload(workload="Job/w", queue=q, position=p, reason="R", message="m", **shared)
+        for p in (1, 2)
+        for q in "ba"
+    ]
+    return ClusterDetail(version=1, running=running, pending=waiting, nodes=[])
+
+
+def printed(capfd, output):
+    print_rows(top(detail(), "user"), top_columns("user"), output)
+    return capfd.readouterr().out
+
+
+def test_users_names_stay_text_in_a_table(capfd):
+    assert printed(capfd, RowFormat.TEXT).splitlines() == [
+        "USER                 GPUS   GUARANTEED   BORROWED   PODS   AGE",
+        "-                    1      0.995        0.005      2      3h",
+        r"\x1b[2Jzoë\nb        0.5    0.499        0.001      1      3h",
+        "=cmd|' /C calc'!A0   0.5    0.5          0          1      3h",
+    ]
+
+
+def test_users_names_stay_text_in_csv(capfd):
+    rows = csv.DictReader(printed(capfd, RowFormat.CSV).splitlines())
+    assert [row["user"] for row in rows] == ["", r"\x1b[2Jzoë\nb", f"'{USERS[0]}"]
+
+
+def test_json_has_the_names_as_they_are_and_only_the_key_that_was_asked_for(capfd):
+    rows = json.loads(printed(capfd, RowFormat.JSON))
+    assert {row["user"] for row in rows} == set(USERS)
+    assert tuple(rows[0]) == top_columns("user")
+
+
+def test_each_queues_line_is_kept_together_and_in_order():
+    lines = [(row.queue, row.position) for row in pending(detail())]
+    assert lines == [("a", 1), ("a", 2), ("b", 1), ("b", 2)]
+    assert {row.queue for row in pending(detail(), {"b"})} == {"b"}

@@ -2,34 +2,35 @@
 
 import pytest
 
-from tests.cluster.builders import document, pod, queue
+from tests.cluster.builders import queue
+from tests.cluster.dra import (
+    DRA,
+    GPU,
+    claim,
+    claim_template,
+    device_class,
+    require_dra,
+    resource_slice,
+    using,
+)
 from tests.cluster.gate import condition, unregistered
 from tests.cluster.scene import refusal
 from tests.cluster.tenants import Tenant, wait_charged
 from webhook.kube.names import CLAIMED_ANNOTATION
 
-DRA = "resource.k8s.io/v1"
 MADE = "resourceClaimStatuses"
-GPU, NETWORK = "gpu.nvidia.com", "net.example.com"
+NETWORK = "net.example.com"
 
 
 @pytest.fixture
 def lab(cluster):
     """A node with 8 GPUs and a network card, and a queue that guarantees and allows 3 GPUs."""
-    if not cluster.api.find(f"/apis/{DRA}"):
-        pytest.skip("dynamic resource allocation needs Kubernetes 1.34")
+    require_dra(cluster)
     cluster.add_node("dra-1", labels={"hardware": "gpu"})
     for driver, count in ((GPU, 8), (NETWORK, 1)):
-        only = {"selectors": [{"cel": {"expression": f"device.driver == '{driver}'"}}]}
-        offer = {
-            "driver": driver,
-            "nodeName": "dra-1",
-            "pool": {"name": cluster.namespace, "generation": 1, "resourceSliceCount": 1},
-            "devices": [{"name": f"device-{number}"} for number in range(count)],
-        }
         cluster.apply(
-            document(DRA, "DeviceClass", driver, spec=only),
-            document(DRA, "ResourceSlice", driver, spec=offer),
+            device_class(driver, f"device.driver == '{driver}'"),
+            resource_slice(driver, "dra-1", ["any"] * count, driver),
         )
     cluster.apply(queue("lab", 3, 3, namespaces=[cluster.namespace]))
     return cluster
@@ -38,24 +39,6 @@ def lab(cluster):
 @pytest.fixture
 def tenant(lab):
     return Tenant(lab, "wildcard")
-
-
-def claim(name, count, device_class=GPU):
-    size = {"allocationMode": "All"} if count == "all" else {"count": count}
-    request = {"name": "devices", "exactly": {"deviceClassName": device_class, **size}}
-    return document(DRA, "ResourceClaim", name, spec={"devices": {"requests": [request]}})
-
-
-def claim_template(name, count):
-    return document(DRA, "ResourceClaimTemplate", name, spec={"spec": claim(name, count)["spec"]})
-
-
-def using(name, source, gpus=0, **shape):
-    field = (
-        "resourceClaimName" if source["kind"] == "ResourceClaim" else "resourceClaimTemplateName"
-    )
-    reference = {"name": "devices", field: source["metadata"]["name"]}
-    return pod(name, gpus, resourceClaims=[reference], **shape)
 
 
 def swap(lab, tenant, replacement):

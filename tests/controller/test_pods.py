@@ -2,6 +2,7 @@
 
 from tests.cluster.builders import document, pod, queue, settings
 from tests.cluster.gate import unregistered
+from tests.cluster.tenants import wait_charged
 from webhook.kube import names
 
 NOWHERE = {"nodeSelector": {"no": "node"}}
@@ -150,3 +151,69 @@ def test_succeeded_members_count_for_as_long_as_their_gang_has_live_pods(cluster
     cluster.wait_for(lambda: observer.pods.succeeded == {gang: 1})
     cluster.delete("b")
     cluster.wait_for(lambda: observer.pods.succeeded == {})
+
+
+def test_a_pod_on_a_dead_node_holds_its_quota_only_until_its_grace_period_ends(cluster):
+    cluster.add_node("node", 8)
+    cluster.apply(queue("lab", 2, namespaces=[cluster.namespace]))
+    for name, grace in (("dead", 1), ("stopping", 600)):
+        cluster.apply(pod(name, 1, priority="inference", terminationGracePeriodSeconds=grace))
+        cluster.wait_running(name)
+        cluster.slow_to_stop(name)
+    wait_charged(cluster, lab=2)
+    cluster.delete("stopping")
+    cluster.delete("dead")
+    wait_charged(cluster, lab=1)
+    cluster.apply(pod("replacement", 1, priority="inference"))
+    assert "quota: " in cluster.denial(pod("too-early", 1, priority="inference"))
+    assert cluster.pod("dead")
+
+
+def test_a_pod_that_is_resized_down_is_charged_until_the_kubelet_has_done_it(cluster, observer):
+    def report(cpu):
+        size = {"resources": {"requests": {"cpu": cpu}}, "allocatedResources": {"cpu": cpu}}
+        (status,) = cluster.pod("a")["status"]["containerStatuses"]
+        change = {"status": {"containerStatuses": [status | size]}}
+        cluster.api.patch(f"{cluster.path('a')}/status", change)
+
+    cluster.add_node("node")
+    cluster.apply(queue("lab", 1, cpu={"quota": 8}, namespaces=[cluster.namespace]))
+    cluster.apply(pod("a", cpu=8, priority="build"))
+    cluster.wait_running("a")
+    report("8")
+    smaller = {"name": "main", "resources": {"requests": {"cpu": "1"}, "limits": {"cpu": "1"}}}
+    resize = {"spec": {"containers": [smaller]}}
+    cluster.api.patch(f"{cluster.path('a')}/resize", resize, kind="strategic")
+    cluster.api.patch(cluster.path("a"), {"metadata": {"labels": {"resized": "yes"}}})
+    record = observer.wait_record("a", lambda record: "resized" in record.labels)
+    assert record.request["cpu"] == dict(record.shape.needs)["cpu"] == 8000
+    assert "quota: " in cluster.denial(pod("b", cpu=1, priority="build"))
+    report("1")
+    wait_charged(cluster, "cpu", lab=1)
+
+
+def test_a_mirror_pod_is_counted_and_protected_whatever_its_label_says(cluster, observer):
+    cluster.add_node("node", 8)
+    mirror = {"annotations": {"kubernetes.io/config.mirror": "hash"}, "nodeName": "node"}
+    static = pod("static", 2, queue="no-such-queue", automountServiceAccountToken=False, **mirror)
+    node = ["--as=system:node:node", "--as-group=system:nodes", "--as-group=system:masters"]
+    cluster.kubectl("create", *node, documents=[static])
+    assert observer.wait_record("static").protected
+    wait_charged(cluster, default=2)
+
+
+def test_a_borrower_that_asks_for_an_ignored_resource_is_released(cluster, observer):
+    cluster.add_node("node", 8)
+    memory = {"resources": {"nvidia.com/gpumem": 3000}}
+    cluster.apply(queue("guest", 0), pod("a", 1, queue="guest", **memory))
+    record = observer.wait_record("a", lambda record: not record.gated)
+    assert dict(record.shape.needs).keys() == {"nvidia.com/gpu", "pods"}
+
+
+def test_a_pod_with_an_absurd_quantity_hides_no_others(cluster, observer, caplog):
+    with unregistered(cluster):
+        cluster.apply(pod("odd", resources={"example.com/widget": "1e200"}))
+    cluster.api.patch(cluster.path("odd"), {"metadata": {"labels": {"seen": "again"}}})
+    cluster.apply(pod("later"))
+    observer.wait_record("later")
+    assert caplog.text.count(f"{cluster.namespace}/odd") == 1

@@ -2,7 +2,7 @@
 
 from webhook.admission.subject import PodInput
 from webhook.admission.violation import Problems
-from webhook.kube.claims import claim_source
+from webhook.kube.claims import claim_source, distinct_claims
 from webhook.kube.quantity import QuantityError
 from webhook.kube.requests import pod_requests
 from webhook.kube.resources import Resources
@@ -21,7 +21,8 @@ def measure(given: PodInput, problems: Problems) -> tuple[Resources, dict[str, i
         problems.deny("resources", f"{given.title}: {error}.")
         requests, malformed = {}, True
     accelerators = given.policies.settings.accelerators
-    return accelerators.amounts(requests, sum(claims.values())), claims, malformed
+    claimed = sum(claims[each.name] for each in distinct_claims(spec.resource_claims))
+    return accelerators.amounts(requests, claimed), claims, malformed
 
 
 def _claimed_gpus(given: PodInput, kind: str, name: str, problems: Problems) -> int:

@@ -1,5 +1,6 @@
 """What admission needs of a cluster, kept in memory for `serve --offline`, `check` and `test`."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from webhook.admission.facts import Facts, RecentUsage
@@ -7,10 +8,11 @@ from webhook.admission.subject import Subject
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Owner, OwnerReference
 from webhook.kube.priority import PriorityClass, PriorityClasses
+from webhook.kube.resources import UNBOUNDED
 from webhook.kube.review import User
 from webhook.kube.workloads import Workload, presumed_owners
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.tree import QueueTree
+from webhook.policy.tree import Queue, QueueTree
 from webhook.quota.ledger import Ledger, Reservation, reserve_one
 from webhook.quota.usage import Shortfall, Usage
 
@@ -68,18 +70,15 @@ class MemoryCluster:
         """Starts as many replicas of an admitted pod or template as its quota allows."""
         if (queue := subject.queue) is None:
             return
-        usage, each = self._usage(subject.policies.queues), subject.request
-        request = each * subject.replicas
+        usage, replicas = self._usage(subject.policies.queues), subject.replicas
         if not subject.preemptible and subject.policies.settings.enforcing:
-            while short := usage.non_preemptible.reserve(queue, request):
-                left = short.level.quota[short.resource] - short.used[short.resource]
-                request = each * max(0, left // each[short.resource])
-        elif not subject.preemptible:
-            usage.non_preemptible.add(queue, request)
-        usage.released.add(queue, request)
+            replicas = _replicas_in_quota(subject, queue, usage.non_preemptible)
+        request, claims = subject.request_of(replicas), subject.shareable_claims if replicas else {}
+        for used in (usage.released, *(() if subject.preemptible else (usage.non_preemptible,))):
+            used.add(queue, used.claims.count(queue.name, request, claims))
         pods = self._preemptible if subject.preemptible else self._non_preemptible
         name = subject.pod.metadata.display_name
-        pods[uid] = Reservation(subject.facts.namespace, name, queue.name, request)
+        pods[uid] = Reservation(subject.facts.namespace, name, queue.name, request, claims=claims)
 
     def finish(self, uid: str) -> None:
         if self._preemptible.pop(uid, None) or self._non_preemptible.pop(uid, None):
@@ -96,6 +95,15 @@ class MemoryCluster:
             released = _ledger(self._non_preemptible | self._preemptible).use(tree)
             self._summed = tree, RecentUsage(_ledger(self._non_preemptible).use(tree), released)
         return self._summed[1]
+
+
+def _replicas_in_quota(subject: Subject, queue: Queue, used: Usage) -> int:
+    def exceeds(replicas: int) -> bool:
+        request = subject.request_of(replicas)
+        added = used.claims.uncounted(queue.name, request, subject.shareable_claims)
+        return used.shortfall(queue, added) is not None
+
+    return bisect_left(range(1, min(subject.replicas, UNBOUNDED) + 1), True, key=exceeds)
 
 
 def _ledger(reservations: dict[str, Reservation]) -> Ledger:

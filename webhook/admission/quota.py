@@ -18,7 +18,13 @@ def reservation_for(subject: Subject) -> Reservation | None:
     if subject.queue is None or subject.preemptible or not subject.counted:
         return None
     name = subject.pod.metadata.display_name
-    return Reservation(subject.facts.namespace, name, subject.queue.name, subject.request)
+    return Reservation(
+        subject.facts.namespace,
+        name,
+        subject.queue.name,
+        subject.request,
+        claims=subject.shareable_claims,
+    )
 
 
 def check_quota(decision: Decision) -> Decision:
@@ -28,7 +34,8 @@ def check_quota(decision: Decision) -> Decision:
     (subject,) = decision.subjects
     assert subject.queue
     used = subject.facts.usage.non_preemptible
-    return with_shortfall(decision, used.shortfall(subject.queue, subject.request))
+    request = used.claims.uncounted(subject.queue.name, subject.request, subject.shareable_claims)
+    return with_shortfall(decision, used.shortfall(subject.queue, request))
 
 
 def with_shortfall(decision: Decision, shortfall: Shortfall | None) -> Decision:

@@ -7,6 +7,7 @@ import msgspec
 
 from webhook.admission.facts import Facts
 from webhook.admission.violation import Violation
+from webhook.kube.claims import distinct_claims
 from webhook.kube.meta import Json
 from webhook.kube.pod import Container, Pod
 from webhook.kube.resources import Resources
@@ -65,7 +66,23 @@ class Subject(PodInput, frozen=True, kw_only=True):
     @property
     def claimed(self) -> int:
         """The part of `request.gpu` that comes from resource claims."""
-        return sum(self.claims.values())
+        return sum(
+            self.claims[each.name] for each in distinct_claims(self.pod.spec.resource_claims)
+        )
+
+    @property
+    def shareable_claims(self) -> dict[str, int]:
+        """The GPUs of each claim that it names, by namespace/name. Other pods may name it too."""
+        return {
+            f"{self.facts.namespace}/{each.resource_claim_name}": self.claims[each.name]
+            for each in self.pod.spec.resource_claims
+            if each.resource_claim_name and self.claims[each.name]
+        }
+
+    def request_of(self, replicas: int) -> Resources:
+        """What this many such pods ask for. They share the claims that they name."""
+        repeated = sum(self.shareable_claims.values()) * max(0, replicas - 1)
+        return (self.request * replicas).less_gpus(repeated)
 
     def claimed_by(self, container: Container) -> int:
         uses = container.resources.claims if container.resources else ()

@@ -21,9 +21,10 @@ def rollout_stalls(
     added = max(0, subject.replicas - sum(old.replicas for old in replaced))
     usage = subject.facts.usage
     used = Usage(usage.released if subject.preemptible else usage.non_preemptible)
-    used.add(subject.queue, subject.request * added)
+    used.add(subject.queue, subject.request_of(added))
     bound: Bound = "limit" if subject.preemptible else "quota"
-    if shortfall := used.shortfall(subject.queue, subject.request, bound):
+    one_more = subject.request_of(2) - subject.request
+    if shortfall := used.shortfall(subject.queue, one_more, bound):
         yield (
             f"a rolling update of {workload.title} will stall: the {bound} of "
             f"{level_name(subject, shortfall.level)} does not allow one more pod. Set "

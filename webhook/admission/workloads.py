@@ -20,6 +20,7 @@ from webhook.kube.names import KAI_QUEUE_LABEL, PRIORITY_LABEL, QUEUE_LABEL
 from webhook.kube.resources import Resources, describe, format_amount, total
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.policy_set import PolicySet
+from webhook.quota.shared_claims import CountedClaims
 from webhook.quota.usage import Usage
 
 # These never finish, so replicas that do not fit together now never will.
@@ -100,10 +101,12 @@ def validate_workload(
 
 def _total(subjects: Iterable[Subject], like: Subject) -> Resources:
     """What all replicas ask for that share this one's queue, and are preemptible if it is."""
+    alike = (s for s in subjects if (s.queue, s.preemptible) == (like.queue, like.preemptible))
+    counted = CountedClaims()
     return total(
-        each.request * each.replicas
-        for each in subjects
-        if (each.queue, each.preemptible) == (like.queue, like.preemptible)
+        counted.count("", each.request_of(each.replicas), each.shareable_claims)
+        for each in alike
+        if each.replicas
     )
 
 
@@ -124,14 +127,15 @@ def _pod_of(template: Template, workload: Workload) -> Json:
 
 def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
     assert subject.queue
-    together = subject.request * subject.replicas
+    together = subject.request_of(subject.replicas)
     if shortfall := Usage().shortfall(subject.queue, subject.request):
         yield over_quota(subject, shortfall)
     elif workload.kind in _LONG_RUNNING and (
         shortfall := Usage().shortfall(subject.queue, together)
     ):
         resource, quota = shortfall.resource, shortfall.level.quota
-        most = quota[resource] // subject.request[resource]
+        first, further = subject.request[resource], subject.request_of(2) - subject.request
+        most = 1 + (quota[resource] - first) // further[resource]
         yield Violation(
             "quota",
             f"{workload.title} asks for {describe(resource, together[resource])} in "
@@ -161,10 +165,11 @@ def _quota_advice(subject: Subject, request: Resources, replaced: Resources) -> 
     used = Usage(subject.facts.usage.non_preemptible)
     held = used[subject.queue.name]  # The replaced pods may not all have been admitted.
     used.subtract(subject.queue, Resources({key: min(n, held[key]) for key, n in replaced.items()}))
+    added = used.claims.uncounted(subject.queue.name, request, subject.shareable_claims)
     if shortfall := Usage().shortfall(subject.queue, request):
         quota = format_amount(shortfall.resource, shortfall.level.quota[shortfall.resource])
         cause = f" in {level_name(subject, shortfall.level)}, and the quota is {quota}"
-    elif shortfall := used.shortfall(subject.queue, request):
+    elif shortfall := used.shortfall(subject.queue, added):
         cause = f", but {quota_in_use(subject, shortfall)}"
     else:
         return

@@ -16,6 +16,7 @@ import urllib3
 
 from webhook import __version__
 from webhook.cluster.credentials import Credentials
+from webhook.cluster.items import ItemDecoder
 from webhook.errors import InputError
 
 T = TypeVar("T")
@@ -97,6 +98,7 @@ class Api:
     """Safe to share between threads. Results are dicts unless a type is given."""
 
     def __init__(self, kubeconfig: Path | None) -> None:
+        self.skipped: dict[str, str] = {}  # What `list` could not read, like nodes/gpu-1, and why.
         self._kubeconfig = kubeconfig
         self._credentials = Credentials(kubeconfig)
         self._discovered: dict[str, tuple[float, dict[str, _Resource]]] = {}
@@ -137,10 +139,10 @@ class Api:
     @overload
     def list(self, path: str, into: type[T], /, **options: Unpack[Options]) -> Iterator[T]: ...
     def list(self, path: str, into: Any = dict, /, **options: Unpack[Options]) -> Iterator[Any]:
-        """Every item, fetched a page at a time as the caller iterates."""
-        decode = msgspec.json.Decoder(into).decode
+        """Every readable item, fetched a page at a time as the caller iterates."""
+        decoder = ItemDecoder(path, into, self.skipped)
         for page in self.pages(path, **options):
-            yield from map(decode, page.items or ())
+            yield from decoder.decode_all(page.items or ())
 
     def pages(self, path: str, /, **options: Unpack[Options]) -> Iterator[Page]:
         params = {"limit": PAGE_SIZE, **(options.get("params") or {})}

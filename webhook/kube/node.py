@@ -7,7 +7,7 @@ import msgspec
 from webhook.kube.affinity import Term
 from webhook.kube.meta import Metadata, View
 from webhook.kube.pod import PodSpec
-from webhook.kube.quantity import Quantity
+from webhook.kube.quantity import Quantity, thousandths
 from webhook.kube.selectors import Requirement
 from webhook.kube.tolerations import Taint, Toleration
 
@@ -25,6 +25,11 @@ class NodeSpec(View, frozen=True):
 class NodeStatus(View, frozen=True):
     capacity: dict[str, Quantity] = {}
     allocatable: dict[str, Quantity] = {}
+
+    def __post_init__(self) -> None:
+        """The API server stores 1e200. Such a node fails to decode, and so is skipped."""
+        for quantity in self.allocatable.values():
+            thousandths(quantity)
 
 
 class Node(View, frozen=True):

@@ -18,6 +18,7 @@ from webhook.cluster.occupancy import LiveOccupancy
 from webhook.cluster.owners import Owners
 from webhook.cluster.policies import PolicySource
 from webhook.cluster.watch import Informer
+from webhook.kube.claims import Claim, claim_source
 from webhook.kube.meta import Object
 from webhook.kube.names import API_VERSION
 from webhook.kube.pod import Pod
@@ -33,6 +34,7 @@ from webhook.server.committer import Committer
 log = logging.getLogger(__name__)
 
 _CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+_CLAIM_WAIT = 2.0
 
 
 class ClusterBackend:
@@ -73,7 +75,6 @@ class ClusterBackend:
         owners, error = (
             self._owners.chain(namespace, pods[0].metadata, deadline) if pods else ((), "")
         )
-        references = [each for pod in pods for each in pod.spec.resource_claims]
         classes = self._classes
         for pod in pods:
             name = labelled_queue(owners, pod.metadata.labels)
@@ -90,7 +91,7 @@ class ClusterBackend:
             user=call.request.user_info,
             owners=owners,
             owners_error=error,
-            claims=read_claims(self._api, namespace, references, deadline) if references else {},
+            claims=self._claims(call, pods),
             usage=RecentUsage(
                 self._non_preemptible_use(call.policies), self._released, self._budgets_used
             ),
@@ -153,6 +154,20 @@ class ClusterBackend:
         while not self._policies.current.queues.get(name) and time.monotonic() < give_up:
             time.sleep(0.02)
         return self._policies.current.queues.get(name) is not None
+
+    def _claims(self, call: Call, pods: Sequence[Pod]) -> dict[tuple[str, str], Claim]:
+        """A claim that is applied together with its pod is worth a short wait, once."""
+        request, references = call.request, [r for pod in pods for r in pod.spec.resource_claims]
+        if not references:
+            return {}
+        # A new pod has no uid until it has been mutated.
+        mutating = request.kind.kind == "Pod" and not pods[0].metadata.uid
+        give_up = min(time.monotonic() + _CLAIM_WAIT * mutating, call.deadline - 1)
+        while True:
+            claims = read_claims(self._api, request.namespace, references, call.deadline)
+            if claims.keys() >= set(map(claim_source, references)) or time.monotonic() >= give_up:
+                return claims
+            time.sleep(0.1)
 
     def _classes_with(self, name: str, deadline: float) -> PriorityClasses | None:
         """A class applied in the same breath as its pod may not have reached our watch."""

@@ -62,8 +62,16 @@ def check_files(
 ) -> CheckReport:
     """A file or a manifest that cannot be read does not keep the others from being checked."""
     documents, problems = read_all(paths)
-    cluster = cluster_for(documents, folder, namespace)
-    results, skipped = [], []
+    report = check_documents(documents, cluster_for(documents, folder, namespace), explain)
+    return msgspec.structs.replace(
+        report,
+        warnings=[*report.warnings, *_missing_queue_hints(documents, report.results, folder)],
+        problems=sorted(problems + report.problems),
+    )
+
+
+def check_documents(documents: Sequence[Document], cluster: Applier, explain: bool) -> CheckReport:
+    results, skipped, problems = [], [], []
     for document in documents:
         try:
             cluster.learn(document)
@@ -79,7 +87,8 @@ def check_files(
             problems += error.problems
     # A file of data may have thousands of entries that are all wrong in the same way.
     distinct = {(each.file, each.field, each.cause): each for each in reversed(problems)}
-    warnings = list(_warnings(documents, results, folder))
+    duplicates = (each for document in documents for each in document.duplicate_keys())
+    warnings = [f"{each}; the last value wins" for each in duplicates]
     return CheckReport(results, skipped, warnings, sorted(distinct.values()))
 
 
@@ -95,11 +104,9 @@ def cluster_for(documents: Sequence[Document], folder: Path | None, namespace: s
     return Applier(policies, shipped.classes, time.time(), namespace)
 
 
-def _warnings(
+def _missing_queue_hints(
     documents: Sequence[Document], results: Sequence[WorkloadResult], folder: Path | None
 ) -> Iterator[str]:
-    for document in documents:
-        yield from (f"{each}; the last value wins" for each in document.duplicate_keys())
     if not any(each.rule == "queue" for result in results for each in result.violations):
         return
     kai = [each for each in documents if each.data.get("apiVersion") == KAI_API_VERSION]

@@ -17,7 +17,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 def configure(environment: Environment) -> Environment:
     environment.autoescape = environment.trim_blocks = environment.lstrip_blocks = True
     environment.undefined = StrictUndefined
-    environment.finalize = _visible
+    environment.finalize = lambda value: visible(value) if type(value) is str else value
     environment.filters["json"] = lambda value: msgspec.json.encode(value).decode()
     return environment
 
@@ -31,13 +31,13 @@ def standalone_page(template: str, scripts: Sequence[str], **values: object) -> 
     return page.render(values, style=Markup(style), script=Markup(script), policy=policy)
 
 
-def _visible(value: object) -> object:
+def visible(text: str) -> str:
     """Spells out control and direction characters, so that a name cannot pose as another."""
-    if type(value) is not str or value.isprintable():
-        return value
+    if text.isprintable():
+        return text
     return "".join(
         f"\\u{{{ord(char):x}}}" if char != "\n" and category(char) in ("Cc", "Cf", "Cs") else char
-        for char in value
+        for char in text
     )
 
 

@@ -36,7 +36,8 @@ class ControlPlane:
         issue([LOOPBACK, "localhost"]).write(self._tls)
         token = secrets.token_hex(16)
         (directory / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-        self.kubeconfig = self._write_kubeconfig("kubeconfig", token)
+        self._admin = {"token": token}
+        self.kubeconfig = self._write_kubeconfig("kubeconfig", self._admin)
         self.api = Api.connect(self.kubeconfig)
         self.kubelet = Kubelet(self.api)
 
@@ -113,7 +114,12 @@ class ControlPlane:
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{service_account}/token"
         granted = self.api.create(path, {"spec": {"expirationSeconds": 365 * 86400}})
         name = f"kubeconfig-{namespace}-{service_account}"
-        return self._write_kubeconfig(name, granted["status"]["token"])
+        return self._write_kubeconfig(name, {"token": granted["status"]["token"]})
+
+    def admin_kubeconfig_as(self, user: str) -> Path:
+        """A kubeconfig with every permission, under another user's name."""
+        impersonation = {"as": user, "as-groups": ["system:masters"]}
+        return self._write_kubeconfig(f"kubeconfig-{user}", self._admin | impersonation)
 
     def _wait_until_served(self, definition: Json) -> None:
         version = next(each["name"] for each in definition["versions"] if each["served"])
@@ -164,7 +170,7 @@ class ControlPlane:
             "--allow-privileged",
         ]
 
-    def _write_kubeconfig(self, name: str, token: str) -> Path:
+    def _write_kubeconfig(self, name: str, user: Json) -> Path:
         cluster = {
             "server": f"https://{LOOPBACK}:{self._port}",
             "certificate-authority": str(self._tls.absolute() / "ca.crt"),
@@ -175,7 +181,7 @@ class ControlPlane:
             "current-context": "sandbox",
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
             "clusters": [{"name": "sandbox", "cluster": cluster}],
-            "users": [{"name": "sandbox", "user": {"token": token}}],
+            "users": [{"name": "sandbox", "user": user}],
         }
         path = self.directory / name
         path.touch(mode=0o600)

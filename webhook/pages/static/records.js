@@ -181,15 +181,21 @@ function listen() {
   window.addEventListener("hashchange", draw);
 }
 
+// The console calls it again to refresh. If that fails, the old records stay and it returns why.
 async function openRecords() {
+  const before = data;
   try {
     await loadRecords();
   } catch (error) {
-    const stale = data ? ` The records below were read at ${clock(data.made)} UTC.` : "";
-    const cause = error instanceof TypeError ? "The console does not answer. Start `gpuwarden console` again." : error.message;
-    if (!data) put("#scope");
-    return put("#warnings", html("p", { class: "notice error", role: "alert" }, html("strong", {}, "Cannot read the records."), cause, stale));
+    if (before && error instanceof TypeError) throw error;
+    if (before) return error.message;
+    put("#scope");
+    put("#warnings", html("p", { class: "notice error" }, html("strong", {}, "No records to show."), error.message));
+    return;
   }
+  // Drawing again would drop the reader's selected text, so it is done only for a change.
+  const state = ({ matched, verification, warnings }) => JSON.stringify([matched, verification, warnings]);
+  if (before && state(before) === state(data)) return drawScope();
   if (find("#audit").hidden) listen();
   find("#audit").hidden = false;
   drawScope();

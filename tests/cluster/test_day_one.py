@@ -1,32 +1,17 @@
 """A default install, with no edit, on nodes as the clouds and the GPU operators label them."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from tests.cluster.builders import deployment, document, job, node, pod
 from tests.cluster.scene import Cluster
-from webhook.cluster.api import Api
+from tests.cluster.seeding import SEEDED, start_afresh
 from webhook.cluster.policies import collection
-from webhook.cluster.seed import MARKER, seed
+from webhook.cluster.seed import seed
 from webhook.kube.names import NAMESPACE
 from webhook.live.doctor.context import DoctorContext
 from webhook.live.doctor.policy import first_start
 from webhook.sandbox import mixed_cluster
 from webhook.sandbox.installation import Installation
-
-SEEDED = [f"{collection('Policy')}/shipped", f"{collection('Queue')}/default"]
-
-
-def start_afresh(cluster):
-    """Seeds as a first start does: with the chart's RBAC, in several workers at once."""
-    for path in (*SEEDED, f"/api/v1/namespaces/{NAMESPACE}/configmaps/{MARKER}"):
-        cluster.api.delete(path)
-    api = Api.connect(cluster.installation.kubeconfig)
-    with ThreadPoolExecutor() as workers:
-        list(workers.map(lambda _: seed(api, NAMESPACE), range(4)))
-    api.close()
-    cluster.wait_for_policies()
 
 
 def assert_gpu_workloads_run_and_a_cpu_pod_is_untouched(cluster):
@@ -64,9 +49,12 @@ def test_doctor_says_what_was_chosen_until_it_is_outgrown_or_edited(cluster):
 
     cluster.apply(mixed_cluster.aks_node("first", 8), pod("small", 2))
     cluster.wait_running("small")
-    cluster.api.patch(SEEDED[1], {"spec": {"resources": {"gpu": {"quota": 8}}}})
-    (policy,) = first_start_findings(cluster)
-    assert (policy.level, "a maximum of 8 GPUs" in policy.message) == ("warning", True)
+    outgrown = [each.message for each in first_start_findings(cluster) if each.level == "warning"]
+    advice = {each.rpartition("would give ")[2] for each in outgrown}
+    assert advice == {"a maximum of 8 GPUs", "a quota of 8 GPUs"}
+
+    cluster.api.patch(SEEDED[1], {"spec": {"resources": {"gpu": {"quota": 6}}}})
+    assert [each.message.split()[0] for each in first_start_findings(cluster)] == ["Policy"]
 
 
 def test_gpus_that_are_published_by_dra_size_the_policy(cluster):

@@ -6,14 +6,15 @@ import pytest
 import yaml
 
 from tests.cluster.builders import container, deployment, document, job, node, pod
+from tests.cluster.seeding import start_afresh
 from tests.cluster.waiting import wait_for
 from tests.docs.pages import shell
 from webhook.install import manifests
-from webhook.kube.names import KAI_QUEUE_LABEL
+from webhook.kube.names import KAI_QUEUE_LABEL, QUEUE_LABEL
 from webhook.kube.resources import MODEL
 from webhook.policy.cluster_fit import shipped
 from webhook.policy.loading import load_folder
-from webhook.sandbox.mixed_cluster import mixed_gpu_nodes
+from webhook.sandbox.mixed_cluster import aks_node, amd_node, eks_node, mixed_gpu_nodes
 
 ANYWHERE = {"tolerations": [{"operator": "Exists"}]}
 H100 = {"nodeSelector": {"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}, **ANYWHERE}
@@ -98,3 +99,27 @@ def test_a_cluster_that_cannot_be_read_leaves_no_folder(plane, tmp_path):
     done = shell(f"gpuwarden init new --from-cluster --kubeconfig {nobody}", tmp_path)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert "cannot read the cluster" in done.stderr
+
+
+def test_applying_the_folder_to_a_running_install_denies_no_replacement(cluster, tmp_path):
+    cluster.apply(eks_node("l4", 4), aks_node("t4", 4), amd_node("mi300x", 8))
+    start_afresh(cluster)
+    cluster.apply(
+        deployment("spread", 1, replicas=6),
+        deployment("amd", resources={"amd.com/gpu": 2}, replicas=2),
+        pod("notebook", 1, priority="build"),
+    )
+    before = cluster.wait_for(lambda: len(names := cluster.running()) == 9 and names)
+
+    policies, _ = init(cluster.plane, tmp_path)
+    quota = policies.queues.get(cluster.namespace).quota
+    assert (quota.gpu, quota[f"{MODEL}mi300x"]) == (11_000, 4_000)
+    cluster.kubectl("apply", "--filename", tmp_path)
+    cluster.wait_for_policies()
+    assert cluster.running() == before
+
+    cluster.kubectl("delete", "pods", "--selector=app")
+    cluster.wait_for(lambda: len(cluster.running()) == 9)
+    assert {each["metadata"]["labels"][QUEUE_LABEL] for each in cluster.pods("app")} == {
+        cluster.namespace
+    }

@@ -44,13 +44,7 @@ def placement(context: DoctorContext) -> Iterator[Finding]:
             if rule.match in _EVERY_GPU_POD:
                 yield from _missing_labels(nodes, rule.id, rule.action)
     yield from _untolerated_taints(context, tolerations)
-    untainted = [node.name for node in nodes if not node.taints]
-    if untainted and (wanted := next((each for each in tolerations if each.key), None)):
-        taint = f"{wanted.key}={wanted.value}:{wanted.effect or 'NoSchedule'}"
-        yield warning(
-            f"no taint keeps pods without GPUs off {some(untainted)}",
-            f"kubectl taint node {untainted[0]} {taint}",
-        )
+    yield from _missing_taints(nodes, tolerations)
     gpus = whole_gpus(sum(node.gpus for node in nodes))
     yield ok(f"{gpus} on {some(node.name for node in nodes)}")
 
@@ -86,6 +80,18 @@ def _missing_labels(nodes: Sequence[GpuNode], rule: str, action: Placement) -> I
                 if can_label
                 else "Change the nodes' labels, or the rule.",
             )
+
+
+def _missing_taints(nodes: Sequence[GpuNode], tolerations: list[Toleration]) -> Iterator[Finding]:
+    untainted = [node for node in nodes if not node.taints]
+    if untainted and (choices := [each for each in tolerations if each.key]):
+        node = untainted[0]
+        # A device plugin tolerates the taint that is named after its resource.
+        best = max(choices, key=lambda each: (each.key in node.labels, each.key in node.resources))
+        yield warning(
+            f"no taint keeps pods without GPUs off {some(each.name for each in untainted)}",
+            f"kubectl taint node {node.name} {best.key}={best.value}:{best.effect or 'NoSchedule'}",
+        )
 
 
 def _untolerated_taints(

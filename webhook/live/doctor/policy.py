@@ -14,6 +14,7 @@ from webhook.policy.cluster_fit import MAXIMUM_RULE, ClusterFit, whole_gpus
 from webhook.policy.documents import Maximum, Priority
 from webhook.policy.lint.names import reference_warnings
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
+from webhook.policy.tree import DEFAULT_QUEUE
 
 
 def policies(context: DoctorContext) -> Iterator[Finding]:
@@ -48,9 +49,9 @@ def first_start(context: DoctorContext) -> Iterator[Finding]:
         reason = own.get("annotations", {}).get(REASON_ANNOTATION)
         if reason and own["generation"] == 1:
             message = f"{resource['kind']} {own['name']}: {reason}"
-            if resource["kind"] == "Policy" and (better := _larger_maximum(context)):
+            if larger := _outgrown(context, resource["kind"]):
                 yield warning(
-                    f"{message} Today's nodes would give a maximum of {whole_gpus(better)}",
+                    f"{message} Today's nodes would give {larger}",
                     "Fit it again: `gpuwarden init DIR --from-cluster`, then apply that folder.",
                 )
             else:
@@ -109,14 +110,18 @@ def _classes_for_unmetered_pods(active: PolicySet) -> Iterator[Finding]:
         )
 
 
-def _larger_maximum(context: DoctorContext) -> int | None:
-    """Nodes may have joined since the first start."""
-    rule = context.policies.rule(f"{SHIPPED_POLICY}/{MAXIMUM_RULE}")
-    sizes = rule.action.per_pod if rule and isinstance(rule.action, Maximum) else None
-    if sizes is None or sizes.gpu is None or not context.gpu_nodes:
-        return None
-    fitted = ClusterFit.of(context.gpu_nodes).maximum
-    return fitted if fitted * ONE_GPU > thousandths(sizes.gpu) else None
+def _outgrown(context: DoctorContext, kind: str) -> str:
+    """What a first start would give today, if GPU nodes have joined that make it more."""
+    fit, active = ClusterFit.of(context.gpu_nodes), context.policies
+    rule, queue = active.rule(f"{SHIPPED_POLICY}/{MAXIMUM_RULE}"), active.queues.get(DEFAULT_QUEUE)
+    if kind == "Policy" and rule and isinstance(rule.action, Maximum) and rule.action.per_pod:
+        name, today, seeded = "maximum", fit.maximum, thousandths(rule.action.per_pod.gpu or 0)
+    elif kind == "Queue" and queue:
+        name, today, seeded = "quota", fit.quota, queue.quota.gpu
+    else:
+        return ""
+    larger = context.gpu_nodes and today * ONE_GPU > seeded
+    return f"a {name} of {whole_gpus(today)}" if larger else ""
 
 
 def _specs(context: DoctorContext, resource: str) -> Iterator[tuple[str, Json]]:

@@ -94,10 +94,8 @@ def fitted_files(api: Api) -> FittedFiles:
 
 
 def _settings_document(spec: SettingsSpec) -> Json:
-    metadata = {"name": SETTINGS_NAME}
-    return {"apiVersion": API_VERSION, "kind": "Settings", "metadata": metadata} | {
-        "spec": as_json(spec)
-    }
+    head = {"apiVersion": API_VERSION, "kind": "Settings", "metadata": {"name": SETTINGS_NAME}}
+    return head | {"spec": as_json(spec)}
 
 
 def _classes_text(existing: Sequence[PriorityClass]) -> str:
@@ -130,8 +128,7 @@ def _policy_text(fit: ClusterFit, demand: Demand) -> tuple[str, list[str]]:
 
 def _leaving_out(rule: Json, namespaces: Sequence[str]) -> Json:
     expression = f"!(request.namespace in {msgspec.json.encode(namespaces).decode()})"
-    match = rule.get("match", {}) | {"expression": expression}
-    return {"name": rule["name"], "match": match} | rule | {"match": match}
+    return rule | {"match": rule.get("match", {}) | {"expression": expression}}
 
 
 def _with_rule(text: str, rule: Json, comment: str) -> str:

@@ -25,11 +25,11 @@ def policies(*documents):
     return load_objects(by_key.values())
 
 
-def facts(in_force, used=0, **given):
+def facts(active, used=0, **given):
     """`used` is GPUs of the default queue."""
     use = {"default": Resources.of(gpu=used * 1000)}
     known = {"namespace": "lab", "now": 0, "usage": RecentUsage(Usage(use), Usage(use))}
-    return Facts(**known | given, classes=PriorityClasses.of(in_force.classes))
+    return Facts(**known | given, classes=PriorityClasses.of(active.classes))
 
 
 def owner(group_kind, **labels):
@@ -37,15 +37,15 @@ def owner(group_kind, **labels):
 
 
 def admit(pod, *documents, **given):
-    in_force = policies(*documents)
-    return dry_run_pod(pod, in_force, facts(in_force, **given))
+    active = policies(*documents)
+    return dry_run_pod(pod, active, facts(active, **given))
 
 
 def apply(manifest, *documents, old=None, **given):
-    in_force = policies(*documents)
-    known, workload = facts(in_force, **given), Workload.of(manifest)
-    replaced = dry_run_templates(Workload.of(old), in_force, known) if old else []
-    return validate_workload(workload, dry_run_templates(workload, in_force, known), replaced)
+    active = policies(*documents)
+    known, workload = facts(active, **given), Workload.of(manifest)
+    replaced = dry_run_templates(Workload.of(old), active, known) if old else []
+    return validate_workload(workload, dry_run_templates(workload, active, known), replaced)
 
 
 def rules(decision):

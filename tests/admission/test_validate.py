@@ -68,16 +68,16 @@ def test_an_exception_excuses_until_it_expires_and_its_use_is_kept(now, allowed)
     ],
 )
 def test_validation_does_not_trust_that_mutation_ran(shape, expected):
-    manifest, in_force = pod("a", 1, priorityClassName="train", **shape), policies()
+    manifest, active = pod("a", 1, priorityClassName="train", **shape), policies()
     manifest["spec"]["priority"] = 50
-    subject = PodInput(msgspec.convert(manifest, Pod), manifest, in_force, facts(in_force))
+    subject = PodInput(msgspec.convert(manifest, Pod), manifest, active, facts(active))
     assert rules(validate_pod(subject)) == expected
 
 
 def test_the_number_on_the_pod_decides_whether_quota_is_reserved_whatever_its_label_says():
-    manifest, in_force = pod("a", 1, priority="train"), policies()
+    manifest, active = pod("a", 1, priority="train"), policies()
     manifest["spec"] |= {"priorityClassName": "inference", "priority": 125}
-    subject = PodInput(msgspec.convert(manifest, Pod), manifest, in_force, facts(in_force))
+    subject = PodInput(msgspec.convert(manifest, Pod), manifest, active, facts(active))
     assert validate_pod(subject).reservation.request.gpu == 1000
 
 

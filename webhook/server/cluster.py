@@ -54,7 +54,7 @@ class ClusterBackend:
         self._use: tuple[Ledger | None, PolicySet | None, Usage] = None, None, Usage()
         self._released: Usage = Usage()
         self._budgets_used: dict[str, float] = {}
-        self._status_watch = status_store(api, namespace).watch(self._figures_changed)
+        self._status_watch = status_store(api, namespace).watch(self._status_changed)
         self._ready = threading.Event()
         self._waiting_for = "the API server"
         threading.Thread(target=self._start, args=[prepare], name="start", daemon=True).start()
@@ -114,10 +114,8 @@ class ClusterBackend:
 
     def _start(self, prepare: Callable[[], object]) -> None:
         watches = self._class_informer.watch, self._namespaces.watch, self._store.watch
-        for watch in (
-            *watches,
-            self._status_watch,
-        ):  # The status only advises: no wait.
+        # The status only feeds warnings, so readiness does not wait for it.
+        for watch in (*watches, self._status_watch):
             watch.start()
         while not self._username:
             try:
@@ -135,8 +133,8 @@ class ClusterBackend:
             watch.synced.wait()
         self._ready.set()
 
-    def _figures_changed(self, figures: ClusterStatus | None) -> None:
-        queues = figures.queues if figures else ()
+    def _status_changed(self, status: ClusterStatus | None) -> None:
+        queues = status.queues if status else ()
         self._released = Usage({queue.name: queue.used for queue in queues})
         self._budgets_used = {queue.name: queue.budget_used for queue in queues}
 
@@ -144,7 +142,7 @@ class ClusterBackend:
         self._classes = PriorityClasses.of(self._class_informer.items.values())
 
     def _queue_arrives(self, name: str, deadline: float) -> bool:
-        """A queue applied in the same breath as its pod is worth a short wait."""
+        """Waits briefly for a queue that was created just before its pod."""
         try:
             path = self._api.resource_path(API_VERSION, "Queue", name=name)
             self._api.get(path, Object, timeout=deadline - time.monotonic())
@@ -170,7 +168,7 @@ class ClusterBackend:
             time.sleep(0.1)
 
     def _classes_with(self, name: str, deadline: float) -> PriorityClasses | None:
-        """A class applied in the same breath as its pod may not have reached our watch."""
+        """A class that was created just before its pod may not have reached our watch."""
         with suppress(ApiError):
             path = self._api.resource_path("scheduling.k8s.io/v1", "PriorityClass", name=name)
             found = self._api.get(path, PriorityClass, timeout=deadline - time.monotonic())

@@ -123,7 +123,7 @@ def test_usage_is_within_one_percent_over_a_crash_at_one_write_a_minute(cluster,
     )
     watch.start().synced.wait()
     try:
-        begun, held = started(cluster, "long", 4), 0
+        begun, held = started(cluster, "long", 2), 0
         for index in range(8):
             since = started(cluster, f"short-{index}", 1)
             if index == 4:
@@ -134,7 +134,7 @@ def test_usage_is_within_one_percent_over_a_crash_at_one_write_a_minute(cluster,
             cluster.finish(f"short-{index}")
             held += time.time() - since
         cluster.finish("long")
-        held += 4 * (time.time() - begun)
+        held += 2 * (time.time() - begun)
         cluster.wait_for(lambda: not newest_segment(cluster).running, timeout=90)
     finally:
         watch.stop()

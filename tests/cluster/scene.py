@@ -11,7 +11,7 @@ from tests.cluster.waiting import wait_for
 from webhook.cluster.api import ApiError
 from webhook.kube.names import API_VERSION, GATE, NAMESPACE
 from webhook.policy.documents import PLURALS
-from webhook.policy.stored import Stored, policy_of, standings
+from webhook.policy.stored import StoredResource, policy_of, resource_states
 from webhook.sandbox.kubelet import SLOW_TO_STOP
 
 LEDGER = f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-ledger"
@@ -145,9 +145,9 @@ class Cluster:
         """Until every process that follows the custom resources has logged that they apply."""
 
         def in_force_everywhere():
-            stored = [Stored.of(item) for path in DOCUMENTS for item in self.api.list(path)]
+            stored = [StoredResource.of(item) for path in DOCUMENTS for item in self.api.list(path)]
             digests = {d for each in self.installation.replicas for d in _policy_digests(each)}
-            return digests <= {policy_of(standings(stored, {})).digest}
+            return digests <= {policy_of(resource_states(stored, {})).digest}
 
         self.wait_for(in_force_everywhere)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.cluster.builders import policy, queue
 from webhook.policy.reading import read
-from webhook.policy.stored import Stored, policy_of, standings
+from webhook.policy.stored import StoredResource, policy_of, resource_states
 
 RULE = {"name": "r", "maximum": {"perPod": {"gpu": 1}}}
 GOOD, BAD = policy("p", RULE), policy("p", RULE | {"mach": {}})
@@ -12,37 +12,37 @@ GOOD, BAD = policy("p", RULE), policy("p", RULE | {"mach": {}})
 
 def after(*moments):
     """Each moment is all the resources that the cluster holds then."""
-    standing = {}
+    states = {}
     for resources in moments:
-        standing = standings(map(Stored.of, resources), standing)
-    return standing
+        states = resource_states(map(StoredResource.of, resources), states)
+    return states
 
 
-def rules(standing):
-    return [rule.id for rule in policy_of(standing).rules]
+def rules(states):
+    return [rule.id for rule in policy_of(states).rules]
 
 
-def parents(standing):
-    return {each.name: each.parent and each.parent.name for each in policy_of(standing).queues}
+def parents(states):
+    return {each.name: each.parent and each.parent.name for each in policy_of(states).queues}
 
 
 def test_queues_may_arrive_in_any_order():
     for order in permutations([queue("a"), queue("b", parent="a"), queue("c", parent="b")]):
-        standing = after(order[:1], order[:2], order)
-        assert parents(standing) == {"a": None, "b": "a", "c": "b"}
-        assert not any(each.problem for each in standing.values())
+        states = after(order[:1], order[:2], order)
+        assert parents(states) == {"a": None, "b": "a", "c": "b"}
+        assert not any(each.problem for each in states.values())
 
 
 def test_what_does_not_fit_is_left_out_alone_with_its_reason():
-    standing = after([queue("a"), queue("b", parent="gone"), queue("c", parent="b"), BAD])
-    assert (parents(standing), rules(standing)) == ({"a": None}, [])
-    assert standing["Queue", "c"].problem == 'there is no queue "gone", the parent of "b"'
-    assert 'did you mean "match"' in standing["Policy", "p"].problem
+    states = after([queue("a"), queue("b", parent="gone"), queue("c", parent="b"), BAD])
+    assert (parents(states), rules(states)) == ({"a": None}, [])
+    assert states["Queue", "c"].problem == 'there is no queue "gone", the parent of "b"'
+    assert 'did you mean "match"' in states["Policy", "p"].problem
 
 
 def test_a_wrong_edit_keeps_the_last_valid_version():
-    standing = after([GOOD], [BAD], [BAD, queue("a")])
-    assert (rules(standing), standing["Policy", "p"].reason) == (["p/r"], "Invalid")
+    states = after([GOOD], [BAD], [BAD, queue("a")])
+    assert (rules(states), states["Policy", "p"].reason) == (["p/r"], "Invalid")
 
 
 def test_a_new_process_finds_the_last_valid_version_in_the_status():
@@ -56,9 +56,9 @@ def test_a_new_resource_of_the_same_name_inherits_nothing():
 
 def test_an_edit_that_makes_a_cycle_keeps_the_old_tree():
     child = queue("b", parent="a")
-    standing = after([queue("a"), child], [queue("a", parent="b"), child])
-    assert parents(standing) == {"a": None, "b": "a"}
-    assert [each.reason for each in standing.values()] == ["Misfit", ""]
+    states = after([queue("a"), child], [queue("a", parent="b"), child])
+    assert parents(states) == {"a": None, "b": "a"}
+    assert [each.reason for each in states.values()] == ["Misfit", ""]
 
 
 def test_queues_are_ordered_by_age():
@@ -71,7 +71,7 @@ def test_queues_are_ordered_by_age():
 
 def test_resources_stored_as_version_1_still_load_whole():
     sample = Path(__file__).parents[1] / "formats" / "documents-v1.yaml"
-    standing = after([each.data for each in read(sample)])
-    assert all(each.in_force for each in standing.values())
-    assert [name for (_, name), each in standing.items() if each.problem] == ["slipped"]
-    assert (len(rules(standing)), parents(standing)) == (7, {"lab": "top", "top": None})
+    states = after([each.data for each in read(sample)])
+    assert all(each.active for each in states.values())
+    assert [name for (_, name), each in states.items() if each.problem] == ["slipped"]
+    assert (len(rules(states)), parents(states)) == (7, {"lab": "top", "top": None})

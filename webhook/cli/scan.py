@@ -45,7 +45,7 @@ def command(
       gpuwarden scan --policies proposed/ -o policyreport
     """
     from webhook.cluster.api import Api, ApiError
-    from webhook.live.inventory import policy_in_force
+    from webhook.live.inventory import read_active_policy
     from webhook.live.policy_report import policy_reports
     from webhook.live.scan import scan
     from webhook.policy.loading import load_folder
@@ -53,7 +53,7 @@ def command(
     proposed = load_folder(policies) if policies else None
     api = Api.connect(kubeconfig)
     try:
-        result = scan(api, (proposed or policy_in_force(api)).at(time.time()), namespace)
+        result = scan(api, (proposed or read_active_policy(api)).at(time.time()), namespace)
     except ApiError as error:
         raise InputError(f"cannot scan: {error.message}") from error
     finally:

@@ -20,7 +20,7 @@ from webhook.policy.entries import Key
 from webhook.policy.loading import TESTS_FOLDER, load_folder
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.reading import files_in
-from webhook.policy.stored import Standing, Stored, policy_of, standings
+from webhook.policy.stored import ResourceState, StoredResource, policy_of, resource_states
 
 log = logging.getLogger(__name__)
 
@@ -85,9 +85,9 @@ class PolicySource:
 class ClusterPolicies(PolicySource):
     def __init__(self, api: Api, *, on_change: Callable[[], object] = lambda: None) -> None:
         super().__init__(on_change)
-        self.standings: dict[Key, Standing] = {}
+        self.resource_states: dict[Key, ResourceState] = {}
         self.statuses: dict[Key, Json] = {}  # as the API server has them
-        self._stored: dict[str, dict[str, Stored]] = {}  # by kind and name, once listed
+        self._stored: dict[str, dict[str, StoredResource]] = {}  # by kind and name, once listed
         self._changed = threading.Event()
         self._watches = [
             Watch(
@@ -130,14 +130,14 @@ class ClusterPolicies(PolicySource):
         self.statuses.pop((kind, name), None)
         self._changed.set()
 
-    def _read(self, kind: str, resource: Json) -> Stored:
+    def _read(self, kind: str, resource: Json) -> StoredResource:
         """Each generation is checked once, however often its status changes."""
         metadata = resource["metadata"]
         self.statuses[kind, metadata["name"]] = resource.get("status") or {}
         known = self._stored.get(kind, {}).get(metadata["name"])
         if known and (known.uid, known.generation) == (metadata["uid"], metadata["generation"]):
             return known
-        return Stored.of(resource)
+        return StoredResource.of(resource)
 
     def _await_change(self) -> None:
         if not self._changed.wait(self._until_next_grant(at_most=_POLL_SECONDS)):
@@ -153,13 +153,13 @@ class ClusterPolicies(PolicySource):
 
     def _rebuild(self) -> None:
         resources = [each for kind in PLURALS for each in list(self._stored[kind].values())]
-        before, now = self.standings, standings(resources, self.standings)
-        for key, standing in now.items():
-            if standing.problem and (key not in before or before[key].problem != standing.problem):
-                kept = "its last valid version stays" if standing.in_force else "it is left out"
-                log.error("%s %r does not load, and %s: %r", *key, kept, standing.problem)
+        before, now = self.resource_states, resource_states(resources, self.resource_states)
+        for key, state in now.items():
+            if state.problem and (key not in before or before[key].problem != state.problem):
+                kept = "its last valid version stays" if state.active else "it is left out"
+                log.error("%s %r does not load, and %s: %r", *key, kept, state.problem)
         metrics.count_policy_load(failed=any(each.problem for each in now.values()))
-        self.standings = now
+        self.resource_states = now
         self._publish(policy_of(now))
 
 

@@ -16,7 +16,7 @@ from webhook.kube.names import API_VERSION, GROUP
 from webhook.policy.cluster_fit import ClusterFit
 from webhook.policy.documents import SettingsSpec
 from webhook.policy.settings import Settings
-from webhook.policy.stored import Stored
+from webhook.policy.stored import StoredResource
 from webhook.policy.validation import SETTINGS_NAME
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def seed(api: Api, namespace: str, initial_mode: str = "Enforce") -> None:
 def stored_settings(api: Api) -> SettingsSpec:
     """The cluster's Settings, or the defaults where it has no valid ones."""
     found = api.find(f"{collection('Settings')}/{SETTINGS_NAME}")
-    entry = Stored.of(found).entry if found else None
+    entry = StoredResource.of(found).entry if found else None
     return entry.spec if entry and isinstance(entry.spec, SettingsSpec) else SettingsSpec()
 
 

@@ -16,7 +16,7 @@ from webhook.metrics import QueueFigures
 from webhook.policy.documents import ExceptionSpec
 from webhook.policy.entries import Key
 from webhook.policy.status import IN_FORCE
-from webhook.policy.stored import Standing
+from webhook.policy.stored import ResourceState
 from webhook.policy.syntax import epoch_seconds
 
 log = logging.getLogger(__name__)
@@ -30,14 +30,14 @@ _SECONDS_PER_WRITE = 0.05
 class StatusWriter:
     def __init__(self, context: LeaderContext, source: ClusterPolicies) -> None:
         self._context, self._source = context, source
-        self._reported: dict[Key, Standing] = {}
+        self._reported: dict[Key, ResourceState] = {}
         self._changed, self._stopped = threading.Event(), threading.Event()
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="status", daemon=True).start()
 
     def wake(self) -> None:
-        if self._source.standings is not self._reported:
+        if self._source.resource_states is not self._reported:
             self._changed.set()
 
     def stop(self) -> None:
@@ -56,24 +56,24 @@ class StatusWriter:
             self._changed.wait(max(_FIGURES_SECONDS, writes * _SECONDS_PER_WRITE))
 
     def _write_changes(self) -> int:
-        self._reported = self._source.standings
+        self._reported = self._source.resource_states
         figures = {("Queue", each.queue): each for each in self._context.figures}
         writes = 0
-        for key, standing in self._reported.items():
+        for key, state in self._reported.items():
             present = self._source.statuses.get(key, {})
-            wanted = status_of(standing, figures.get(key), present, time.time())
+            wanted = status_of(state, figures.get(key), present, time.time())
             if any(present.get(field) != value for field, value in wanted.items()):
                 writes += 1
                 may_write = self._context.leading() and not self._stopped.is_set()
-                if not (may_write and self._write(standing, wanted)):
+                if not (may_write and self._write(state, wanted)):
                     break
         return writes
 
-    def _write(self, standing: Standing, status: Json) -> bool:
+    def _write(self, state: ResourceState, status: Json) -> bool:
         """False when it is no use trying the others now."""
-        kind, name = standing.stored.key
+        kind, name = state.stored.key
         # The uid keeps it off a new resource of the same name.
-        body = {"metadata": {"uid": standing.stored.uid}, "status": status}
+        body = {"metadata": {"uid": state.stored.uid}, "status": status}
         try:
             self._context.api.patch(f"{collection(kind)}/{name}/status", body)
         except ApiError as error:
@@ -83,9 +83,11 @@ class StatusWriter:
         return True
 
 
-def status_of(standing: Standing, figures: QueueFigures | None, present: Json, now: float) -> Json:
+def status_of(
+    state: ResourceState, figures: QueueFigures | None, present: Json, now: float
+) -> Json:
     """As a merge patch: None removes a field."""
-    reason, message = _verdict(standing, now)
+    reason, message = _verdict(state, now)
     holds = str(reason == "Loaded")
     since = next(
         (
@@ -101,11 +103,11 @@ def status_of(standing: Standing, figures: QueueFigures | None, present: Json, n
         "reason": reason,
         "message": message,
         "lastTransitionTime": since,
-        "observedGeneration": standing.stored.generation,
+        "observedGeneration": state.stored.generation,
     }
-    if standing.in_force is None:
+    if state.active is None:
         return {"conditions": [condition]} | dict.fromkeys(("quota", "limit", "used", "waiting"))
-    spec = msgspec.json.encode(standing.in_force.spec).decode()
+    spec = msgspec.json.encode(state.active.spec).decode()
     status: Json = {"conditions": [condition], "lastValidSpec": spec}
     if figures:
         status["quota"], status["limit"] = _gpus(figures.quota), _gpus(figures.limit)
@@ -113,11 +115,11 @@ def status_of(standing: Standing, figures: QueueFigures | None, present: Json, n
     return status
 
 
-def _verdict(standing: Standing, now: float) -> tuple[str, str]:
-    spec = standing.in_force and standing.in_force.spec
-    if standing.problem:
+def _verdict(state: ResourceState, now: float) -> tuple[str, str]:
+    spec = state.active and state.active.spec
+    if state.problem:
         kept = " (its last valid version stays in force)" if spec else ""
-        return standing.reason, standing.problem + kept
+        return state.reason, state.problem + kept
     if isinstance(spec, ExceptionSpec) and epoch_seconds(spec.expires) <= now:
         return "Expired", f"it expired at {spec.expires}"
     return "Loaded", "in force as written"

@@ -17,22 +17,24 @@ from webhook.kube.priority import PriorityClass
 from webhook.kube.workloads import Workload
 from webhook.policy.documents import PLURALS
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.stored import Stored, policy_of, standings
+from webhook.policy.stored import StoredResource, policy_of, resource_states
 
 _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _PAGE = {"limit": 100}
 
 
-def policy_in_force(api: Api) -> PolicySet:
+def read_active_policy(api: Api) -> PolicySet:
     try:
-        stored = [Stored.of(each) for kind in PLURALS for each in api.list(collection(kind))]
+        stored = [
+            StoredResource.of(each) for kind in PLURALS for each in api.list(collection(kind))
+        ]
     except ApiError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             raise
         stored = []
     if not stored:
         raise InputError(f"{api.host} holds no gpuwarden policy. Name a folder with --policies.")
-    return policy_of(standings(stored, {}))
+    return policy_of(resource_states(stored, {}))
 
 
 class Inventory:

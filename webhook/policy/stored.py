@@ -17,7 +17,7 @@ from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, DocumentError
 
 
-class Stored(msgspec.Struct, frozen=True):
+class StoredResource(msgspec.Struct, frozen=True):
     """One generation of a custom resource."""
 
     key: Key
@@ -29,7 +29,7 @@ class Stored(msgspec.Struct, frozen=True):
     earlier: PolicyEntry | None  # from its status, for a process that started after it changed
 
     @classmethod
-    def of(cls, resource: Json) -> "Stored":
+    def of(cls, resource: Json) -> "StoredResource":
         key, metadata = key_of(resource), resource["metadata"]
         written = resource | {"metadata": {"name": key[1]}, "status": None}
         try:
@@ -47,51 +47,53 @@ class Stored(msgspec.Struct, frozen=True):
         )
 
 
-class Standing(msgspec.Struct, frozen=True):
-    stored: Stored
-    in_force: PolicyEntry | None  # the stored version, an earlier one, or none
+class ResourceState(msgspec.Struct, frozen=True):
+    stored: StoredResource
+    active: PolicyEntry | None  # the stored version, an earlier one, or none
     reason: str = ""  # empty when it is the stored version
     problem: str = ""
 
 
-def standings(resources: Iterable[Stored], before: dict[Key, Standing]) -> dict[Key, Standing]:
+def resource_states(
+    resources: Iterable[StoredResource], before: dict[Key, ResourceState]
+) -> dict[Key, ResourceState]:
     """Which version of each resource is active, oldest resource first."""
     result = {}
     for stored in sorted(resources, key=lambda each: (each.created, each.key)):
         result[stored.key] = (
-            Standing(stored, stored.entry)
+            ResourceState(stored, stored.entry)
             if stored.entry
-            else Standing(stored, _earlier(stored, before), "Invalid", stored.problem)
+            else ResourceState(stored, _earlier(stored, before), "Invalid", stored.problem)
         )
     # A queue whose parent is missing falls back on its earlier version, or else is left out.
     for may_fall_back in (True, False):
-        for key, wrong in parent_problems(_in_force(result)).items():
-            standing = result[key]
-            earlier = _earlier(standing.stored, before) or standing.in_force
+        for key, wrong in parent_problems(_active(result)).items():
+            state = result[key]
+            earlier = _earlier(state.stored, before) or state.active
             fallback = earlier if may_fall_back else None
-            problem = standing.problem or wrong.problem.cause
-            result[key] = Standing(standing.stored, fallback, standing.reason or "Misfit", problem)
-    return {key: _cleared(standing) for key, standing in result.items()}
+            problem = state.problem or wrong.problem.cause
+            result[key] = ResourceState(state.stored, fallback, state.reason or "Misfit", problem)
+    return {key: _cleared(state) for key, state in result.items()}
 
 
-def policy_of(standing: dict[Key, Standing]) -> PolicySet:
-    return assemble(_in_force(standing))
+def policy_of(states: dict[Key, ResourceState]) -> PolicySet:
+    return assemble(_active(states))
 
 
-def _cleared(standing: Standing) -> Standing:
+def _cleared(state: ResourceState) -> ResourceState:
     """A queue has no problem of its own if only its parent had to fall back."""
-    entry, stored = standing.in_force, standing.stored
+    entry, stored = state.active, state.stored
     as_written = entry and stored.entry and entry.spec == stored.entry.spec
-    return Standing(stored, stored.entry) if as_written else standing
+    return ResourceState(stored, stored.entry) if as_written else state
 
 
-def _in_force(standing: dict[Key, Standing]) -> list[PolicyEntry]:
-    return [each.in_force for each in standing.values() if each.in_force]
+def _active(states: dict[Key, ResourceState]) -> list[PolicyEntry]:
+    return [each.active for each in states.values() if each.active]
 
 
-def _earlier(stored: Stored, before: dict[Key, Standing]) -> PolicyEntry | None:
+def _earlier(stored: StoredResource, before: dict[Key, ResourceState]) -> PolicyEntry | None:
     seen = before.get(stored.key)
-    return (seen.in_force if seen and seen.stored.uid == stored.uid else None) or stored.earlier
+    return (seen.active if seen and seen.stored.uid == stored.uid else None) or stored.earlier
 
 
 def _last_valid(key: Key, resource: Json) -> PolicyEntry | None:

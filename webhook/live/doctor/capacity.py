@@ -7,12 +7,12 @@ from webhook.cluster.configmap_store import status_store
 from webhook.kube.names import OTHER_MODEL
 from webhook.kube.resources import MODEL, ONE_GPU, UNBOUNDED, describe, format_amount
 from webhook.live.doctor.context import DoctorContext
-from webhook.live.doctor.findings import Finding, ok, warning
+from webhook.live.doctor.findings import DoctorFinding, ok, warning
 from webhook.messages import some
 from webhook.policy.lint.models import quota_problems
 
 
-def quotas(context: DoctorContext) -> Iterator[Finding]:
+def quotas(context: DoctorContext) -> Iterator[DoctorFinding]:
     tree, settings = context.policies.queues, context.policies.settings
     on_nodes = sum(node.gpus for node in context.gpu_nodes) * ONE_GPU
     by_model = _gpus_by_model(context).values()
@@ -33,7 +33,7 @@ def quotas(context: DoctorContext) -> Iterator[Finding]:
         yield ok(message)
 
 
-def models(context: DoctorContext) -> Iterator[Finding]:
+def models(context: DoctorContext) -> Iterator[DoctorFinding]:
     defined = context.policies.settings.gpu_models
     if not defined:
         return
@@ -65,7 +65,7 @@ def models(context: DoctorContext) -> Iterator[Finding]:
     yield ok(", ".join(f"{model.name} {gpus[model.name] // ONE_GPU}" for model in defined))
 
 
-def fragmentation(context: DoctorContext) -> Iterator[Finding]:
+def fragmentation(context: DoctorContext) -> Iterator[DoctorFinding]:
     status = status_store(context.api, context.namespace).read()
     if status is None or not status.gpus:
         return

@@ -18,12 +18,12 @@ from webhook.live.doctor import (
     stored_state,
 )
 from webhook.live.doctor.context import DoctorContext
-from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, error, warning
+from webhook.live.doctor.findings import INSTALL_AGAIN, DoctorFinding, error, warning
 
-Check = Callable[[DoctorContext], Iterator[Finding]]
+Check = Callable[[DoctorContext], Iterator[DoctorFinding]]
 
 
-def _skipped_objects(context: DoctorContext) -> Iterator[Finding]:
+def _skipped_objects(context: DoctorContext) -> Iterator[DoctorFinding]:
     for name, cause in context.skipped.items():
         yield warning(
             f"{name} cannot be read, so gpuwarden skips it: {cause}",
@@ -52,7 +52,7 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def run_checks(context: DoctorContext) -> Iterator[Finding]:
+def run_checks(context: DoctorContext) -> Iterator[DoctorFinding]:
     try:
         context.api.username()
     except ApiError as refusal:
@@ -65,7 +65,7 @@ def run_checks(context: DoctorContext) -> Iterator[Finding]:
             yield msgspec.structs.replace(finding, check=name)
 
 
-def _findings(check: Check, context: DoctorContext) -> list[Finding]:
+def _findings(check: Check, context: DoctorContext) -> list[DoctorFinding]:
     try:
         return list(check(context))
     except ApiError as refusal:

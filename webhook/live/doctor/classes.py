@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from webhook.kube.priority import PriorityClass, PriorityClasses
 from webhook.live.doctor.context import DoctorContext
-from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, error, ok, warning
+from webhook.live.doctor.findings import INSTALL_AGAIN, DoctorFinding, error, ok, warning
 from webhook.messages import some
 from webhook.policy.documents import Priority
 from webhook.policy.loading import load_folder
@@ -12,7 +12,7 @@ from webhook.policy.loading import load_folder
 _CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
 
-def classes(context: DoctorContext) -> Iterator[Finding]:
+def classes(context: DoctorContext) -> Iterator[DoctorFinding]:
     existing = PriorityClasses.of(context.read_all(_CLASSES, PriorityClass))
     values, threshold = existing.values, context.policies.settings.non_preemptible_from
     defaults = {
@@ -42,7 +42,9 @@ def classes(context: DoctorContext) -> Iterator[Finding]:
         yield ok(", ".join(f"{name} {value}" for name, value in present.items()))
 
 
-def _outranked_pods(context: DoctorContext, highest: int, global_default: str) -> Iterator[Finding]:
+def _outranked_pods(
+    context: DoctorContext, highest: int, global_default: str
+) -> Iterator[DoctorFinding]:
     outranked = [
         f"{pod.metadata.namespace}/{pod.metadata.name}"
         for pod in context.pods

@@ -17,7 +17,7 @@ from webhook.policy.documents import PLURALS
 from webhook.policy.entries import Key
 from webhook.policy.loading import load_folder
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.stored import Standing, Stored, policy_of, standings
+from webhook.policy.stored import ResourceState, StoredResource, policy_of, resource_states
 
 # The only term of our namespaceSelector: these, with the exempt namespaces as values.
 EXEMPTION_TERM = ("kubernetes.io/metadata.name", "NotIn")
@@ -70,8 +70,8 @@ class DoctorContext:
         return [item for kind in kinds for item in self.api.list(collection(kind))]
 
     @cached_property
-    def states(self) -> dict[Key, Standing]:
-        return standings(map(Stored.of, self.resources), {})
+    def states(self) -> dict[Key, ResourceState]:
+        return resource_states(map(StoredResource.of, self.resources), {})
 
     @cached_property
     def policies(self) -> PolicySet:

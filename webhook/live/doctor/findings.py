@@ -7,20 +7,20 @@ import msgspec
 INSTALL_AGAIN = "Apply the install again: `helm upgrade`, or `gpuwarden manifests`."
 
 
-class Finding(msgspec.Struct, frozen=True):
+class DoctorFinding(msgspec.Struct, frozen=True):
     level: Literal["ok", "warning", "error"]
     message: str
     fix: str = ""
     check: str = ""
 
 
-def ok(message: str) -> Finding:
-    return Finding("ok", message)
+def ok(message: str) -> DoctorFinding:
+    return DoctorFinding("ok", message)
 
 
-def warning(message: str, fix: str) -> Finding:
-    return Finding("warning", message, fix)
+def warning(message: str, fix: str) -> DoctorFinding:
+    return DoctorFinding("warning", message, fix)
 
 
-def error(message: str, fix: str) -> Finding:
-    return Finding("error", message, fix)
+def error(message: str, fix: str) -> DoctorFinding:
+    return DoctorFinding("error", message, fix)

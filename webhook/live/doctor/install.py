@@ -15,7 +15,7 @@ from webhook.install.registration import NAME
 from webhook.live.doctor.context import DoctorContext
 from webhook.live.doctor.findings import (
     INSTALL_AGAIN,
-    Finding,
+    DoctorFinding,
     error,
     ok,
     warning,
@@ -29,7 +29,7 @@ _FIX_CERTIFICATE = (
 )
 
 
-def replicas(context: DoctorContext) -> Iterator[Finding]:
+def replicas(context: DoctorContext) -> Iterator[DoctorFinding]:
     if not any("service" in each["clientConfig"] for each in context.webhooks):
         return
     if context.deployment is None:
@@ -48,7 +48,7 @@ def replicas(context: DoctorContext) -> Iterator[Finding]:
         yield ok(message)
 
 
-def certificate(context: DoctorContext) -> Iterator[Finding]:
+def certificate(context: DoctorContext) -> Iterator[DoctorFinding]:
     bundles = {each["clientConfig"].get("caBundle", "") for each in context.webhooks}
     if not bundles:
         return
@@ -74,7 +74,7 @@ def certificate(context: DoctorContext) -> Iterator[Finding]:
         yield ok(f"{subject} is valid until {end:%Y-%m-%d}")
 
 
-def leader(context: DoctorContext) -> Iterator[Finding]:
+def leader(context: DoctorContext) -> Iterator[DoctorFinding]:
     fix = f"Read the replicas' logs: kubectl -n {context.namespace} logs deployment/{NAME}"
     if not (holder := _live_holder(context)):
         yield error("there is no leader, so no pod is released and no quota is freed", fix)

@@ -12,7 +12,7 @@ from webhook.kube.node import OUT_OF_SERVICE
 from webhook.kube.selectors import Requirement
 from webhook.kube.tolerations import Toleration
 from webhook.live.doctor.context import DoctorContext
-from webhook.live.doctor.findings import Finding, error, ok, warning
+from webhook.live.doctor.findings import DoctorFinding, error, ok, warning
 from webhook.messages import some
 from webhook.policy.cluster_fit import whole_gpus
 from webhook.policy.documents import Match, Placement
@@ -27,7 +27,7 @@ _COUNT_IT = (
 )
 
 
-def placement(context: DoctorContext) -> Iterator[Finding]:
+def placement(context: DoctorContext) -> Iterator[DoctorFinding]:
     nodes = context.gpu_nodes
     if not any(node.gpus for node in nodes):
         yield warning(
@@ -49,7 +49,7 @@ def placement(context: DoctorContext) -> Iterator[Finding]:
     yield ok(f"{gpus} on {some(node.name for node in nodes)}")
 
 
-def uncounted_devices(context: DoctorContext) -> Iterator[Finding]:
+def uncounted_devices(context: DoctorContext) -> Iterator[DoctorFinding]:
     settings = context.policies.settings
     offered: dict[str, list[str]] = {}
     for node in context.nodes:
@@ -68,7 +68,9 @@ def uncounted_devices(context: DoctorContext) -> Iterator[Finding]:
     yield ok("every resource and device class that looks like a GPU is counted")
 
 
-def _missing_labels(nodes: Sequence[GpuNode], rule: str, action: Placement) -> Iterator[Finding]:
+def _missing_labels(
+    nodes: Sequence[GpuNode], rule: str, action: Placement
+) -> Iterator[DoctorFinding]:
     for expression in action.node_affinity.required:
         requirement = Requirement(expression.key, expression.operator, expression.values)
         if excluded := [node.name for node in nodes if not requirement.holds_for(node.labels)]:
@@ -82,7 +84,9 @@ def _missing_labels(nodes: Sequence[GpuNode], rule: str, action: Placement) -> I
             )
 
 
-def _missing_taints(nodes: Sequence[GpuNode], tolerations: list[Toleration]) -> Iterator[Finding]:
+def _missing_taints(
+    nodes: Sequence[GpuNode], tolerations: list[Toleration]
+) -> Iterator[DoctorFinding]:
     untainted = [node for node in nodes if not node.taints]
     if untainted and (choices := [each for each in tolerations if each.key]):
         node = untainted[0]
@@ -96,7 +100,7 @@ def _missing_taints(nodes: Sequence[GpuNode], tolerations: list[Toleration]) -> 
 
 def _untolerated_taints(
     context: DoctorContext, by_rules: Sequence[Toleration]
-) -> Iterator[Finding]:
+) -> Iterator[DoctorFinding]:
     untolerated = []
     for node in context.gpu_nodes:
         models = (m for m in context.policies.settings.gpu_models if m.selects(node.labels))

@@ -12,12 +12,12 @@ from webhook.install.registration import NAME
 from webhook.kube.names import QUEUE_LABEL
 from webhook.kube.pod import Pod
 from webhook.live.doctor.context import DoctorContext
-from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, error, ok, warning
+from webhook.live.doctor.findings import INSTALL_AGAIN, DoctorFinding, error, ok, warning
 from webhook.live.doctor.install import self_managed_secret
 from webhook.messages import some
 
 
-def service_account(context: DoctorContext) -> Iterator[Finding]:
+def service_account(context: DoctorContext) -> Iterator[DoctorFinding]:
     if not _has_account(context):
         return
     needs = list(_needs(context))
@@ -34,7 +34,7 @@ def service_account(context: DoctorContext) -> Iterator[Finding]:
         yield ok(f"the ServiceAccount has all {len(needs)} permissions that it needs")
 
 
-def owners(context: DoctorContext) -> Iterator[Finding]:
+def owners(context: DoctorContext) -> Iterator[DoctorFinding]:
     if not _has_account(context):
         return
     for (group, resource), namespaces in sorted(_owner_resources(context).items()):

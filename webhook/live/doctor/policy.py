@@ -8,7 +8,7 @@ from webhook.cluster.seed import REASON_ANNOTATION
 from webhook.kube.quantity import Quantity, QuantityError, thousandths
 from webhook.kube.resources import ONE_GPU
 from webhook.live.doctor.context import DoctorContext
-from webhook.live.doctor.findings import Finding, error, ok, warning
+from webhook.live.doctor.findings import DoctorFinding, error, ok, warning
 from webhook.messages import some
 from webhook.policy.cluster_fit import MAXIMUM_RULE, ClusterFit, whole_gpus
 from webhook.policy.documents import Maximum, Priority
@@ -17,13 +17,13 @@ from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
 from webhook.policy.tree import DEFAULT_QUEUE
 
 
-def policies(context: DoctorContext) -> Iterator[Finding]:
+def policies(context: DoctorContext) -> Iterator[DoctorFinding]:
     active = context.policies
     for (kind, name), state in context.states.items():
         fix = f"kubectl edit {kind.lower()}.gpuwarden.dev {name}"
         if state.problem:
             yield error(f"{kind} {name} is not active as written: {state.problem}", fix)
-        for message in reference_warnings(state.in_force, active) if state.in_force else ():
+        for message in reference_warnings(state.active, active) if state.in_force else ():
             yield warning(message, fix)
     yield from _classes_for_unmetered_pods(active)
     if not active.settings.enforcing:
@@ -42,7 +42,7 @@ def policies(context: DoctorContext) -> Iterator[Finding]:
         )
 
 
-def first_start(context: DoctorContext) -> Iterator[Finding]:
+def first_start(context: DoctorContext) -> Iterator[DoctorFinding]:
     """What the first start chose and why, for each document that nobody has edited since."""
     for resource in context.resources:
         own = resource["metadata"]
@@ -58,7 +58,7 @@ def first_start(context: DoctorContext) -> Iterator[Finding]:
                 yield ok(message)
 
 
-def native_limits(context: DoctorContext) -> Iterator[Finding]:
+def native_limits(context: DoctorContext) -> Iterator[DoctorFinding]:
     is_gpu = context.policies.settings.accelerators.weight
     for name, spec in _specs(context, "limitranges"):
         # The API server has already copied a maximum into the default.
@@ -84,7 +84,7 @@ def native_limits(context: DoctorContext) -> Iterator[Finding]:
     yield ok("no LimitRange or ResourceQuota restricts GPUs")
 
 
-def _classes_for_unmetered_pods(active: PolicySet) -> Iterator[Finding]:
+def _classes_for_unmetered_pods(active: PolicySet) -> Iterator[DoctorFinding]:
     """Release 0.1.0 seeded class defaults that match `queued`, and no upgrade edits a policy."""
     rules = [rule for rule in active.rules if rule.id.startswith(f"{SHIPPED_POLICY}/")]
     outdated = {

@@ -8,7 +8,7 @@ from webhook.cluster.api import ApiError
 from webhook.install.registration import NAME
 from webhook.kube.selectors import LabelSelector
 from webhook.live.doctor.context import EXEMPTION_TERM, DoctorContext
-from webhook.live.doctor.findings import INSTALL_AGAIN, Finding, error, ok, warning
+from webhook.live.doctor.findings import INSTALL_AGAIN, DoctorFinding, error, ok, warning
 from webhook.messages import some
 
 # The extended resource sends it to the webhooks that fail closed. No policy counts it as a GPU.
@@ -31,7 +31,7 @@ _PROBE = {
 }
 
 
-def registration(context: DoctorContext) -> Iterator[Finding]:
+def registration(context: DoctorContext) -> Iterator[DoctorFinding]:
     missing = [path.rpartition("/")[2] for path, each in context.registrations.items() if not each]
     if missing:
         yield error(f"there is no {NAME} among the {' or the '.join(missing)}", INSTALL_AGAIN)
@@ -50,7 +50,7 @@ def registration(context: DoctorContext) -> Iterator[Finding]:
         yield _dry_run(context)
 
 
-def _foreign_selectors(context: DoctorContext) -> Iterator[Finding]:
+def _foreign_selectors(context: DoctorContext) -> Iterator[DoctorFinding]:
     """AKS, for one, adds terms to every webhook unless it is told not to."""
     for field, subject in (("namespaceSelector", "a namespace"), ("objectSelector", "a pod")):
         foreign = [
@@ -68,7 +68,7 @@ def _foreign_selectors(context: DoctorContext) -> Iterator[Finding]:
             )
 
 
-def _dry_run(context: DoctorContext) -> Finding:
+def _dry_run(context: DoctorContext) -> DoctorFinding:
     """Proves that the address, the network and the certificates all work together."""
     listed = context.api.list("/api/v1/namespaces", params={"fieldSelector": "status.phase=Active"})
     names = {each["metadata"]["name"] for each in listed} - context.exempt

@@ -7,7 +7,7 @@ from webhook.accounting.segment import StoredSegment
 from webhook.cluster.install_time import InstallTime
 from webhook.cluster.versions import unknown_version
 from webhook.live.doctor.context import DoctorContext
-from webhook.live.doctor.findings import Finding, error, ok
+from webhook.live.doctor.findings import DoctorFinding, error, ok
 from webhook.quota.history import History
 from webhook.quota.ledger import Ledger
 from webhook.quota.status import ClusterDetail, ClusterStatus
@@ -23,7 +23,7 @@ _TYPES = {
 }
 
 
-def versions(context: DoctorContext) -> Iterator[Finding]:
+def versions(context: DoctorContext) -> Iterator[DoctorFinding]:
     for config_map in context.api.list(f"/api/v1/namespaces/{context.namespace}/configmaps"):
         name = config_map["metadata"]["name"]
         subject = re.sub("^gpuwarden-|-[0-9]+$", "", name)

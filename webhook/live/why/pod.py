@@ -19,7 +19,7 @@ from webhook.kube.names import (
 from webhook.kube.node import Node
 from webhook.kube.pod import Condition, Pod
 from webhook.kube.top_owner import workload_of
-from webhook.live.inventory import policy_in_force
+from webhook.live.inventory import read_active_policy
 from webhook.live.queues import has_leader
 from webhook.live.why.explanation import Explanation, PodState
 from webhook.live.why.node_rules import describe, unmatched_rule
@@ -98,7 +98,7 @@ def _with_unmatched_rule(api: Api, answer: Explanation, pod: Pod) -> Explanation
     if not (terms := pod.spec.node_affinity.terms):
         return answer
     try:
-        found = unmatched_rule(pod, policy_in_force(api), list(api.list("/api/v1/nodes", Node)))
+        found = unmatched_rule(pod, read_active_policy(api), list(api.list("/api/v1/nodes", Node)))
     except (ApiError, InputError):
         if answer.reason != "FitsNoNode" and "node affinity" not in answer.scheduler:
             return answer

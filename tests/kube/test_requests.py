@@ -7,7 +7,7 @@ import pytest
 from tests.cluster.builders import container
 from webhook.kube.accelerators import BUILT_IN
 from webhook.kube.claims import Claim
-from webhook.kube.pod import PodSpec
+from webhook.kube.pod import PodSpec, PodStatus
 from webhook.kube.requests import pod_requests
 
 
@@ -79,3 +79,35 @@ def test_a_claim_counts_as_the_most_that_it_can_be_given(requests, expected):
     spec = {"devices": {"requests": requests}}
     for claim in ({"spec": spec}, {"spec": {"spec": spec}}):
         assert msgspec.convert(claim, Claim).gpus(BUILT_IN.device_classes) == expected
+
+
+@pytest.mark.parametrize(
+    ("status", "cpu"),
+    [
+        ({"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "5"}}}]}, 6),
+        ({"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "1"}}}]}, 3),
+        ({"initContainerStatuses": [{"name": "side", "resources": {"requests": {"cpu": "4"}}}]}, 6),
+        (
+            {
+                "containerStatuses": [
+                    {"name": "main", "resources": {}, "allocatedResources": {"cpu": "7"}}
+                ]
+            },
+            8,
+        ),
+        ({"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "1e200"}}}]}, 3),
+        (
+            {
+                "containerStatuses": [
+                    {"name": "main", "resources": {"requests": {"nvidia.com/gpu": "8"}}}
+                ]
+            },
+            3,
+        ),
+    ],
+)
+def test_a_resized_container_counts_for_the_larger_of_its_spec_and_its_status(status, cpu):
+    main = {"name": "main", "resources": {"requests": {"cpu": "2"}}}
+    side = {"name": "side", "restartPolicy": "Always", "resources": {"requests": {"cpu": "1"}}}
+    resized = msgspec.convert({"containers": [main], "initContainers": [side]}, PodSpec)
+    assert pod_requests(resized, msgspec.convert(status, PodStatus)) == {"cpu": cpu * 1000}

@@ -193,7 +193,7 @@ class Informer(Generic[T]):
             msgspec.Raw,
             on_list=lambda listed: self._publish(self._by_name(listed)),
             on_change=lambda raw: self._publish(self._without(raw) | self._by_name([raw])),
-            on_delete=lambda raw: self._publish(self._without(raw)),
+            on_delete=self._deleted,
             params=params,
             metadata_only=metadata_only,
         )
@@ -209,6 +209,10 @@ class Informer(Generic[T]):
     def _by_name(self, listed: Iterable[msgspec.Raw]) -> dict[str, T]:
         decoded = ((identity_of(raw).name, self._decoder.decode(raw)) for raw in listed)
         return {name: item for name, item in decoded if item is not None}
+
+    def _deleted(self, raw: msgspec.Raw) -> None:
+        self._decoder.forget(raw)
+        self._publish(self._without(raw))
 
     def _without(self, raw: msgspec.Raw) -> dict[str, T]:
         items = dict(self.items)

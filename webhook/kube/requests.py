@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from webhook.kube.pod import Container, PodSpec, PodStatus, ResourceRequirements
-from webhook.kube.quantity import Quantity, thousandths
+from webhook.kube.quantity import Quantity, QuantityError, thousandths
 
 # Thousandths by resource name, for every resource: memory is in thousandths of a byte.
 Requests = dict[str, int]
@@ -43,16 +43,24 @@ def pod_requests(spec: PodSpec, status: PodStatus | None = None) -> Requests:
     if spec.resources:
         requests = requests | _pod_level(spec.resources, requests)
         if status and status.resources:
-            requests = _larger(requests, _pod_level(status.resources, requests))
+            requests = _larger(requests, _reported(status.resources.requests))
     return _added(requests, _read(spec.overhead)) if spec.overhead else requests
 
 
 def _held_by_containers(status: PodStatus) -> dict[str, Requests]:
     return {
-        each.name: _larger(_read(each.resources.requests), _read(each.allocated_resources))
+        each.name: _larger(_reported(each.resources.requests), _reported(each.allocated_resources))
         for each in (*status.init_container_statuses, *status.container_statuses)
         if each.resources
     }
+
+
+def _reported(quantities: Mapping[str, Quantity]) -> Requests:
+    """What a status says of the resizable resources. An absurd one must not hide the spec."""
+    try:
+        return _read({name: quantities[name] for name in ("cpu", "memory") if name in quantities})
+    except QuantityError:
+        return {}
 
 
 def _pod_level(resources: ResourceRequirements, of_containers: Requests) -> Requests:

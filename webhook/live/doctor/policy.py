@@ -23,7 +23,7 @@ def policies(context: DoctorContext) -> Iterator[DoctorFinding]:
         fix = f"kubectl edit {kind.lower()}.gpuwarden.dev {name}"
         if state.problem:
             yield error(f"{kind} {name} is not active as written: {state.problem}", fix)
-        for message in reference_warnings(state.active, active) if state.in_force else ():
+        for message in reference_warnings(state.active, active) if state.active else ():
             yield warning(message, fix)
     yield from _classes_for_unmetered_pods(active)
     if not active.settings.enforcing:

@@ -63,6 +63,14 @@ def quantity(value: Quantity | None, path: FieldPath, *, or_unbounded: bool = Fa
         yield path, f"{value} is in thousandths of a byte; did you mean {str(value)[:-1]}Mi?"
 
 
+def price(value: Quantity | None, path: FieldPath) -> FieldErrors:
+    """A plain number. As a quantity, "4m" or "4k" would pass and mean what nobody meant."""
+    plain = re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,12})?", value) if isinstance(value, str) else None
+    if value is not None and not plain and (isinstance(value, str) or not 0 <= value < 10**12):
+        fix = "write a number that is not negative, like 4.10, with no currency sign or comma"
+        yield path, f"{quoted(value)} is not a price; {fix}"
+
+
 def duration(text: str, path: FieldPath, *, positive: bool = False) -> FieldErrors:
     try:
         if seconds(text) == 0 and positive:

@@ -249,6 +249,8 @@ def _settings(name: str, spec: SettingsSpec) -> FieldErrors:
         else:
             yield from syntax.form("name", accelerator.device_class, (*path, "deviceClass"))
         yield from syntax.quantity(accelerator.gpus, (*path, "gpus"))
+    for index, model in enumerate(spec.gpu_models):
+        yield from syntax.price(model.hourly_price, ("spec", "gpuModels", index, "hourlyPrice"))
     half_life = spec.fair_share.half_life
     yield from syntax.duration(half_life, ("spec", "fairShare", "halfLife"), positive=True)
     yield from syntax.duration(spec.reclaim.min_runtime, ("spec", "reclaim", "minRuntime"))

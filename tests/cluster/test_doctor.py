@@ -1,17 +1,19 @@
 import json
 import shlex
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from tests.cluster.builders import document, node, pod, policy, queue, settings, stand_in_crd
 from tests.cluster.scene import LEDGER
+from webhook.cluster.api import Api
 from webhook.cluster.configmap_store import status_store
 from webhook.cluster.policies import collection
 from webhook.install.registration import MUTATING
 from webhook.kube.names import NAMESPACE
 from webhook.live.doctor import install
-from webhook.live.doctor.checks import CHECKS
+from webhook.live.doctor.checks import CHECKS, run_checks
 from webhook.live.doctor.context import DoctorContext
 from webhook.policy.cluster_fit import shipped
 from webhook.quota.status import ClusterStatus
@@ -137,6 +139,14 @@ def test_stored_state_of_a_later_release_is_an_error(cluster):
     cluster.apply(document("v1", "ConfigMap", LEDGER.rpartition("/")[2], data=later))
     found = next(CHECKS["stored-state"](DoctorContext(cluster.api, cluster.namespace, None)))
     assert (found.level, "gpuwarden-ledger has version 99" in found.message) == ("error", True)
+
+
+def test_an_odd_node_is_reported_and_stops_no_check(cluster):
+    cluster.apply(node("odd", 8, resources={"example.com/widget": "1e200"}), node("sound", 4))
+    with closing(Api.connect(cluster.kubeconfig)) as api:
+        findings = list(run_checks(DoctorContext(api, NAMESPACE, None)))
+    (found,) = [each for each in findings if each.level != "ok"]
+    assert (found.check, "nodes/odd" in found.message) == ("objects", True)
 
 
 @pytest.mark.parametrize(("most", "level"), [(7, "warning"), (8, "ok")])

@@ -64,7 +64,8 @@ def _from_cluster(folder: Path, kubeconfig: Path | None) -> tuple[list[Path], li
             result = scan(api, load_folder(folder))
         except ApiError as error:
             raise InputError(f"cannot read the cluster: {error.message}") from error
-    warnings = [f"could not read {what}, so a quota may be too small." for what in result.unread]
+    unread = dict.fromkeys([*result.unread, *api.skipped])
+    warnings = [f"could not read {what}, so a quota may be too small." for what in unread]
     if result.offenders:
         warnings.append(
             f"pods and workloads with a mistake of their own: {len(result.offenders)}. "

@@ -24,7 +24,7 @@ Check = Callable[[DoctorContext], Iterator[DoctorFinding]]
 
 
 def _skipped_objects(context: DoctorContext) -> Iterator[DoctorFinding]:
-    for name, cause in context.skipped.items():
+    for name, cause in context.api.skipped.items():
         yield warning(
             f"{name} cannot be read, so gpuwarden skips it: {cause}",
             "Correct that field in the object, or in whatever writes it.",

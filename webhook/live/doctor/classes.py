@@ -13,7 +13,7 @@ _CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
 
 def classes(context: DoctorContext) -> Iterator[DoctorFinding]:
-    existing = PriorityClasses.of(context.read_all(_CLASSES, PriorityClass))
+    existing = PriorityClasses.of(context.api.list(_CLASSES, PriorityClass))
     values, threshold = existing.values, context.policies.settings.non_preemptible_from
     defaults = {
         rule.id: rule.action.default

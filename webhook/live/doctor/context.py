@@ -5,11 +5,9 @@ from pathlib import Path
 
 from webhook.cluster.api import Api, Json
 from webhook.cluster.gpu_nodes import gpu_nodes_among
-from webhook.cluster.items import ItemDecoder
 from webhook.cluster.policies import collection
 from webhook.install.registration import NAME, REGISTRATIONS
 from webhook.kube.gpu_nodes import GpuNode
-from webhook.kube.meta import T
 from webhook.kube.names import EXEMPT_NAMESPACES
 from webhook.kube.node import Node
 from webhook.kube.pod import Pod
@@ -28,13 +26,7 @@ _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 class DoctorContext:
     def __init__(self, api: Api, namespace: str, folder: Path | None) -> None:
         self.api, self.namespace = api, namespace
-        self.skipped: dict[str, str] = {}  # why an object cannot be read, by a name like nodes/a
         self._folder = load_folder(folder) if folder else None
-
-    def read_all(self, path: str, into: type[T], params: dict[str, str] | None = None) -> list[T]:
-        decoder = ItemDecoder(path, into, self.skipped)
-        pages = self.api.pages(path, params=params)
-        return [item for page in pages for item in decoder.decode_all(page.items or ())]
 
     @cached_property
     def registrations(self) -> dict[str, Json | None]:
@@ -79,7 +71,7 @@ class DoctorContext:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return self.read_all("/api/v1/nodes", Node)
+        return list(self.api.list("/api/v1/nodes", Node))
 
     @cached_property
     def gpu_nodes(self) -> list[GpuNode]:
@@ -88,4 +80,4 @@ class DoctorContext:
     @cached_property
     def pods(self) -> list[Pod]:
         """Those that have not finished."""
-        return self.read_all("/api/v1/pods", Pod, _UNFINISHED)
+        return list(self.api.list("/api/v1/pods", Pod, params=_UNFINISHED))

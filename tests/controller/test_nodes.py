@@ -99,7 +99,7 @@ def test_a_pod_is_released_for_an_extended_resource_that_dra_backs(private_clust
     cluster.apply(nvidia_class("gpu", extendedResourceName="nvidia.com/gpu"), queue("guest", 0))
     cluster.apply(resource_slice("gpus", "dra", ["gpu"] * 8), pod("borrower", 2, queue="guest"))
     cluster.wait_for(lambda: not cluster.gated())
-    cluster.wait_for(lambda: "8 GPUs" in gpuwarden(cluster, "queues").stdout)
+    cluster.wait_for(lambda: "8 GPUs on nodes" in gpuwarden(cluster, "queues").stderr)
 
 
 @pytest.mark.soak
@@ -107,7 +107,7 @@ def test_a_cluster_without_dra_and_a_role_without_volumes_still_work(private_clu
     cluster = private_cluster("--runtime-config=resource.k8s.io/v1=false")
     cluster.add_node("node", 1)
     cluster.apply(pod("a", 1))
-    cluster.wait_running("a")
+    cluster.wait_for(lambda: not cluster.gated())  # This scheduler cannot start without DRA.
     assert " WARNING " not in cluster.installation.replicas[0].log.read_text()
 
     role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/gpuwarden"

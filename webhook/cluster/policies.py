@@ -24,9 +24,9 @@ from webhook.policy.stored import ResourceState, StoredResource, policy_of, reso
 
 log = logging.getLogger(__name__)
 
-_GATHER_SECONDS = 0.02
+_BATCH_SECONDS = 0.02
 _POLL_SECONDS = 0.5
-_SETTLE_SECONDS = 0.1
+_DEBOUNCE_SECONDS = 0.1
 
 
 def collection(kind: str) -> str:
@@ -39,7 +39,7 @@ class PolicySource:
     def __init__(self, on_change: Callable[[], object]) -> None:
         self.current: PolicySet = assemble(())
         self.synced = threading.Event()  # Already set when `on_change` is first called.
-        # Told of the old set and the new, when one takes another's place.
+        # Called with the old set and the new one, each time that `current` is replaced.
         self.on_switch: Callable[[PolicySet, PolicySet], object] = lambda old, new: None
         self._on_change = on_change
         self._stopped = threading.Event()
@@ -58,12 +58,12 @@ class PolicySource:
                 if self.current.at(time.time()) is not self.current:  # A grant began or ended.
                     self._publish(self.current)
             except Exception:
-                log.exception("policy was not reloaded; the last good set stays in force")
+                log.exception("policy was not reloaded; the last valid one stays active")
                 metrics.count_policy_load(failed=True)
                 self._stopped.wait(_POLL_SECONDS)
 
     def _await_change(self) -> None:
-        """Returns within a moment, changed or not."""
+        """Returns within a second or so, even if nothing has changed."""
         raise NotImplementedError
 
     def _until_next_grant(self, at_most: float) -> float:
@@ -131,7 +131,7 @@ class ClusterPolicies(PolicySource):
         self._changed.set()
 
     def _read(self, kind: str, resource: Json) -> StoredResource:
-        """Each generation is checked once, however often its status changes."""
+        """Each generation is validated once, however often its status changes."""
         metadata = resource["metadata"]
         self.statuses[kind, metadata["name"]] = resource.get("status") or {}
         known = self._stored.get(kind, {}).get(metadata["name"])
@@ -142,7 +142,7 @@ class ClusterPolicies(PolicySource):
     def _await_change(self) -> None:
         if not self._changed.wait(self._until_next_grant(at_most=_POLL_SECONDS)):
             return
-        self._stopped.wait(_GATHER_SECONDS)
+        self._stopped.wait(_BATCH_SECONDS)
         self._changed.clear()
         if len(self._stored) < len(PLURALS) or self._stopped.is_set():
             return
@@ -164,7 +164,7 @@ class ClusterPolicies(PolicySource):
 
 
 class FolderPolicies(PolicySource):
-    """Looks at the files' sizes and times, which also sees through a ConfigMap's symlinks."""
+    """Polls the files' sizes and times, which also works through a ConfigMap's symlinks."""
 
     def __init__(
         self,
@@ -176,12 +176,12 @@ class FolderPolicies(PolicySource):
         """`fallback` serves a worker that starts while the folder is broken."""
         super().__init__(on_change)
         self._folder, self._fallback = folder, fallback
-        self._seen: object = None
+        self._last_fingerprint: object = None
         self._pause = _POLL_SECONDS
 
     def start(self) -> Self:
         """Without a fallback, raises InputError for a folder that does not load."""
-        self._seen = self._fingerprint()
+        self._last_fingerprint = self._fingerprint()
         try:
             self._publish(load_folder(self._folder))
             metrics.count_policy_load(failed=False)
@@ -195,17 +195,17 @@ class FolderPolicies(PolicySource):
     def _await_change(self) -> None:
         self._stopped.wait(self._until_next_grant(at_most=self._pause))
         fingerprint = self._fingerprint()
-        if fingerprint == self._seen:
+        if fingerprint == self._last_fingerprint:
             return
-        # A file that is half written can be valid, with rules missing: wait for stillness.
-        self._stopped.wait(_SETTLE_SECONDS)
+        # A file that is half written can be valid, with rules missing, so let writes finish.
+        self._stopped.wait(_DEBOUNCE_SECONDS)
         try:
             loaded: PolicySet | InputError = load_folder(self._folder)
         except InputError as error:
             loaded = error
         if fingerprint != self._fingerprint():
             return
-        self._seen = fingerprint
+        self._last_fingerprint = fingerprint
         if isinstance(loaded, InputError):
             self._report(loaded)
         else:
@@ -225,5 +225,7 @@ class FolderPolicies(PolicySource):
         return [(file, stat.st_ino, stat.st_size, stat.st_ctime_ns) for file, stat in stats]
 
     def _report(self, error: InputError) -> None:
-        log.error("the policy folder does not load; the last good set stays: %r", str(error))
+        log.error(
+            "the policy folder does not load; the last valid policy stays active: %r", str(error)
+        )
         metrics.count_policy_load(failed=True)

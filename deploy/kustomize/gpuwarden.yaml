@@ -2529,9 +2529,9 @@ webhooks:
       object.spec.?tolerations != oldObject.spec.?tolerations ||
       object.spec.?affinity != oldObject.spec.?affinity ||
       object.spec.?priorityClassName != oldObject.spec.?priorityClassName ||
-      ["gpuwarden.dev/claimed-milligpus"].exists(key,
+      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
-      ["gpuwarden.dev/queue"].exists(key,
+      ["gpuwarden.dev/queue","gpuwarden.dev/gang"].exists(key,
         object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
         oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
@@ -2674,9 +2674,9 @@ webhooks:
     expression: request.userInfo.username != 'system:serviceaccount:gpuwarden-system:gpuwarden'
   - name: marks-or-gate-changed
     expression: |-
-      ["gpuwarden.dev/claimed-milligpus"].exists(key,
+      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
-      ["gpuwarden.dev/queue"].exists(key,
+      ["gpuwarden.dev/queue","gpuwarden.dev/gang"].exists(key,
         object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
         oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
@@ -2757,8 +2757,8 @@ webhooks:
   matchConditions:
   - name: sets-our-marks
     expression: |-
-      ["gpuwarden.dev/queue"].exists(key, object.metadata.?labels[?key].hasValue()) ||
-      ["gpuwarden.dev/claimed-milligpus"].exists(key, object.metadata.?annotations[?key].hasValue())
+      ["gpuwarden.dev/queue","gpuwarden.dev/gang"].exists(key, object.metadata.?labels[?key].hasValue()) ||
+      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key, object.metadata.?annotations[?key].hasValue())
 - name: workloads.gpuwarden.dev
   admissionReviewVersions:
   - v1
@@ -2921,10 +2921,12 @@ webhooks:
     resources:
     - trainjobs
   matchConditions:
-  - name: spec-or-labels-changed
+  - name: spec-labels-or-gang-size-changed
     expression: |-
       request.operation == 'CREATE' || object.?spec != oldObject.?spec ||
-      object.metadata.?labels != oldObject.metadata.?labels
+      object.metadata.?labels != oldObject.metadata.?labels ||
+      object.metadata.?annotations[?'gpuwarden.dev/gang-size'] !=
+        oldObject.metadata.?annotations[?'gpuwarden.dev/gang-size']
 - name: policies.gpuwarden.dev
   admissionReviewVersions:
   - v1

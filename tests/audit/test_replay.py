@@ -3,6 +3,8 @@ import yaml
 
 from tests.audit.records import decided, denial, write_log
 from tests.cluster.builders import container, deployment, job, pod, policy, queue
+from tests.cluster.distributed import kubeflow_job, role
+from tests.cluster.gangs import bare_member
 from webhook.policy.loading import load_folder, load_objects
 
 
@@ -79,3 +81,15 @@ def test_denial_for_an_environment_value_stands(tmp_path, audit):
     result = audit("replay", tmp_path, "-o", "json").json
     assert (record.decision, result["changes"], result["notReplayable"]) == ("denied", [], 1)
     assert result["undecided"][0]["needs"] == ["env values"]
+
+
+@pytest.mark.parametrize(("quota", "changed"), [(4, []), (5, ["PyTorchJob/uneven"])])
+def test_a_gang_is_replayed_whole(tmp_path, audit, quota, changed):
+    roles = {"Master": role(1, 2), "Worker": role(3, 1)}
+    uneven = kubeflow_job("PyTorchJob", "uneven", roles, labels={"priorityClassName": "build"})
+    manifests = uneven, bare_member("ring", "ring", 4, priority="build")
+    write_log(tmp_path / "audit", [decided(each, load_objects(TODAY)) for each in manifests])
+    (tmp_path / "proposed").mkdir()
+    (tmp_path / "proposed/all.yaml").write_text(yaml.safe_dump(queue("default", quota)))
+    done = audit("replay", tmp_path / "audit", "--policies", tmp_path / "proposed", "-o", "json")
+    assert [each["workload"] for each in done.json["changes"]] == changed

@@ -13,6 +13,7 @@ from webhook.kube import patch
 from webhook.kube.meta import Json
 from webhook.kube.patch import Operation
 from webhook.kube.pod import Pod
+from webhook.kube.workloads import Template
 from webhook.policy.policy_set import PolicySet
 
 
@@ -28,13 +29,19 @@ class DryRun(msgspec.Struct, frozen=True):
 
 
 def dry_run_pod(
-    document: Json, policies: PolicySet, facts: Facts, *, workload: str = "", replicas: int = 1
+    document: Json,
+    policies: PolicySet,
+    facts: Facts,
+    *,
+    workload: str = "",
+    template: Template | None = None,
 ) -> DryRun:
     """Raises msgspec.ValidationError for what is not a pod."""
+    replicas = template.replicas if template else 1
 
     def given(pod: Json) -> PodInput:
         typed = msgspec.convert(pod, Pod, strict=False)
-        return PodInput(typed, pod, policies, facts, workload, replicas)
+        return PodInput(typed, pod, policies, facts, workload, replicas, template)
 
     submitted = as_api_server_fills_in(document, facts.namespace)
     operations = mutate_pod(given(submitted))

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 import msgspec
 
 from webhook.kube.claims import Claim
-from webhook.kube.meta import Owner
+from webhook.kube.meta import Metadata, Owner
 from webhook.kube.priority import PriorityClasses
+from webhook.kube.resources import Resources
 from webhook.kube.review import User
+from webhook.kube.workloads import Workload
+from webhook.quota.ledger import Reservation
 from webhook.quota.usage import Usage
 
 
@@ -17,6 +20,16 @@ class RecentUsage(msgspec.Struct, frozen=True):
     non_preemptible: Usage = msgspec.field(default_factory=Usage)
     released: Usage = msgspec.field(default_factory=Usage)  # preemptible or not
     budgets_used: Mapping[str, float] = {}  # GPU-hours above the quota in this period, by queue
+
+
+class GangFacts(msgspec.Struct, frozen=True, kw_only=True):
+    """Read only for a new pod that may be a gang's member."""
+
+    owner: Workload | None = None  # whose spec says which pods start together
+    fellow: Metadata | None = None  # a pod of the gang that its label names, with another size
+    non_members: int = 0  # pods of its Kueue group that are in no gang, such as a CPU-only driver
+    reservations: Mapping[str, Reservation] = {}  # the ledger's pending entries, a moment ago
+    recorded: Mapping[str, Resources] = {}  # in a replay, which has no owner: each gang's request
 
 
 class Facts(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,5 +44,6 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     usage: RecentUsage = msgspec.field(default_factory=RecentUsage)
     # Why the top owner could not be read just now. A missing permission is not an error.
     owners_error: str = ""
+    gang: GangFacts = GangFacts()
     # False where no controller would ever remove a gate.
     gates: bool = True

@@ -35,10 +35,25 @@ def _claimed(subject: Subject) -> str | None:
     return str(subject.claimed) if subject.claims else None
 
 
+def _gang(subject: Subject) -> str | None:
+    return subject.gang.name if subject.gang else None
+
+
+def _gang_size(subject: Subject) -> str | None:
+    return str(subject.gang.size) if subject.gang else None
+
+
+def _gang_staged(subject: Subject) -> str | None:
+    return "true" if subject.gang and subject.gang.staged else None
+
+
 QUEUE = Mark("label", names.QUEUE_LABEL, "queue", _queue)
 MARKS = (
     QUEUE,
     Mark("annotation", names.CLAIMED_ANNOTATION, "claim", _claimed),
+    Mark("label", names.GANG_LABEL, "gang", _gang),
+    Mark("annotation", names.GANG_SIZE_ANNOTATION, "gang", _gang_size),
+    Mark("annotation", names.GANG_STAGED_ANNOTATION, "gang", _gang_staged),
 )
 
 

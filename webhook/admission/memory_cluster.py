@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
-from webhook.admission.facts import Facts, RecentUsage
+from webhook.admission.facts import Facts, GangFacts, RecentUsage
+from webhook.admission.quota import reservation_for
 from webhook.admission.subject import Subject
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Owner, OwnerReference
@@ -13,7 +14,7 @@ from webhook.kube.review import User
 from webhook.kube.workloads import Workload, presumed_owners
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.tree import Queue, QueueTree
-from webhook.quota.ledger import Ledger, Reservation, reserve_one
+from webhook.quota.ledger import Ledger, MemberReservation, Reservation, reserve_one
 from webhook.quota.usage import Shortfall, Usage
 
 _MAX_WORKLOADS = 10_000
@@ -49,6 +50,7 @@ class MemoryCluster:
             owners=(self._owners.get(owner.uid) or presumed_owners(owner)) if owner else (),
             claims=self.claims.get(namespace, {}),
             usage=RecentUsage(Usage(usage.non_preemptible), Usage(usage.released)),
+            gang=GangFacts(reservations=self._non_preemptible),
             gates=self._gates,
         )
 
@@ -72,6 +74,11 @@ class MemoryCluster:
             return
         usage, replicas = self._usage(subject.policies.queues), subject.replicas
         if not subject.preemptible and subject.policies.settings.enforcing:
+            member = None if subject.workload else reservation_for(subject)
+            if isinstance(member, MemberReservation):
+                self.reserve(subject.policies.queues, uid, member, dry_run=False)
+                usage.released.add(queue, subject.request)
+                return
             replicas = _replicas_in_quota(subject, queue, usage.non_preemptible)
         request, claims = subject.request_of(replicas), subject.shareable_claims if replicas else {}
         for used in (usage.released, *(() if subject.preemptible else (usage.non_preemptible,))):
@@ -79,6 +86,14 @@ class MemoryCluster:
         pods = self._preemptible if subject.preemptible else self._non_preemptible
         name = subject.pod.metadata.display_name
         pods[uid] = Reservation(subject.facts.namespace, name, queue.name, request, claims=claims)
+
+    def gang_waits(self, template: Subject) -> bool:
+        """Whether its gang lacks quota, so that none of its pods is admitted."""
+        if not (template.gang and template.queue) or template.preemptible:
+            return False
+        used = self._usage(template.policies.queues).non_preemptible
+        short = used.shortfall(template.queue, template.gang.request)
+        return short is not None and template.policies.settings.enforcing
 
     def finish(self, uid: str) -> None:
         if self._preemptible.pop(uid, None) or self._non_preemptible.pop(uid, None):

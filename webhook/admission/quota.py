@@ -10,7 +10,7 @@ from webhook.admission.violation import Violation
 from webhook.kube.names import PRIORITY_LABEL
 from webhook.kube.resources import ONE_GPU, describe, format_amount, unit
 from webhook.policy.tree import Queue
-from webhook.quota.ledger import Reservation
+from webhook.quota.ledger import MemberReservation, Reservation, growth
 from webhook.quota.usage import Shortfall, Usage
 
 
@@ -18,13 +18,11 @@ def reservation_for(subject: Subject) -> Reservation | None:
     if subject.queue is None or subject.preemptible or not subject.counted:
         return None
     name = subject.pod.metadata.display_name
-    return Reservation(
-        subject.facts.namespace,
-        name,
-        subject.queue.name,
-        subject.request,
-        claims=subject.shareable_claims,
-    )
+    pod = subject.facts.namespace, name, subject.queue.name, subject.request
+    # Members that share a claim add nothing for it, so they would not draw the remainder down.
+    if (gang := subject.gang) and not subject.shareable_claims:
+        return MemberReservation(*pod, gang=gang.name, gang_request=gang.request)
+    return Reservation(*pod, claims=subject.shareable_claims)
 
 
 def check_quota(decision: Decision) -> Decision:
@@ -34,7 +32,8 @@ def check_quota(decision: Decision) -> Decision:
     (subject,) = decision.subjects
     assert subject.queue
     used = subject.facts.usage.non_preemptible
-    request = used.claims.uncounted(subject.queue.name, subject.request, subject.shareable_claims)
+    request = growth(decision.reservation, subject.facts.gang.reservations)
+    request = used.claims.uncounted(subject.queue.name, request, subject.shareable_claims)
     return with_shortfall(decision, used.shortfall(subject.queue, request))
 
 
@@ -63,18 +62,20 @@ def over_quota(subject: Subject, shortfall: Shortfall) -> Violation:
     left = shortfall.level.quota[resource] - shortfall.used[resource]
     if resource == "gpu":
         left -= left % ONE_GPU
-    if left > 0:
+    whole_gang = shortfall.request[resource] > subject.request[resource]
+    if left > 0 and not (whole_gang and shortfall.used[resource]):
         smaller = f"Ask for {describe(resource, left)}"
     elif shortfall.used[resource]:
         smaller = "Wait for one of those pods to end"
     else:
         smaller = "Ask an administrator for quota"
+    asker = gang_title(subject) if whole_gang else subject.title
     fix = f"{smaller}, or {borrowing(subject, resource)}."
     if not subject.workload and any(each.kind == "Deployment" for each in subject.facts.owners):
         fix += " If a rolling update has stalled, give it maxSurge: 0."
     return Violation(
         "quota",
-        f"{subject.title} asks for {asked} as {subject.priority_class} (non-preemptible), but "
+        f"{asker} asks for {asked} as {subject.priority_class} (non-preemptible), but "
         f"{quota_in_use(subject, shortfall)}.\n{fix}",
         source=shortfall.level.source,
     )
@@ -103,18 +104,25 @@ def borrowing(subject: Subject, resource: str) -> str:
 
 
 def above_limit(subject: Subject) -> Iterator[Violation]:
-    """A pod that alone passes a limit would wait for ever."""
+    """A pod, or a gang, that alone passes a limit would wait for ever."""
+    request = subject.gang.request if subject.gang else subject.request
     for level in subject.queue.path_to_root() if subject.queue else ():
-        if resource := subject.request.first_above(level.limit):
+        if resource := request.first_above(level.limit):
+            asker = gang_title(subject) if subject.gang else subject.title
             most = describe(resource, level.limit[resource])
             fix = f"Ask for at most {most}, or use" if level.limit[resource] else "Use"
             yield Violation(
                 "limit",
-                f"{subject.title} asks for {describe(resource, subject.request[resource])}, but "
+                f"{asker} asks for {describe(resource, request[resource])}, but "
                 f"{level_name(subject, level)} is limited to {most}.\n{fix} another queue.",
                 source=level.source,
             )
             return
+
+
+def gang_title(subject: Subject) -> str:
+    assert subject.gang
+    return f"the {subject.gang.size}-pod gang of {subject.workload or subject.title}"
 
 
 def level_name(subject: Subject, level: Queue) -> str:

@@ -6,6 +6,7 @@ Each answer comes from a function in a file of its own, which notes what is wron
 from msgspec.structs import astuple, replace
 
 from webhook.admission.class_choice import choose_class
+from webhook.admission.gang_choice import choose_gang
 from webhook.admission.measure import measure
 from webhook.admission.queue_choice import PodHistory, choose_queue, labelled_queue, names_its_queue
 from webhook.admission.subject import PodInput, Subject
@@ -14,7 +15,26 @@ from webhook.admission.violation import Problems
 
 def resolve(given: PodInput, *, mutated: bool = False, history: PodHistory = "new") -> Subject:
     """Once the pod is `mutated`, the priority that it carries is final."""
-    problems, labels = Problems(), given.pod.metadata.labels
+    problems = Problems()
+    subject = _resolve_alone(given, problems, mutated, history)
+    _check_owners(subject, problems)
+    return replace(
+        subject,
+        gang=choose_gang(subject, problems, _resolve_template) if history == "new" else None,
+        problems=tuple(problems.violations),
+        warnings=tuple(problems.warnings),
+    )
+
+
+def _resolve_template(given: PodInput) -> Subject:
+    return _resolve_alone(given, Problems(), mutated=False, history="new")
+
+
+def _resolve_alone(
+    given: PodInput, problems: Problems, mutated: bool, history: PodHistory
+) -> Subject:
+    """All that does not depend on the other pods of its gang."""
+    labels = given.pod.metadata.labels
     request, claims, unmeasurable = measure(given, problems)
     queue = given.policies.queues.get(choose_queue(given, request.gpu, problems, history))
     counted = queue is not None and (request.gpu > 0 or queue.bounds(request))
@@ -30,14 +50,7 @@ def resolve(given: PodInput, *, mutated: bool = False, history: PodHistory = "ne
         metered=counted or request.gpu > 0 or names_its_queue(given),
     )
     priority_class, priority = choose_class(classless, problems, mutated=mutated)
-    _check_owners(classless, problems)
-    return replace(
-        classless,
-        priority_class=priority_class,
-        priority=priority,
-        problems=tuple(problems.violations),
-        warnings=tuple(problems.warnings),
-    )
+    return replace(classless, priority_class=priority_class, priority=priority)
 
 
 def _check_owners(subject: Subject, problems: Problems) -> None:

@@ -11,6 +11,7 @@ from webhook.kube.claims import distinct_claims
 from webhook.kube.meta import Json
 from webhook.kube.pod import Container, Pod
 from webhook.kube.resources import Resources
+from webhook.kube.workloads import Template
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.tree import Queue
 
@@ -25,6 +26,7 @@ class PodInput(msgspec.Struct, frozen=True, eq=False, dict=True):
     # Set when the pod stands for a template: `Job "tune"`, and how many run at once.
     workload: str = ""
     replicas: int = 1
+    template: Template | None = None
 
     @cached_property
     def object(self) -> Json:
@@ -47,6 +49,16 @@ class PodInput(msgspec.Struct, frozen=True, eq=False, dict=True):
         return f'pod "{self.pod.metadata.display_name}"'
 
 
+class Membership(msgspec.Struct, frozen=True):
+    """The gang that a pod is in."""
+
+    name: str
+    size: int
+    staged: bool
+    request: Resources  # of `size` members together
+    copies: int = 1  # for a template: how many such gangs its workload runs side by side
+
+
 class Subject(PodInput, frozen=True, kw_only=True):
     """A pod as the rules see it."""
 
@@ -59,6 +71,7 @@ class Subject(PodInput, frozen=True, kw_only=True):
     metered: bool  # it is counted, or asks for GPUs, or names its queue by label
     priority_class: str = ""
     priority: int = 0
+    gang: Membership | None = None
     # What the built-in checks found.
     problems: tuple[Violation, ...] = ()
     warnings: tuple[str, ...] = ()

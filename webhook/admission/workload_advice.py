@@ -5,6 +5,9 @@ from typing import Any
 
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
+from webhook.kube.gangs.job import JobSpec
+from webhook.kube.gangs.membership import asks_for_gang
+from webhook.kube.names import GANG_SIZE_ANNOTATION
 from webhook.kube.workloads import Template, Workload
 from webhook.quota.usage import Bound, Usage
 
@@ -43,6 +46,21 @@ def eviction_fails_job(template: Template, subject: Subject) -> Iterator[str]:
             f"{subject.workload} is preemptible with backoffLimit 0, so it fails at its first "
             "eviction. Add podFailurePolicy: {rules: [{action: Ignore, onPodConditions: "
             "[{type: DisruptionTarget}]}]}."
+        )
+
+
+def starts_in_part(workload: Workload, template: Template, subject: Subject) -> Iterator[str]:
+    """An Indexed Job that looks distributed, but is not taken for a gang."""
+    if workload.as_owner.group != "batch" or not subject.policies.settings.gangs:
+        return
+    if not subject.request.gpu or asks_for_gang(subject.pod.metadata, subject.facts.owners):
+        return
+    job = JobSpec.of(template)
+    looks_distributed = job.runs_all_indexes_at_once or subject.pod.spec.subdomain
+    if job.completion_mode == "Indexed" and job.pods > 1 and looks_distributed:
+        yield (
+            f"the pods of {workload.title} start one by one. If they need each other, annotate it "
+            f'{GANG_SIZE_ANNOTATION}: "{job.pods}"; if not, "1" silences this.'
         )
 
 

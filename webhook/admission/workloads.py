@@ -11,17 +11,17 @@ from webhook.admission.advice import wait_or_borrow
 from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.dry_run import DryRun, dry_run_pod
 from webhook.admission.facts import Facts
-from webhook.admission.quota import borrowing, level_name, over_quota, quota_in_use
+from webhook.admission.quota import borrowing, gang_title, level_name, over_quota, quota_in_use
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
-from webhook.admission.workload_advice import eviction_fails_job, rollout_stalls
+from webhook.admission.workload_advice import eviction_fails_job, rollout_stalls, starts_in_part
 from webhook.kube.meta import Json
-from webhook.kube.names import KAI_QUEUE_LABEL, PRIORITY_LABEL, QUEUE_LABEL
+from webhook.kube.names import GANG_SIZE_ANNOTATION, KAI_QUEUE_LABEL, PRIORITY_LABEL, QUEUE_LABEL
 from webhook.kube.resources import Resources, describe, format_amount, total
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.policy_set import PolicySet
 from webhook.quota.shared_claims import CountedClaims
-from webhook.quota.usage import Usage
+from webhook.quota.usage import Shortfall, Usage
 
 # These never finish, so replicas that do not fit together now never will.
 _LONG_RUNNING = {"Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"}
@@ -30,6 +30,9 @@ _LONG_RUNNING |= {"DeploymentConfig", "Rollout"}
 
 def asks_for_nothing_new(new: Workload, old: Workload) -> bool:
     """Such an update always passes, so that anything can be scaled down, labelled or deleted."""
+    after_size, before_size = (w.metadata.annotations.get(GANG_SIZE_ANNOTATION) for w in (new, old))
+    if after_size not in (before_size, None, "1"):
+        return False
     return len(new.templates) == len(old.templates) and all(
         (after.metadata, after.spec) == (before.metadata, before.spec)
         and after.replicas <= before.replicas
@@ -54,14 +57,12 @@ def as_relabelling(decision: Decision, workload: Workload) -> Decision:
 
 
 def dry_run_templates(workload: Workload, policies: PolicySet, facts: Facts) -> list[DryRun]:
-    facts = msgspec.structs.replace(facts, owners=workload.pod_owners)
+    # An audit record keeps a workload's templates, and not its document.
+    gang = msgspec.structs.replace(facts.gang, owner=workload if workload.document else None)
+    facts = msgspec.structs.replace(facts, owners=workload.pod_owners, gang=gang)
     return [
         dry_run_pod(
-            _pod_of(each, workload),
-            policies,
-            facts,
-            workload=workload.title,
-            replicas=each.replicas,
+            _pod_of(each, workload), policies, facts, workload=workload.title, template=each
         )
         for each in workload.templates
     ]
@@ -92,6 +93,7 @@ def validate_workload(
         for template, subject in zip(workload.templates, subjects, strict=True):
             advice += rollout_stalls(workload, subject, before)
             advice += eviction_fails_job(template, subject)
+            advice += starts_in_part(workload, template, subject)
     if workload.hides_pods:
         advice.append(
             f"{workload.title} does not spell out its pods. They will be validated when created."
@@ -128,7 +130,9 @@ def _pod_of(template: Template, workload: Workload) -> Json:
 def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
     assert subject.queue
     together = subject.request_of(subject.replicas)
-    if shortfall := Usage().shortfall(subject.queue, subject.request):
+    if subject.gang and (shortfall := Usage().shortfall(subject.queue, subject.gang.request)):
+        yield _gang_never_fits(subject, shortfall)
+    elif shortfall := Usage().shortfall(subject.queue, subject.request):
         yield over_quota(subject, shortfall)
     elif workload.kind in _LONG_RUNNING and (
         shortfall := Usage().shortfall(subject.queue, together)
@@ -145,6 +149,18 @@ def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
             f"Set replicas to {most}, or {borrowing(subject, resource)}.",
             source=shortfall.level.source,
         )
+
+
+def _gang_never_fits(subject: Subject, shortfall: Shortfall) -> Violation:
+    resource, level = shortfall.resource, shortfall.level
+    return Violation(
+        "quota",
+        f"{gang_title(subject)} needs {describe(resource, shortfall.request[resource])} as "
+        f"{subject.priority_class} (non-preemptible) in {level_name(subject, level)}, and the "
+        f"quota is {format_amount(resource, level.quota[resource])}.\n"
+        f"Ask for less, or {borrowing(subject, resource)}.",
+        source=level.source,
+    )
 
 
 def _usage_advice(subjects: Sequence[Subject], replaced: Sequence[Subject]) -> Iterator[str]:

@@ -14,9 +14,10 @@ from webhook.admission.queue_choice import queue_of
 from webhook.admission.subject import Subject
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Json, Owner, View
-from webhook.kube.names import QUEUE_LABEL
+from webhook.kube.names import GANG_SIZE_ANNOTATION, QUEUE_LABEL
 from webhook.policy.documents import Require
 from webhook.policy.policy_set import Rule
+from webhook.quota.ledger import gang_key
 
 LARGEST_BYTES = 64 << 10
 
@@ -108,6 +109,15 @@ class _Pod(View, frozen=True):
     spec: _Spec = _Spec()
 
 
+class SeenGang(View, frozen=True):
+    """What the pod's annotations, its owner's spec and the ledger said of its gang."""
+
+    name: str
+    size: int
+    request: dict[str, int]
+    remainder: dict[str, int] | None = None  # None if no other member had reserved yet
+
+
 class SeenPod(View, frozen=True):
     """One pod, or one template of a workload, after mutation."""
 
@@ -116,11 +126,14 @@ class SeenPod(View, frozen=True):
     priority: int = 0
     # Its queue came from its namespace, so a replay under another policy chooses it again.
     default_queue: bool = False
+    gang: SeenGang | None = None
 
     def document(self) -> Json:
         document: Json = msgspec.to_builtins(self.pod)
         if self.default_queue:
             document.get("metadata", {}).get("labels", {}).pop(QUEUE_LABEL, None)
+        size = {GANG_SIZE_ANNOTATION: str(self.gang.size if self.gang else 1)}
+        document.setdefault("metadata", {})["annotations"] = size
         return document
 
 
@@ -175,6 +188,13 @@ def _seen_pod(subject: Subject) -> SeenPod:
     pod = msgspec.convert(source, _Pod) if isinstance(source, dict) else _decode_pod(source)
     tree, namespace = subject.policies.queues, subject.facts.namespace
     usual = tree.get(queue_of(tree, namespace, {}, (), subject.request.gpu, "new"))
-    return SeenPod(
-        pod, subject.replicas, subject.priority, usual is not None and usual is subject.queue
-    )
+    is_usual = usual is not None and usual is subject.queue
+    return SeenPod(pod, subject.replicas, subject.priority, is_usual, _seen_gang(subject))
+
+
+def _seen_gang(subject: Subject) -> SeenGang | None:
+    if not (gang := subject.gang) or not subject.queue:
+        return None
+    key = gang_key(subject.facts.namespace, subject.queue.name, gang.name)
+    entry = subject.facts.gang.reservations.get(key)
+    return SeenGang(gang.name, gang.size, gang.request, entry.request if entry else None)

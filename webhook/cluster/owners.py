@@ -2,13 +2,18 @@
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
+from typing import Generic, TypeVar
 
 import msgspec
 
 from webhook.cluster.api import TIMEOUT, Api, ApiError
-from webhook.kube.meta import Metadata, Object, Owner, OwnerReference
+from webhook.kube.meta import Json, Metadata, Object, Owner, OwnerReference
+from webhook.kube.workloads import Workload
+
+T = TypeVar("T")
 
 LONGEST_CHAIN = 10
 # A controller creates pods in bursts, and each is reviewed twice. Labels can change, so not long.
@@ -19,14 +24,49 @@ _RENEW_SECONDS = 0.75
 _FORBIDDEN = Metadata()
 
 
-class _CachedRead:
+class _CachedRead(Generic[T]):
     """One read of one owner, shared by everyone who asks while it is fresh."""
 
     def __init__(self, now: float) -> None:
         self.renew_at, self.stale_at = now + _RENEW_SECONDS, now + _FRESH_SECONDS
         self.lock = threading.Lock()
         self.done = False
-        self.metadata: Metadata | None = None
+        self.found: T | None = None
+
+
+class _Cache(Generic[T]):
+    def __init__(self, read: Callable[[str, OwnerReference, float], T | None]) -> None:
+        self._read = read
+        self._cache: dict[tuple[str, OwnerReference], _CachedRead[T]] = {}
+        self._sweep_at = 0.0
+
+    def get(self, namespace: str, reference: OwnerReference, deadline: float) -> T | None:
+        key, now = (namespace, reference), time.monotonic()
+        if now >= self._sweep_at:
+            self._sweep_at = now + _FRESH_SECONDS
+            self._cache = {k: r for k, r in self._cache.copy().items() if now < r.stale_at}
+        reading = self._cache.get(key)
+        if reading is None or now >= reading.stale_at:
+            reading = self._cache[key] = _CachedRead(now)
+        elif reading.done:
+            if now >= reading.renew_at:
+                reading.renew_at = reading.stale_at
+                threading.Thread(target=self._renew, args=key, daemon=True).start()
+            return reading.found
+        if not reading.lock.acquire(timeout=max(0, deadline - now)):
+            raise ApiError(0, "Timeout", "the API server is slow to answer")
+        try:
+            if not reading.done:
+                reading.found, reading.done = self._read(namespace, reference, deadline), True
+            return reading.found
+        finally:
+            reading.lock.release()
+
+    def _renew(self, namespace: str, reference: OwnerReference) -> None:
+        reading: _CachedRead[T] = _CachedRead(time.monotonic())
+        with suppress(ApiError):  # The next review then reads it, and reports the cause.
+            reading.found, reading.done = self._read(namespace, reference, reading.stale_at), True
+            self._cache[namespace, reference] = reading
 
 
 class Owners:
@@ -34,8 +74,8 @@ class Owners:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._cache: dict[tuple[str, OwnerReference], _CachedRead] = {}
-        self._sweep_at = 0.0
+        self._metadata = _Cache(self._read_metadata)
+        self._workloads = _Cache(self._read_workload)
 
     def chain(
         self, namespace: str, metadata: Metadata, deadline: float | None = None
@@ -49,56 +89,38 @@ class Owners:
         reference = metadata.owner
         while reference and len(chain) < LONGEST_CHAIN:
             try:
-                found = self._metadata(namespace, reference, deadline)
+                found = self._metadata.get(namespace, reference, deadline)
             except ApiError as error:
                 return (_unverified(reference), *chain), error.message
             if found is _FORBIDDEN:
                 return (_unverified(reference), *chain), ""
             if found is None or found.uid != reference.uid:
                 break
-            chain = (reference.as_owner(found.labels), *chain)
+            chain = (reference.as_owner(found), *chain)
             reference = found.owner
         return chain, ""
 
-    def _metadata(
+    def workload(self, namespace: str, owner: Owner, deadline: float) -> Workload | None:
+        """An owner with its spec, or None if it has gone. Raises ApiError."""
+        reference = OwnerReference(owner.api_version, owner.kind, owner.name, owner.uid)
+        return self._workloads.get(namespace, reference, deadline)
+
+    def _path(self, namespace: str, reference: OwnerReference, deadline: float) -> str:
+        kind, timeout = (reference.api_version, reference.kind), deadline - time.monotonic()
+        return self._api.resource_path(*kind, namespace, reference.name, timeout=timeout)
+
+    def _read_workload(
+        self, namespace: str, reference: OwnerReference, deadline: float
+    ) -> Workload | None:
+        path = self._path(namespace, reference, deadline)
+        found: Json | None = self._api.find(path, timeout=deadline - time.monotonic())
+        return Workload.of(found) if found and found["metadata"]["uid"] == reference.uid else None
+
+    def _read_metadata(
         self, namespace: str, reference: OwnerReference, deadline: float
     ) -> Metadata | None:
-        key, now = (namespace, reference), time.monotonic()
-        if now >= self._sweep_at:
-            self._sweep_at = now + _FRESH_SECONDS
-            self._cache = {k: r for k, r in self._cache.copy().items() if now < r.stale_at}
-        reading = self._cache.get(key)
-        if reading is None or now >= reading.stale_at:
-            reading = self._cache[key] = _CachedRead(now)
-        elif reading.done:
-            if now >= reading.renew_at:
-                reading.renew_at = reading.stale_at
-                threading.Thread(target=self._renew, args=key, daemon=True).start()
-            return reading.metadata
-        if not reading.lock.acquire(timeout=max(0, deadline - now)):
-            raise ApiError(0, "Timeout", "the API server is slow to answer")
         try:
-            if not reading.done:
-                reading.metadata, reading.done = self._read(namespace, reference, deadline), True
-            return reading.metadata
-        finally:
-            reading.lock.release()
-
-    def _renew(self, namespace: str, reference: OwnerReference) -> None:
-        reading = _CachedRead(time.monotonic())
-        with suppress(ApiError):  # The next review then reads it, and reports the cause.
-            reading.metadata, reading.done = (
-                self._read(namespace, reference, reading.stale_at),
-                True,
-            )
-            self._cache[namespace, reference] = reading
-
-    def _read(self, namespace: str, reference: OwnerReference, deadline: float) -> Metadata | None:
-        kind = reference.api_version, reference.kind
-        try:
-            path = self._api.resource_path(
-                *kind, namespace, reference.name, timeout=deadline - time.monotonic()
-            )
+            path = self._path(namespace, reference, deadline)
             return self._api.get(
                 path, Object, metadata_only=True, timeout=deadline - time.monotonic()
             ).metadata

@@ -41,6 +41,7 @@ class LedgerReconciler:
         self._epoch = 0
         self._pending: dict[str, PendingReservation] = {}
         self._obsolete: set[str] = set()
+        self._gangs_since: dict[str, float] = {}  # of the entries that still hold quota
 
     def take_over(self) -> None:
         """Raises the epoch, so that earlier leaders stop writing. List the pods only after this."""
@@ -69,7 +70,10 @@ class LedgerReconciler:
             with pods.lock:
                 seen = {uid for uid in ledger.pending if pods.has_seen(uid)}
                 totals, claims = pods.non_preemptible.totals(time.time())
+                gangs, complete = pods.non_preemptible.gangs()
             settled = ledger.settled_to(totals, seen | self._obsolete).with_claims(claims)
+            overdue = self._overdue_gangs(ledger, pods.policies.settings.start_timeout)
+            settled = settled.settled_gangs(gangs, expired=complete | overdue)
             if settled == stored.ledger or self._store.write(settled, stored):
                 if stored.ledger is None:
                     log.info("built the ledger from %d pods", len(pods.records))
@@ -80,6 +84,12 @@ class LedgerReconciler:
         soonest = min((each.next_check for each in self._pending.values()), default=inf)
         return max(0, soonest - time.monotonic())
 
+    def _overdue_gangs(self, ledger: Ledger, timeout: float) -> set[str]:
+        now = time.monotonic()
+        holding = (key for key, entry in ledger.pending_gangs.items() if entry.request)
+        self._gangs_since = {key: self._gangs_since.get(key, now) for key in holding}
+        return {key for key, since in self._gangs_since.items() if now - since >= timeout}
+
     def _rebuilt(self) -> Ledger:
         """Keeps the last reservations that we saw, since their creates may be in flight."""
         last = self._store.last_readable
@@ -88,7 +98,7 @@ class LedgerReconciler:
         )
 
     def _check_missing_pods(self, ledger: Ledger | None, pods: Pods) -> None:
-        now, reservations = time.monotonic(), ledger.pending if ledger else {}
+        now, reservations = time.monotonic(), ledger.pending_pods if ledger else {}
         self._obsolete &= reservations.keys()
         self._pending = {
             uid: self._pending.get(uid) or PendingReservation(now, now + _FIRST_CHECK_SECONDS)

@@ -4,6 +4,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from webhook.kube.names import GROUP
+
 Json = dict[str, Any]
 T = TypeVar("T")
 
@@ -19,9 +21,14 @@ class OwnerReference(View, frozen=True):
     uid: str = ""
     controller: bool = False
 
-    def as_owner(self, labels: dict[str, str] | None = None) -> "Owner":
+    def as_owner(self, metadata: "Metadata | None" = None) -> "Owner":
+        """`metadata` is the owner's own, if it has been read."""
+        labels, annotations = (metadata.labels, metadata.annotations) if metadata else ({}, {})
+        ours = {key: text for key, text in annotations.items() if key.startswith(f"{GROUP}/")}
         group = group_of(self.api_version)
-        return Owner(group, self.kind, self.name, self.uid, labels or {}, self.api_version)
+        return Owner(
+            group, self.kind, self.name, self.uid, labels, self.api_version, annotations=ours
+        )
 
 
 class Metadata(View, frozen=True):
@@ -67,6 +74,7 @@ class Owner(View, frozen=True):
     labels: dict[str, str] = {}
     api_version: str = ""  # for Events about it
     verified: bool = True  # False if it cannot be read, so that only a reference says it exists
+    annotations: dict[str, str] = {}  # ours only: others may hold secrets, and owners are recorded
 
     @property
     def group_kind(self) -> str:

@@ -85,6 +85,7 @@ class PodSpec(View, frozen=True):
     volumes: tuple[Volume, ...] = ()
     scheduling_group: Json | None = None
     scheduler_name: str = ""
+    subdomain: str = ""
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int | None = None
 

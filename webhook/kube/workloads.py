@@ -98,9 +98,7 @@ class Workload(msgspec.Struct, frozen=True):
     @property
     def as_owner(self) -> Owner:
         own = self.metadata
-        return OwnerReference(self.api_version, self.kind, own.display_name, own.uid).as_owner(
-            own.labels
-        )
+        return OwnerReference(self.api_version, self.kind, own.display_name, own.uid).as_owner(own)
 
     @property
     def pod_owners(self) -> tuple[Owner, ...]:

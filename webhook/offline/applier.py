@@ -131,8 +131,10 @@ class Applier:
 
     def _start(self, key: Key, subjects: Sequence[Subject]) -> None:
         self._running[key] = subjects
+        waiting = [each for each in subjects if each.workload and self._cluster.gang_waits(each)]
         for index, subject in enumerate(subjects):
-            self._cluster.start(f"{key}{index}", subject)
+            if subject not in waiting:
+                self._cluster.start(f"{key}{index}", subject)
 
 
 def _workload(document: Document) -> Workload:

@@ -8,7 +8,7 @@ import msgspec
 
 from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.dry_run import dry_run_pod
-from webhook.admission.facts import Facts, RecentUsage
+from webhook.admission.facts import Facts, GangFacts, RecentUsage
 from webhook.admission.matching import first_mismatch
 from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
@@ -25,6 +25,7 @@ from webhook.kube.review import User
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.documents import DeviceVariables
 from webhook.policy.policy_set import PolicySet, Rule
+from webhook.quota.ledger import Reservation, gang_key
 from webhook.quota.usage import Usage
 
 # The built-in checks that a policy can change. The others, such as a class that did not exist or
@@ -163,6 +164,7 @@ class _Replayer:
             owners=seen.owners,
             claims={(each.kind, each.name): each.claim for each in seen.claims},
             usage=RecentUsage(_recorded_usage(record)),
+            gang=_recorded_gangs(record, seen),
         )
 
     def _carried_over(self, record: Record, decision: Decision) -> Iterator[Violation]:
@@ -206,6 +208,20 @@ def _lacks_usage(record: Record, decision: Decision) -> bool:
         for level in queue.path_to_root()
         for resource in RESOURCES
         if decision.reservation.request[resource] and level.quota[resource] < UNBOUNDED
+    )
+
+
+def _recorded_gangs(record: Record, seen: Seen) -> GangFacts:
+    gangs = [each.gang for each in seen.pods if each.gang]
+    return GangFacts(
+        recorded={gang.name: Resources(gang.request) for gang in gangs},
+        reservations={
+            gang_key(record.namespace, record.queue, gang.name): Reservation(
+                record.namespace, gang.name, record.queue, Resources(gang.remainder)
+            )
+            for gang in gangs
+            if gang.remainder is not None
+        },
     )
 
 

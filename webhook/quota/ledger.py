@@ -141,13 +141,18 @@ def reserve_one(
         return None
     request, entries = _entries(uid, reservation, pending)
     claims = entries[uid].claims
-    growth = used.claims.uncounted(queue.name, request, claims)
+    added = used.claims.uncounted(queue.name, request, claims)
     if dry_run:
-        return used.shortfall(queue, growth)
-    if (shortfall := used.reserve(queue, growth)) is None:
+        return used.shortfall(queue, added)
+    if (shortfall := used.reserve(queue, added)) is None:
         used.claims.count(queue.name, request, claims)
         pending |= entries
     return shortfall
+
+
+def growth(asked: Reservation, pending: Mapping[str, Reservation]) -> Resources:
+    """How much more quota it takes: all of its gang's if it is the first, and later none."""
+    return _entries("", asked, pending)[0]
 
 
 def _entries(
@@ -158,14 +163,14 @@ def _entries(
         return asked.request, {uid: asked}
     key = gang_key(asked.namespace, asked.queue, asked.gang)
     if gang := pending.get(key):
-        growth = _excess(asked.request, gang.request)
+        added = _excess(asked.request, gang.request)
         remainder = _excess(gang.request, asked.request)
     else:
         gang = empty_gang_entry(asked.namespace, asked.queue, asked.gang, asked.request)
         remainder = _excess(asked.gang_request, asked.request)
-        growth = asked.request + remainder
+        added = asked.request + remainder
     pod = Reservation(asked.namespace, asked.name, asked.queue, asked.request)
-    return growth, {uid: pod, key: replace(gang, request=remainder)}
+    return added, {uid: pod, key: replace(gang, request=remainder)}
 
 
 def _excess(amounts: Resources, over: Resources) -> Resources:

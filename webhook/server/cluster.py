@@ -6,20 +6,23 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+import msgspec
+
 from webhook.admission.class_choice import labelled_class
 from webhook.admission.documents import Occupancy
-from webhook.admission.facts import Facts, RecentUsage
+from webhook.admission.facts import Facts, GangFacts, RecentUsage
 from webhook.admission.queue_choice import labelled_queue
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.claims import read_claims
 from webhook.cluster.configmap_store import status_store
+from webhook.cluster.gangs import Gangs, claims_of_templates, may_be_member
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.occupancy import LiveOccupancy
 from webhook.cluster.owners import Owners
 from webhook.cluster.policies import PolicySource
 from webhook.cluster.watch import Informer
 from webhook.kube.claims import Claim, claim_source
-from webhook.kube.meta import Object
+from webhook.kube.meta import Object, Owner
 from webhook.kube.names import API_VERSION
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass, PriorityClasses
@@ -35,6 +38,7 @@ log = logging.getLogger(__name__)
 
 _CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 _CLAIM_WAIT = 2.0
+_NO_GANG = GangFacts()
 
 
 class ClusterBackend:
@@ -43,6 +47,7 @@ class ClusterBackend:
     ) -> None:
         """`prepare` runs, until it succeeds, before the policies are first read."""
         self._api, self._policies, self._owners = api, policies, Owners(api)
+        self._gangs = Gangs(api, self._owners)
         self._store = LedgerStore(api, namespace)
         self._committer = Committer(self._store)
         self._classes = PriorityClasses.of([])
@@ -75,6 +80,7 @@ class ClusterBackend:
         owners, error = (
             self._owners.chain(namespace, pods[0].metadata, deadline) if pods else ((), "")
         )
+        gang = self._gang_facts(call, pods[0], owners) if pods else _NO_GANG
         classes = self._classes
         for pod in pods:
             name = labelled_queue(owners, pod.metadata.labels)
@@ -91,7 +97,8 @@ class ClusterBackend:
             user=call.request.user_info,
             owners=owners,
             owners_error=error,
-            claims=self._claims(call, pods),
+            gang=gang,
+            claims=self._claims(call, pods) | self._claims_of_fellows(call, gang),
             usage=RecentUsage(
                 self._non_preemptible_use(call.policies), self._released, self._budgets_used
             ),
@@ -174,6 +181,20 @@ class ClusterBackend:
             found = self._api.get(path, PriorityClass, timeout=deadline - time.monotonic())
             return PriorityClasses.of([*self._class_informer.items.values(), found])
         return None
+
+    def _gang_facts(self, call: Call, pod: Pod, owners: Sequence[Owner]) -> GangFacts:
+        request, settings, ledger = call.request, call.policies.settings, self._store.known.ledger
+        if request.operation != "CREATE" or not may_be_member(pod, owners, settings):
+            return _NO_GANG
+        try:
+            facts = self._gangs.facts(request.namespace, pod, owners, call.deadline)
+        except ApiError as error:
+            raise UnavailableError(f"its gang cannot be read: {error}") from error
+        return msgspec.structs.replace(facts, reservations=ledger.pending if ledger else {})
+
+    def _claims_of_fellows(self, call: Call, gang: GangFacts) -> dict[tuple[str, str], Claim]:
+        references = claims_of_templates(gang.owner) if gang.owner else ()
+        return read_claims(self._api, call.request.namespace, references, call.deadline)
 
     def _namespace(self, name: str, deadline: float) -> Object:
         if known := self._namespaces.items.get(name):

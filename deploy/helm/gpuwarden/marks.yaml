@@ -1,5 +1,8 @@
 # What /mutate writes on a pod, and nobody else may change. The same as in admission/marks.py.
 labels:
   - gpuwarden.dev/queue
+  - gpuwarden.dev/gang
 annotations:
   - gpuwarden.dev/claimed-milligpus
+  - gpuwarden.dev/gang-size
+  - gpuwarden.dev/gang-staged

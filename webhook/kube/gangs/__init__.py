@@ -8,7 +8,7 @@ spec that the kind's own schema would refuse.
 from collections.abc import Callable, Iterator, Sequence
 
 from webhook.kube.gangs import job, job_set, kubeflow, leader_worker_set, ray, stateful_set
-from webhook.kube.gangs.gang import Gang
+from webhook.kube.gangs.gang import Gang, Role
 from webhook.kube.meta import Metadata
 from webhook.kube.workloads import Template, Workload
 
@@ -34,3 +34,13 @@ TEMPLATE_READERS: dict[str, Reader] = {
     "ray.io/RayJob": ray.read,
     "ray.io/RayService": ray.read,
 }
+
+
+def gangs_of(
+    workload: Workload, members: Sequence[Template], pod: Metadata | None
+) -> Iterator[Gang]:
+    """The pods of any other kind start one by one, unless they are given a size."""
+    kind = workload.as_owner.group_kind
+    if read := READERS.get(kind) or TEMPLATE_READERS.get(kind):
+        return read(workload, members, pod)
+    return iter([Gang(tuple(Role(each, each.replicas) for each in members), size=1)])

@@ -118,10 +118,12 @@ webhooks:
         resources: {{ toJson $resources }}
       {{- end }}
     matchConditions:
-      - name: spec-or-labels-changed
+      - name: spec-labels-or-gang-size-changed
         expression: |-
           request.operation == 'CREATE' || object.?spec != oldObject.?spec ||
-          object.metadata.?labels != oldObject.metadata.?labels
+          object.metadata.?labels != oldObject.metadata.?labels ||
+          object.metadata.?annotations[?'gpuwarden.dev/gang-size'] !=
+            oldObject.metadata.?annotations[?'gpuwarden.dev/gang-size']
   # Fails open, so that policy can be repaired while no replica is up.
   - name: policies.gpuwarden.dev
     {{- include "gpuwarden.webhook" (list . "/validate" "Ignore") | nindent 4 }}

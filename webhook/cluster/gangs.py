@@ -1,0 +1,111 @@
+"""What admission must read of the cluster to put a new pod in its gang."""
+
+import time
+from collections.abc import Iterator, Sequence
+from http import HTTPStatus
+from itertools import chain
+
+import msgspec
+
+from webhook.admission.facts import GangFacts
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.owners import Owners
+from webhook.kube.gangs.membership import (
+    KUEUE_GROUP_LABEL,
+    asks_for_gang,
+    chosen_name,
+    gang_owner,
+    written_size,
+)
+from webhook.kube.meta import Metadata, Object, Owner
+from webhook.kube.names import GANG_LABEL, QUEUE_LABEL
+from webhook.kube.pod import ClaimReference, Pod
+from webhook.kube.quantity import QuantityError
+from webhook.kube.requests import pod_requests
+from webhook.kube.workloads import Workload
+from webhook.policy.settings import Settings
+
+# A gang's pods come in a burst, and one look at their fellows serves for this long.
+_AGREED_SECONDS = 1.0
+_PAGE_SIZE = 10
+
+
+class Gangs:
+    def __init__(self, api: Api, owners: Owners) -> None:
+        self._api, self._owners = api, owners
+        self._agreed: set[tuple[str, str, str | None]] = set()
+        self._agreed_until = 0.0
+
+    def facts(
+        self, namespace: str, pod: Pod, owners: Sequence[Owner], deadline: float
+    ) -> GangFacts:
+        """Raises ApiError."""
+        owner, metadata = gang_owner(pod, owners), pod.metadata
+        named = chosen_name(metadata, owners)
+        return GangFacts(
+            owner=self._owners.workload(namespace, owner, deadline) if owner else None,
+            fellow=self._unlike_fellow(namespace, metadata, deadline) if named else None,
+            non_members=self._non_members(namespace, metadata, deadline),
+        )
+
+    def _unlike_fellow(self, namespace: str, pod: Metadata, deadline: float) -> Metadata | None:
+        """One live member stands for all, since each was compared in its turn."""
+        if QUEUE_LABEL not in pod.labels:  # It has yet to be mutated.
+            return None
+        if (now := time.monotonic()) > self._agreed_until:
+            self._agreed, self._agreed_until = set(), now + _AGREED_SECONDS
+        selector = ",".join(f"{key}={pod.labels[key]}" for key in (GANG_LABEL, QUEUE_LABEL))
+        if (agreement := (namespace, selector, written_size(pod))) in self._agreed:
+            return None
+        fellows = self._pods(namespace, selector, ("Succeeded", "Failed"), deadline)
+        if (fellow := next(fellows, None)) and written_size(fellow) == written_size(pod):
+            self._agreed.add(agreement)
+            return None
+        return fellow
+
+    def _non_members(self, namespace: str, pod: Metadata, deadline: float) -> int:
+        if GANG_LABEL in pod.labels or not (group := pod.labels.get(KUEUE_GROUP_LABEL)):
+            return 0
+        selector = f"{KUEUE_GROUP_LABEL}={group},!{GANG_LABEL}"
+        return sum(1 for _ in self._pods(namespace, selector, ("Failed",), deadline))
+
+    def _pods(
+        self, namespace: str, selector: str, other_than: Sequence[str], deadline: float
+    ) -> Iterator[Metadata]:
+        """Those that are not terminating, and in none of these phases."""
+        phases = ",".join(f"status.phase!={phase}" for phase in other_than)
+        try:
+            for pod in self._api.list(
+                self._api.resource_path("v1", "Pod", namespace),
+                Object,
+                params={"labelSelector": selector, "fieldSelector": phases, "limit": _PAGE_SIZE},
+                metadata_only=True,
+                timeout=deadline - time.monotonic(),
+            ):
+                if not pod.metadata.deletion_timestamp:
+                    yield pod.metadata
+        except ApiError as error:
+            # No pod has an invalid label, and the API server tells its author best what is wrong.
+            if error.status != HTTPStatus.BAD_REQUEST:
+                raise
+
+
+def may_be_member(pod: Pod, owners: Sequence[Owner], settings: Settings) -> bool:
+    """For any other pod nothing is read."""
+    if not (settings.gangs and (gang_owner(pod, owners) or asks_for_gang(pod.metadata, owners))):
+        return False
+    try:
+        return bool(pod.spec.resource_claims or settings.accelerators.gpus(pod_requests(pod.spec)))
+    except QuantityError:
+        return False
+
+
+def claims_of_templates(workload: Workload) -> list[ClaimReference]:
+    """They tell which of several templates have GPUs."""
+    if len(workload.templates) == 1:
+        return []
+    claims = [each.spec.get("resourceClaims", ()) for each in workload.templates]
+    try:
+        return list(chain(*msgspec.convert(claims, list[list[ClaimReference]])))
+    except msgspec.ValidationError:
+        return []

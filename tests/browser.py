@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -23,17 +24,26 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """An offline page. A script error, a dialog or a request to the network fails the test."""
-    context = browser.new_context(viewport={"width": 1280, "height": 900}, offline=True)
+    with watched_page(browser) as page:
+        yield page
+
+
+@contextmanager
+def watched_page(browser, server=None):
+    """A script error, a dialog, or a request to any but `server` fails the test."""
+    viewport = {"width": 1280, "height": 900}
+    context = browser.new_context(viewport=viewport, offline=not server, base_url=server)
+    allowed = ("file:", "data:", "blob:", *([f"{server}/"] if server else []))
     page = context.new_page()
     problems = []
 
     def on_console(message):
-        if message.type == "error":
+        # A server's error page is logged too, and tests ask for those.
+        if message.type == "error" and not (server and "Failed to load" in message.text):
             problems.append(message.text)
 
     def on_request(request):
-        if not request.url.startswith(("file:", "data:", "blob:")):
+        if not request.url.startswith(allowed):
             problems.append(f"request to {request.url}")
 
     def on_dialog(dialog):
@@ -44,6 +54,8 @@ def page(browser):
     page.on("request", on_request)
     page.on("dialog", on_dialog)
     page.on("pageerror", lambda error: problems.append(str(error)))
-    yield page
-    context.close()
+    try:
+        yield page
+    finally:
+        context.close()
     assert problems == []

@@ -86,13 +86,13 @@ def test_replicas_agree_on_one_certificate_and_the_api_server_trusts_it(release)
     assert try_gpu_pod(release)["metadata"]["labels"][QUEUE_LABEL] == "default"
 
 
-def test_our_pods_meet_the_restricted_standard_and_doctor_finds_nothing(release):
+def test_our_pods_are_restricted_and_doctor_warns_only_of_the_audit_volume(release):
     namespace = release.get("v1", "Namespace", NAMESPACE)
     assert namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
     wait_for(lambda: release.get("apps/v1", "Deployment")["status"].get("readyReplicas") == 2)
     findings = list(run_checks(DoctorContext(release.plane.api, NAMESPACE, None)))
-    assert [each for each in findings if each.level != "ok"] == []
-    assert len({each.check for each in findings}) == 10
+    assert [(e.check, e.level) for e in findings if e.level != "ok"] == [("audit", "warning")]
+    assert len({each.check for each in findings}) == 11
 
 
 def test_a_stranger_gets_probes_and_metrics_but_no_review(release, tmp_path):

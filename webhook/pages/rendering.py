@@ -8,7 +8,7 @@ from unicodedata import category
 
 import msgspec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 STATIC = Path(__file__).with_name("static")
 TEMPLATES = Path(__file__).with_name("templates")
@@ -18,7 +18,7 @@ def configure(environment: Environment) -> Environment:
     environment.autoescape = environment.trim_blocks = environment.lstrip_blocks = True
     environment.undefined = StrictUndefined
     environment.finalize = lambda value: visible(value) if type(value) is str else value
-    environment.filters["json"] = lambda value: msgspec.json.encode(value).decode()
+    environment.filters["json"] = lambda value: escape(msgspec.json.encode(value).decode())
     return environment
 
 

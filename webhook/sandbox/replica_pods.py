@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Self
@@ -49,14 +48,10 @@ class ReplicaPods:
         }
         api = self._installation.plane.api
         api.create("/api/v1/nodes", host)
-        for name, replica in self._replicas.items():
+        for name in self._replicas:
             api.create(_PODS, _pod(name))
-            replica.wait_until(partial(self._is_running, name))
+            api.patch(f"{_PODS}/{name}/status", {"status": {"phase": "Running"}})
         return self
-
-    def _is_running(self, name: str) -> bool:
-        pod = self._installation.plane.api.get(f"{_PODS}/{name}")
-        return bool(pod["status"]["phase"] == "Running")
 
     def __exit__(self, *_: object) -> None:
         self._server.shutdown()

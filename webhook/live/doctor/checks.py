@@ -8,6 +8,7 @@ import msgspec
 from webhook.cluster.api import ApiError
 from webhook.errors import InputError
 from webhook.live.doctor import (
+    audit,
     capacity,
     classes,
     install,
@@ -37,6 +38,7 @@ CHECKS: dict[str, Check] = {
     "certificate": install.certificate,
     "leader": install.leader,
     "stored-state": stored_state.versions,
+    "audit": audit.storage,
     "permissions": permissions.service_account,
     "owners": permissions.owners,
     "policies": policy.policies,

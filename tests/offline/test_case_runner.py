@@ -45,6 +45,7 @@ def test_what_we_ship_passes_its_cases_covers_its_rules_and_lints_clean(folder):
         ("warning: nope", "warning", []),
         ("priorityClass: build", "priorityClass", "train"),
         ('queue: ""', "queue", "default"),
+        ("gangs: [4]", "gangs", []),
         ("gpus: 0", "gpus", "1"),
         ("patch: {spec: {priorityClassName: null}}", "patch.spec.priorityClassName", "train"),
         ("patch: {spec: {a: {b: false}}}", "patch.spec.a.b", None),

@@ -41,7 +41,7 @@ def choose_gang(
 ) -> Membership | None:
     """`resolve` gives the request, queue and class of its owner's other pods."""
     facts, metadata = subject.facts, subject.pod.metadata
-    if not (subject.request.gpu and subject.queue and subject.policies.settings.gangs):
+    if not (subject.request.gpu and subject.policies.settings.gangs):
         return None
     if facts.gang.owner is None and not asks_for_gang(metadata, facts.owners):
         return None

@@ -12,6 +12,7 @@ from webhook.cli.terminal import Exit, note, one_line, print_json, print_table, 
 
 if TYPE_CHECKING:
     from webhook.offline.check import CheckReport, PodResult, WorkloadResult
+    from webhook.offline.gangs import GangResult
 
 
 def command(
@@ -77,6 +78,7 @@ def _summary(report: "CheckReport") -> str:
 def _print(result: "WorkloadResult") -> None:
     say(one_line(f'{_outcome(result)}: {result.kind} "{result.name}" ({result.source})'))
     lines = [_describe(pod) for pod in result.pods]
+    lines += map(_describe_gang, result.gangs)
     lines += [f"{violation.rule}: {violation.message}" for violation in result.violations]
     lines += [f"warning: {warning}" for warning in result.warnings]
     say(indent("\n".join(lines), "  "))
@@ -109,3 +111,10 @@ def _describe(pod: "PodResult") -> str:
     pods = "1 pod" if pod.replicas == 1 else f"{pod.replicas} pods"
     gpus = "1 GPU" if pod.gpus == 1 else f"{pod.gpus or 'no'} GPUs"
     return f"{pods} with {gpus}, class {pod.priority_class or 'none'}, queue {pod.queue or 'none'}"
+
+
+def _describe_gang(gang: "GangResult") -> str:
+    gangs = "1 gang" if gang.replicas == 1 else f"{gang.replicas} gangs"
+    gpus = "1 GPU" if gang.gpus == 1 else f"{gang.gpus} GPUs"
+    order = ", made one after another" if gang.staged else ""
+    return f"{gangs} of {gang.size} pods with {gpus}{order}"

@@ -62,6 +62,9 @@ class Expectation(Section, frozen=True):
     priority_class: Annotated[str | None, doc('Its final class; "" for none.')] = None
     queue: Annotated[str | None, doc('Its queue; "" for none.')] = None
     gpus: Annotated[Quantity | None, doc("The GPUs that one pod counts as.")] = None
+    gangs: Annotated[tuple[int, ...] | None, doc("The size of each of its gangs; [] for none.")] = (
+        None
+    )
     patch: Annotated[
         dict[str, Any] | None,
         doc("Fields that the patched pod has. A null must be absent; a list may have more items."),

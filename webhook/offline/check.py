@@ -13,6 +13,7 @@ from webhook.kube.names import GROUP
 from webhook.kube.resources import ONE_GPU
 from webhook.offline.applier import Applied, Applier
 from webhook.offline.explain import PodTrace, pod_trace
+from webhook.offline.gangs import GangResult, gang_results
 from webhook.offline.uncounted import uncounted_gpus
 from webhook.policy.assembly import assemble
 from webhook.policy.entries import key_of
@@ -48,6 +49,7 @@ class WorkloadResult(msgspec.Struct, frozen=True):
     warnings: list[str]
     violations: list[ViolationResult]
     pods: list[PodResult]
+    gangs: list[GangResult]
 
 
 class CheckReport(msgspec.Struct, frozen=True):
@@ -143,6 +145,7 @@ def _result(applied: Applied, explain: bool) -> WorkloadResult:
         warnings=warnings,
         violations=[ViolationResult(v.rule, v.message, v.source) for v in decision.denials],
         pods=[_pod_result(pod, applied, explain) for pod in applied.pods],
+        gangs=gang_results(subjects),
     )
 
 

@@ -10,6 +10,7 @@ from webhook.kube.quantity import format_thousandths, thousandths
 from webhook.offline.applier import Applied
 from webhook.offline.cases import Expectation
 from webhook.offline.explain import outcome_of
+from webhook.offline.gangs import gang_results
 
 
 class Mismatch(msgspec.Struct, frozen=True):
@@ -32,6 +33,9 @@ def mismatches(expect: Expectation, applied: Applied) -> Iterator[Mismatch]:
     ):
         if text and not any(" ".join(text.split()) in each for each in said):
             yield Mismatch(field, text, said)
+    sizes = tuple(gang.size for gang in gang_results(pod.subject for pod in applied.pods))
+    if expect.gangs not in (None, sizes):
+        yield Mismatch("gangs", list(expect.gangs or ()), list(sizes))
     for pod in applied.pods:
         yield from _of_pod(expect, pod.subject)
 
@@ -39,7 +43,7 @@ def mismatches(expect: Expectation, applied: Applied) -> Iterator[Mismatch]:
 def is_about_pods(expect: Expectation) -> bool:
     return any(
         each is not None
-        for each in (expect.priority_class, expect.queue, expect.gpus, expect.patch)
+        for each in (expect.priority_class, expect.queue, expect.gpus, expect.gangs, expect.patch)
     )
 
 

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class ObservedPod(msgspec.Struct, frozen=True, gc=False):
-    """What a pod says of itself, before the policy, its node and its volumes are applied."""
+    """A pod's record with all of its claims charged, and what is needed to keep that current."""
 
     record: PodRecord
     # Set if it may have been created without a review. Its queue then follows the policy.

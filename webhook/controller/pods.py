@@ -15,7 +15,7 @@ from webhook.controller.pod_claims import SharedClaims
 from webhook.controller.pod_reader import ObservedPod, PodReader
 from webhook.controller.succeeded_members import SucceededMembers
 from webhook.controller.volumes import Volumes
-from webhook.kube.names import OTHER_MODEL
+from webhook.kube.names import MODEL_LABEL, OTHER_MODEL
 from webhook.kube.pod import Pod
 from webhook.planner.records import GangKey, PodRecord, Shape, needs_of, shared
 from webhook.policy.policy_set import PolicySet
@@ -42,7 +42,6 @@ class Pods:
         self._nodes, self._volumes, self._on_change = nodes, volumes, on_change
         self._reader = PodReader(api, policies.settings, exempt, installed_at)
         self._observed: dict[str, ObservedPod] = {}
-        self._gpu_pods: dict[str, set[str]] = {}  # by node
         self._awaiting_volumes: set[str] = set()
         self._shared_claims = SharedClaims()
         self._succeeded = SucceededMembers(api, on_change)
@@ -103,14 +102,13 @@ class Pods:
     def _observe(self, pods: Mapping[str, ObservedPod | None]) -> None:
         with self._updating():
             for uid, pod in pods.items():
-                # Most events are status changes that mean nothing to us.
                 if pod != (before := self._observed.get(uid)):
                     self._index(uid, before, pod)
                     self._refresh(uid)
 
     def _nodes_changed(self, names: set[str]) -> None:
         with self._updating():
-            for uid in [uid for name in names for uid in self._gpu_pods.get(name, ())]:
+            for uid in [uid for uid, record in self.records.items() if record.node in names]:
                 self._refresh(uid)
         self._on_change()
 
@@ -137,15 +135,9 @@ class Pods:
             self._on_change()
 
     def _index(self, uid: str, before: ObservedPod | None, pod: ObservedPod | None) -> None:
-        if before and (on_node := self._gpu_pods.get(before.record.node)):
-            on_node.discard(uid)
-            if not on_node:
-                del self._gpu_pods[before.record.node]
         self._awaiting_volumes.discard(uid)
         if pod:
             self._observed[uid] = pod
-            if pod.record.node and pod.record.request.gpu:
-                self._gpu_pods.setdefault(pod.record.node, set()).add(uid)
             if pod.volume_claims:
                 self._awaiting_volumes.add(uid)
         else:
@@ -164,7 +156,8 @@ class Pods:
             self._store(other, self._completed(self._observed[other]))
 
     def _store(self, uid: str, record: PodRecord | None) -> None:
-        old = self.records.get(uid)
+        if (old := self.records.get(uid)) == record:
+            record = old  # Subscribers hold that copy.
         if old and _holds_quota(old):
             self.non_preemptible.remove(old)
             if record is None:
@@ -172,7 +165,10 @@ class Pods:
         if record is None:
             del self.records[uid]
         else:
-            claims = self._observed[uid].claims
+            observed = self._observed[uid]
+            claims = observed.claims
+            if record is not observed.record:  # One record takes half the memory of two.
+                self._observed[uid] = replace(observed, record=record)
             if _holds_quota(record):
                 self.non_preemptible.add(record, claims.shareable)
             self.records[uid] = record = self._with_claims(record, claims.total)
@@ -180,6 +176,7 @@ class Pods:
             self._changed.append(uid)
 
     def _completed(self, pod: ObservedPod) -> PodRecord:
+        """Applies the policy, its node and its volumes, in place of any applied before."""
         record, queue_name = pod.record, self._queue_of(pod)
         model = self._model_of(record)
         if queue := self.policies.queues.get(queue_name):
@@ -204,11 +201,12 @@ class Pods:
         if node := self._nodes.records.get(pod.node):
             return node.model
         defined = {OTHER_MODEL, *(model.name for model in models)}
+        labelled = pod.labels.get(MODEL_LABEL, "")
         if pod.node:  # Its node has been deleted, or has not been seen yet.
             last = self.records.get(pod.uid, pod).model
-            return next((each for each in (last, pod.model) if each in defined), OTHER_MODEL)
-        if not pod.model or pod.model in defined:
-            return pod.model
+            return next((each for each in (last, labelled) if each in defined), OTHER_MODEL)
+        if not labelled or labelled in defined:
+            return labelled
         # The model was renamed or removed, and the pod still has its node selector.
         return self._nodes.only_model_for(pod.shape.constraints)
 

@@ -9,10 +9,10 @@ from benchmarks.figures import BenchmarkError, Row, at_most, interleaved
 from webhook.kube.names import API_VERSION
 from webhook.kube.node import Constraints
 from webhook.kube.resources import Resources
+from webhook.planner.cycle import plan
 from webhook.planner.records import NodeRecord, PodRecord, Shape, needs_of
+from webhook.planner.state import ClusterState
 from webhook.policy.loading import load_objects
-from webhook.queues.planner import plan
-from webhook.queues.snapshot import Snapshot
 
 GPU = "nvidia.com/gpu"
 MODELS = ("a100", "h100", "l4")
@@ -20,7 +20,7 @@ MODELS = ("a100", "h100", "l4")
 LOADS = {"empty nodes": 0.0, "half-full nodes": 0.5, "full nodes": 1.0}
 
 
-def cluster(size: int, load: float) -> Snapshot:
+def cluster(size: int, load: float) -> ClusterState:
     """`size` nodes of 8 GPUs and `size` queues in two levels, with ten times as many pods."""
     dice = Random(1)
     departments = [f"department-{index}" for index in range(size // 20)]
@@ -70,7 +70,7 @@ def cluster(size: int, load: float) -> Snapshot:
     while len(pods) < size * 10:
         add(dice.choice(teams), dice.choice([1, 1, 2, 4, 8]))
     usage = {name: dice.random() / size for name in specs}
-    return Snapshot(
+    return ClusterState(
         queues=policies.queues, settings=policies.settings, pods=pods, nodes=nodes, past_usage=usage
     )
 
@@ -84,7 +84,7 @@ def run() -> Iterator[Row]:
         yield Row(f"{title}, twice the size: CPU ms", double, "an eighth of that", quarter)
 
 
-def _milliseconds(snapshot: Snapshot) -> float:
+def _milliseconds(snapshot: ClusterState) -> float:
     started = time.process_time()
     decided = plan(snapshot, 10**6)
     if not (decided.releases or decided.evictions):

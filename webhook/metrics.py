@@ -12,6 +12,8 @@ from typing import Any
 import msgspec
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, values
 
+from webhook.kube.resources import decode_resources
+from webhook.quota.status import ClusterStatus
 from webhook.shared_memory import SharedBytes, SharedNumbers
 
 MOST_SERIES = 1000
@@ -38,24 +40,8 @@ _METRICS: dict[str, tuple[Any, str, tuple[str, ...]]] = {
 }
 _series: dict[str, dict[tuple[str, ...], Any]] = {name: {} for name in _METRICS}
 _processes: list[SharedNumbers] = []
-_queues = SharedBytes()
+_status = SharedBytes()
 _lock = threading.RLock()
-
-
-class QueueFigures(msgspec.Struct, frozen=True):
-    """One queue now, in GPUs. None is no bound."""
-
-    queue: str
-    quota: float | None
-    limit: float | None
-    used: float
-    non_preemptible: float
-    share: float
-    waiting_gpus: float
-    waiting_pods: int
-    denied_gpus: float = 0
-    budget: float | None = None  # GPU-hours, as is the next
-    budget_used: float | None = None
 
 
 class Sample(msgspec.Struct, frozen=True, array_like=True):
@@ -160,13 +146,16 @@ def set_certificate_expiry(unix_seconds: float) -> None:
     _one("certificate_expiry_timestamp_seconds").set(unix_seconds)
 
 
-def publish_queues(queues: Sequence[QueueFigures]) -> None:
-    """Replaces every queue's figures. A leader that steps down publishes none."""
-    _queues.write(msgspec.json.encode(queues))
+def publish_status(status: ClusterStatus | None) -> None:
+    """For the queues' gauges. A leader that steps down publishes None."""
+    _status.write(msgspec.json.encode(status) if status else b"")
 
 
-def published_queues() -> list[QueueFigures]:
-    return msgspec.json.decode(_queues.read() or b"[]", type=list[QueueFigures])
+def published_status() -> ClusterStatus | None:
+    text = _status.read()
+    return (
+        msgspec.json.decode(text, type=ClusterStatus, dec_hook=decode_resources) if text else None
+    )
 
 
 def _samples(numbers: SharedNumbers) -> Iterator[tuple[Sample, float]]:

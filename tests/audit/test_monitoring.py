@@ -20,7 +20,12 @@ import os, sys
 from webhook import metrics
 from webhook.server.metrics import exposition
 metrics.share_between_processes(2)
-def queue(name): return metrics.QueueFigures(name, 4, 8, 1, 1, 4, 0, 0)
+from webhook.kube.resources import Bounds
+from webhook.quota.status import ClusterStatus, QueueUsage
+def queue(name): return QueueUsage(name=name, quota=Bounds(gpu=4000), limit=Bounds(gpu=8000))
+def publish(queues):
+    status = ClusterStatus(version=1, enforcing=True, gpus=0, free_gpus=0, queues=queues)
+    metrics.publish_status(status)
 def in_child(work):
     if not (pid := os.fork()):
         metrics.count_as_process(1), work(), os._exit(0)
@@ -80,8 +85,8 @@ metrics.count_policy_load(failed=False)"""
 
 def test_deleted_queue_leaves_the_metrics(scrape):
     seen = scrape("""
-metrics.publish_queues([queue("a"), queue("b")])
-metrics.publish_queues([queue("b")])""")
+publish([queue("a"), queue("b")])
+publish([queue("b")])""")
     assert [key[1] for key in seen if key[0] == "gpuwarden_queue_quota_gpus"] == ["b"]
 
 
@@ -97,7 +102,7 @@ metrics.observe_request("/validate", "denied", 0), metrics.count_violation("quot
 metrics.count_eviction("a", "reclaimed"), metrics.count_dropped_event("backlog")
 metrics.count_policy_load(failed=False), metrics.set_certificate_expiry(1)
 from msgspec.structs import replace
-metrics.publish_queues([replace(queue("a"), budget=10, budget_used=1)])""")
+publish([replace(queue("a"), budget=10, budget_used=1)])""")
     text = "".join(path.read_text() for path in MONITORING.iterdir())
     assert set(re.findall(r"gpuwarden_\w+", text)) - {key[0] for key in seen} == set()
 

@@ -84,7 +84,7 @@ def test_warn_mode_releases_the_pods_that_wait(cluster):
     cluster.wait_running("a", "b")
 
 
-def test_a_pod_whose_queue_vanished_says_so_keeps_others_gates_and_can_be_deleted(cluster):
+def test_a_pod_whose_queue_vanished_says_so_waits_for_others_gates_and_can_be_deleted(cluster):
     cluster.apply(queue("lab"), pod("a", 1, queue="lab"))
     cluster.apply(pod("b", 1, queue="lab", schedulingGates=[{"name": "example.com/other"}]))
     (replica,) = cluster.installation.replicas
@@ -96,8 +96,10 @@ def test_a_pod_whose_queue_vanished_says_so_keeps_others_gates_and_can_be_delete
     cluster.wait_gone("a")
 
     cluster.apply(queue("lab", quota=1))
+    wait_held(cluster, "b", "OtherGates")
+    theirs = {"name": "example.com/other", "$patch": "delete"}
+    cluster.api.patch(cluster.path("b"), {"spec": {"schedulingGates": [theirs]}}, kind="strategic")
     cluster.wait_for(lambda: not cluster.gated())
-    assert cluster.pod("b")["spec"]["schedulingGates"] == [{"name": "example.com/other"}]
 
 
 def test_past_usage_outlives_the_leader_that_measured_it(cluster):

@@ -7,8 +7,8 @@ import pytest
 
 from docs.generate import COMMANDS, command_reference, helps
 from tests.docs.pages import PAGES, ROOT, blocks, commands, furnish, shell, text_of
+from webhook.planner.reasons import Cause, Reason
 from webhook.policy.reading import read_text
-from webhook.queues.plan import Cause, Reason
 
 HELPS = dict(helps())
 OFFLINE = re.compile(r"gpuwarden (init|lint|test|check|schema|simulate|audit|certs) [^|]*$")

@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from tests.cluster.builders import queue
 from webhook.policy.loading import load_objects
-from webhook.quota.fair_share import fair_shares
+from webhook.quota.fair_share import FairShares
 
 
 def shares(queues, gpus, demand, usage=None, k=1):
     tree = load_objects(queues).queues
     wanted = {name: round(asked * 1000) for name, asked in demand.items()}
-    found = fair_shares(tree, round(gpus * 1000), wanted, usage or {}, k)
-    return {name: share / 1000 for name, share in found.items()}
+    found = FairShares(tree, round(gpus * 1000), wanted, usage or {}, k)
+    return {each.name: found.of(each) / 1000 for each in tree}
 
 
 def test_shares_agree_with_kai_schedulers_own_cases(field):

@@ -1,7 +1,10 @@
 """What the leader keeps in ConfigMaps: state for its successor, and status for everyone."""
 
+import gzip
 import logging
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Generic, TypeVar
 
@@ -22,13 +25,16 @@ log = logging.getLogger(__name__)
 class ConfigMap(View, frozen=True):
     data: dict[str, str] = {}
     metadata: Metadata = Metadata()
+    binary_data: dict[str, bytes] = {}
 
 
 class ConfigMapStore(Generic[T]):
     """One versioned value with one writer. Missing or unreadable is None."""
 
-    def __init__(self, api: Api, namespace: str, subject: str, into: type[T]) -> None:
-        self._api, self._into = api, into
+    def __init__(
+        self, api: Api, namespace: str, subject: str, into: type[T], *, gzipped: bool = False
+    ) -> None:
+        self._api, self._into, self._gzipped = api, into, gzipped
         self._name, self._key = f"gpuwarden-{subject}", f"{subject}.json"
         self._collection = f"/api/v1/namespaces/{namespace}/configmaps"
         self._written = ""  # the resourceVersion of our last write
@@ -67,7 +73,7 @@ class ConfigMapStore(Generic[T]):
         if config_map is None:
             return None
         try:
-            text = config_map.data.get(self._key, "")
+            text = self._text(config_map)
             return msgspec.json.decode(text, type=self._into, dec_hook=decode_resources)
         except (msgspec.DecodeError, RecursionError) as error:
             if not self._has_unknown_version(config_map):
@@ -77,15 +83,25 @@ class ConfigMapStore(Generic[T]):
     def _find(self) -> ConfigMap | None:
         return self._api.find(f"{self._collection}/{self._name}", ConfigMap)
 
+    def _text(self, config_map: ConfigMap) -> str:
+        with suppress(KeyError, OSError, EOFError, zlib.error):
+            return gzip.decompress(config_map.binary_data[f"{self._key}.gz"]).decode(
+                errors="replace"
+            )
+        return config_map.data.get(self._key, "")
+
     def _put(self, text: str, over: str) -> None:
         """A compare-and-swap on that resourceVersion, or with none a create."""
-        body = ConfigMap({self._key: text}, Metadata(name=self._name, resource_version=over))
+        metadata = Metadata(name=self._name, resource_version=over)
+        body = ConfigMap({self._key: text}, metadata)
+        if self._gzipped:
+            body = ConfigMap({}, metadata, {f"{self._key}.gz": gzip.compress(text.encode(), 3)})
         write = self._api.replace if over else self._api.create
         path = f"{self._collection}/{self._name}" if over else self._collection
         self._written = write(path, body, ConfigMap, metadata_only=True).metadata.resource_version
 
     def _has_unknown_version(self, config_map: ConfigMap) -> bool:
-        if version := unknown_version(config_map.data.get(self._key, ""), self._into):
+        if version := unknown_version(self._text(config_map), self._into):
             self._warn(left_alone(self._name, version))
         return bool(version)
 
@@ -104,4 +120,4 @@ def status_store(api: Api, namespace: str) -> ConfigMapStore[ClusterStatus]:
 
 
 def detail_store(api: Api, namespace: str) -> ConfigMapStore[ClusterDetail]:
-    return ConfigMapStore(api, namespace, "detail", ClusterDetail)
+    return ConfigMapStore(api, namespace, "detail", ClusterDetail, gzipped=True)

@@ -14,7 +14,7 @@ from webhook.controller.nodes import Nodes
 from webhook.controller.pods import Pods
 from webhook.kube.meta import Object
 from webhook.kube.resources import Resources
-from webhook.metrics import QueueFigures
+from webhook.quota.status import ClusterStatus
 
 
 class Budgets(msgspec.Struct):
@@ -25,6 +25,10 @@ class Budgets(msgspec.Struct):
 class DeniedDemand(msgspec.Struct):
     # What the replicas that are denied for quota ask for, by their own queue. Replaced likewise.
     by_queue: Mapping[str, Resources] = {}
+
+
+class Published(msgspec.Struct):
+    status: ClusterStatus | None = None  # the latest; replaced likewise
 
 
 class LeaderContext(msgspec.Struct, frozen=True):
@@ -39,7 +43,7 @@ class LeaderContext(msgspec.Struct, frozen=True):
     events: Events
     leading: Callable[[], bool]  # ask before every write
     wake: Callable[[], None]  # wakes every runnable
-    figures: list[QueueFigures] = []  # of the latest plan; replaced in place
+    published: Published = msgspec.field(default_factory=Published)
     budgets: Budgets = msgspec.field(default_factory=Budgets)
     denied: DeniedDemand = msgspec.field(default_factory=DeniedDemand)
 

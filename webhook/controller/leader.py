@@ -15,9 +15,9 @@ from webhook.cluster.policies import ClusterPolicies, PolicySource
 from webhook.controller.accountant import Accountant
 from webhook.controller.context import LeaderContext, Runnable
 from webhook.controller.denied_replicas import DeniedReplicas
-from webhook.controller.gatekeeper import GateKeeper
 from webhook.controller.informers import Informers
 from webhook.controller.ledger_reconciler import LedgerReconciler, SupersededError
+from webhook.controller.plan_loop import PlanLoop
 from webhook.controller.pods import Pods
 from webhook.controller.status import StatusWriter
 
@@ -30,7 +30,7 @@ _POLL = 0.25
 
 def runnables_of(context: LeaderContext) -> list[Runnable]:
     # The Accountant starts first, since the first plan needs the budgets.
-    runnables: list[Runnable] = [Accountant(context), DeniedReplicas(context), GateKeeper(context)]
+    runnables: list[Runnable] = [Accountant(context), DeniedReplicas(context), PlanLoop(context)]
     if isinstance(context.policies, ClusterPolicies):
         runnables.append(StatusWriter(context, context.policies))
     return runnables

@@ -1,10 +1,10 @@
-"""Removes our gate from pods."""
+"""Releases pods: nominates a node, and removes our scheduling gate."""
 
 import logging
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 
 import msgspec
@@ -12,90 +12,91 @@ import msgspec
 from webhook.cluster.api import ApiError
 from webhook.cluster.claims import claimed_now
 from webhook.controller.context import LeaderContext
+from webhook.controller.own_writes import OwnWrites
+from webhook.controller.pod_writes import NamespaceWorkers, patch_pod, pod_path
+from webhook.kube.affinity import Affinity, NodeAffinity, NodeSelector, Term
 from webhook.kube.claims import claim_source
 from webhook.kube.meta import Json
+from webhook.kube.names import MODEL_LABEL
+from webhook.kube.node import Constraints
 from webhook.kube.pod import WITHOUT_GATE, Pod
 from webhook.kube.requests import pod_requests
 from webhook.kube.resources import describe
+from webhook.planner.plan import Release
 from webhook.planner.records import PodRecord
-from webhook.queues.plan import Hold, Reason, Release
+from webhook.policy.gpu_models import GpuModel, with_other
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 8
-_MOST_PER_PLAN = 200  # The rest wait for a plan that is fresh.
-_RETRY_SECONDS = 5
-
-
-def pod_path(pod: PodRecord) -> str:
-    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
-
-
-def patch_pod(context: LeaderContext, pod: PodRecord, change: Json) -> None:
-    """The uid keeps the change off a new pod of the same name."""
-    path = pod_path(pod) + ("/status" if "status" in change else "")
-    body = {"metadata": {"uid": pod.uid}, **change}
-    context.api.patch(path, body, msgspec.Raw, kind="strategic", metadata_only=True)
+_PER_NAMESPACE = 8
+_SLOW_SECONDS = 5.0  # A failure that took this long would also hold up the pods behind it.
 
 
 class Releaser:
-    def __init__(self, context: LeaderContext) -> None:
-        self._context = context
-        self._unseen: dict[str, Release] = {}  # sent, and the watch still shows the gate
-        self._unsure: set[str] = set()  # of those, the ones that got no clear answer
-        self._refused: dict[str, tuple[float, Hold]] = {}
+    def __init__(self, context: LeaderContext, writes: OwnWrites) -> None:
+        self._context, self._writes = context, writes
+        self._workers = NamespaceWorkers("release", _PER_NAMESPACE)
+        self._slow_failures: dict[str, tuple[float, str]] = {}  # the last, by namespace
 
-    def amend(self, pods: dict[str, PodRecord]) -> dict[str, Hold]:
-        """Shows our releases in the records, and returns the pods that cannot be released now.
+    def release(self, releases: Iterable[Release]) -> None:
+        """Returns at once."""
+        for release in releases:
+            self._writes.releasing(release)
+            task = partial(self._release, release, planned=time.monotonic())
+            self._workers.submit(release.pod.namespace, task)
 
-        A release that may have happened counts as one, so that no limit is passed.
-        """
-        gated = {uid for uid in (*self._unseen, *self._refused) if uid in pods and pods[uid].gated}
-        now = time.monotonic()
-        self._unseen = {uid: each for uid, each in self._unseen.items() if uid in gated}
-        self._unsure &= gated
-        self._refused = {u: r for u, r in self._refused.items() if u in gated and r[0] > now}
-        for uid, release in self._unseen.items():
-            pods[uid] = msgspec.structs.replace(pods[uid], gated=False, nominated=release.node)
-        return {uid: hold for uid, (_, hold) in self._refused.items()}
+    def stop(self) -> None:
+        self._workers.stop()
 
-    def release(self, releases: Sequence[Release]) -> None:
-        batch = [*(self._unseen[uid] for uid in self._unsure), *releases[:_MOST_PER_PLAN]]
-        if batch:
-            with ThreadPoolExecutor(_AT_ONCE, "release") as pool:
-                list(pool.map(self._release, batch))
+    def _release(self, release: Release, planned: float) -> None:
+        pod, started = release.pod, time.monotonic()
+        failed_at, error = self._slow_failures.get(pod.namespace, (0, ""))
+        if failed_at < planned:
+            error = self._outgrown(pod) if pod.claims_devices else ""
+            error = error or self._remove_gate(release)
+        if error:
+            if time.monotonic() - started >= _SLOW_SECONDS:
+                self._slow_failures[pod.namespace] = time.monotonic(), error
+            self._writes.release_failed(pod.uid, error)
 
-    def _release(self, release: Release) -> None:
-        pod = release.pod
-        if pod.claims_devices and pod.uid not in self._unsure and (why := self._outgrown(pod)):
-            self._refuse(pod, why)
-            return
-        if release.node and self._context.leading():
-            with suppress(ApiError):  # It is only a hint.
-                patch_pod(self._context, pod, {"status": {"nominatedNodeName": release.node}})
-        if not self._context.leading():
-            return
-        self._unseen[pod.uid] = release
+    def _remove_gate(self, release: Release) -> str:
+        """Returns why the gate is still there, if it is."""
+        pod, context = release.pod, self._context
+        if release.node != pod.nominated:
+            self._nominate(pod, release.node)
+        if not context.leading():
+            return ""
+        model = with_other(context.pods.policies.settings.gpu_models).get(release.model)
         try:
-            patch_pod(self._context, pod, WITHOUT_GATE)
+            change = with_model(pod.shape.constraints, model) if model else WITHOUT_GATE
+            patch_pod(context.api, pod, change)
         except ApiError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                log.warning("cannot release pod %s: %s", pod.full_name, error)
-            if not HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR:
-                self._unsure.add(pod.uid)
-                return
-            if pod.uid in self._unsure:  # The earlier try may still have worked.
-                return
-            del self._unseen[pod.uid]
-            self._refuse(pod, f"The API server refused to remove its gate: {error}")
-        self._unsure.discard(pod.uid)
+            refused = HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR
+            if error.status == HTTPStatus.NOT_FOUND or not (refused or self._is_gated(pod)):
+                return ""
+            log.warning("cannot release pod %s: %s", pod.full_name, error)
+            if release.node:  # The scheduler would hold that node's capacity for it.
+                self._nominate(pod, "")
+            return f"The API server refused to remove its gate: {error}"
+        return ""
 
-    def _refuse(self, pod: PodRecord, why: str) -> None:
-        self._refused[pod.uid] = time.monotonic() + _RETRY_SECONDS, Hold(Reason.REFUSED, why)
+    def _nominate(self, pod: PodRecord, node: str) -> None:
+        with suppress(ApiError):  # It is only a hint.
+            if self._context.leading():
+                patch_pod(self._context.api, pod, {"status": {"nominatedNodeName": node or None}})
+
+    def _is_gated(self, record: PodRecord) -> bool:
+        """A write with no clear answer may have worked. It counts as a release until we know."""
+        while self._context.leading():
+            with suppress(ApiError):
+                pod = self._context.api.find(pod_path(record), Pod)
+                return pod is not None and pod.metadata.uid == record.uid and pod.spec.gated
+            time.sleep(0.5)
+        return False
 
     def _outgrown(self, record: PodRecord) -> str:
         """A claim or its template can be swapped for a larger one while the pod waits."""
-        api, accelerators = self._context.api, self._context.policies.current.settings.accelerators
+        api, accelerators = self._context.api, self._context.pods.policies.settings.accelerators
         try:
             pod = api.get(pod_path(record), Pod)
         except ApiError as error:
@@ -104,9 +105,29 @@ class Releaser:
             names = " or ".join(f'{kind} "{name}"' for kind, name in map(claim_source, pod.claims))
             return f"{names} is missing, or now asks for every GPU of a node."
         gpus = accelerators.gpus(pod_requests(pod.spec)) + claimed
-        if gpus <= record.request.gpu:
+        if gpus <= (admitted := record.request.gpu + record.shared_gpus):
             return ""
         return (
-            f"It was admitted with {describe('gpu', record.request.gpu)}, but its resource claims "
+            f"It was admitted with {describe('gpu', admitted)}, but its resource claims "
             f"have grown to {describe('gpu', gpus)}. Create the pod again."
         )
+
+
+def with_model(constraints: Constraints, model: GpuModel) -> Json:
+    """A patch that removes the gate and confines the pod to the model. It can only be done once."""
+    selector, required = model.node_selector_and_rest()
+    spec: Json = WITHOUT_GATE["spec"] | {"nodeSelector": selector}
+    present = constraints.tolerations
+    if missing := [t for t in model.tolerations if not any(each.covers(t) for each in present)]:
+        spec["tolerations"] = [*present, *missing]
+    if required:
+        terms = tuple(
+            msgspec.structs.replace(
+                term, match_expressions=tuple(dict.fromkeys(term.match_expressions + required))
+            )
+            if term != Term() or not constraints.terms  # An empty term selects no node.
+            else term
+            for term in constraints.terms or (Term(),)
+        )
+        spec["affinity"] = Affinity(NodeAffinity(NodeSelector(terms)))
+    return {"metadata": {"labels": {MODEL_LABEL: model.name}}, "spec": spec}

@@ -12,18 +12,19 @@ from webhook.cluster.policies import ClusterPolicies, collection
 from webhook.controller.context import LeaderContext
 from webhook.kube.meta import Json
 from webhook.kube.quantity import format_thousandths
-from webhook.metrics import QueueFigures
+from webhook.kube.resources import UNBOUNDED
 from webhook.policy.documents import ExceptionSpec
 from webhook.policy.entries import Key
 from webhook.policy.status import IN_FORCE
 from webhook.policy.stored import ResourceState
 from webhook.policy.syntax import epoch_seconds
+from webhook.quota.status import QueueUsage
 
 log = logging.getLogger(__name__)
 
 _ECHO_SECONDS = 0.05  # for our own writes to come back on the watch
-# Every worker hears of every write, so figures that keep changing are written this seldom.
-_FIGURES_SECONDS = 1.0
+# Every worker hears of every write, so usage that keeps changing is written this seldom.
+_USAGE_SECONDS = 1.0
 _SECONDS_PER_WRITE = 0.05
 
 
@@ -53,15 +54,16 @@ class StatusWriter:
             except Exception:
                 log.exception("cannot report the documents' status")
             self._stopped.wait(_ECHO_SECONDS)
-            self._changed.wait(max(_FIGURES_SECONDS, writes * _SECONDS_PER_WRITE))
+            self._changed.wait(max(_USAGE_SECONDS, writes * _SECONDS_PER_WRITE))
 
     def _write_changes(self) -> int:
         self._reported = self._source.resource_states
-        figures = {("Queue", each.queue): each for each in self._context.figures}
+        published = self._context.published.status
+        usage = {("Queue", each.name): each for each in published.queues} if published else {}
         writes = 0
         for key, state in self._reported.items():
             present = self._source.statuses.get(key, {})
-            wanted = status_of(state, figures.get(key), present, time.time())
+            wanted = status_of(state, usage.get(key), present, time.time())
             if any(present.get(field) != value for field, value in wanted.items()):
                 writes += 1
                 may_write = self._context.leading() and not self._stopped.is_set()
@@ -83,9 +85,7 @@ class StatusWriter:
         return True
 
 
-def status_of(
-    state: ResourceState, figures: QueueFigures | None, present: Json, now: float
-) -> Json:
+def status_of(state: ResourceState, usage: QueueUsage | None, present: Json, now: float) -> Json:
     """As a merge patch: None removes a field."""
     reason, message = _verdict(state, now)
     holds = str(reason == "Loaded")
@@ -109,9 +109,9 @@ def status_of(
         return {"conditions": [condition]} | dict.fromkeys(("quota", "limit", "used", "waiting"))
     spec = msgspec.json.encode(state.active.spec).decode()
     status: Json = {"conditions": [condition], "lastValidSpec": spec}
-    if figures:
-        status["quota"], status["limit"] = _gpus(figures.quota), _gpus(figures.limit)
-        status["used"], status["waiting"] = _gpus(figures.used), figures.waiting_pods
+    if usage:
+        status["quota"], status["limit"] = _gpus(usage.quota.gpu), _gpus(usage.limit.gpu)
+        status["used"], status["waiting"] = _gpus(usage.used.gpu), usage.waiting_pods
     return status
 
 
@@ -125,5 +125,5 @@ def _verdict(state: ResourceState, now: float) -> tuple[str, str]:
     return "Loaded", "in force as written"
 
 
-def _gpus(amount: float | None) -> str:
-    return "unbounded" if amount is None else format_thousandths(round(amount * 1000))
+def _gpus(thousandths: int) -> str:
+    return format_thousandths(thousandths) if thousandths < UNBOUNDED else "unbounded"

@@ -37,7 +37,7 @@ class Shape(msgspec.Struct, frozen=True, cache_hash=True):
     host_ports: tuple[Port, ...] = ()
 
 
-class Gang(msgspec.Struct, frozen=True):
+class GangMembership(msgspec.Struct, frozen=True):
     name: str
     size: int
     staged: bool = False  # later members are created only once earlier ones are bound or ready
@@ -56,7 +56,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     workload: str = ""  # as in Job/sweep
     user: str = ""  # empty if unknown
     model: str = ""  # its node's GPU model, or until it is bound the one that its label names
-    gang: Gang | None = None
+    gang: GangMembership | None = None
     labels: Mapping[str, str] = {}
     owner_pod: str = ""  # the uid of the pod whose deletion deletes this one
     priority: int = 0
@@ -66,6 +66,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     gated_by_others: bool = False
     missing_claim: str = ""  # a PersistentVolumeClaim of its own that is missing or being deleted
     release_error: str = ""  # why its gate could not be removed just now
+    eviction_error: str = ""  # why it could not be evicted just now
     preempts: bool = True
     prefers_nodes: bool = False  # by preferred affinity or topology spread
     claims_devices: bool = False  # by DRA: its needs show those GPUs only once it is bound
@@ -162,7 +163,9 @@ def _shape(pod: Pod, ignored_resources: Collection[str]) -> Shape:
     spec, requests = pod.spec, pod_requests(pod.spec, pod.status)
     needs = needs_of({name: requests[name] for name in requests if name not in ignored_resources})
     # A bound pod's constraints no longer matter, and a DaemonSet's differ on every node.
-    constraints = Constraints() if spec.node_name else shared(Constraints.of(spec))
+    # A gang's still say where its missing members can go.
+    settled = spec.node_name and names.GANG_LABEL not in pod.metadata.labels
+    constraints = Constraints() if settled else shared(Constraints.of(spec))
     sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
     ports = (port for each in (*spec.containers, *sidecars) for port in each.ports)
     anti_affinity = AntiAffinity.of(spec, pod.metadata.namespace)
@@ -170,12 +173,14 @@ def _shape(pod: Pod, ignored_resources: Collection[str]) -> Shape:
     return shared(Shape(needs, constraints, anti_affinity, host_ports))
 
 
-def _gang(pod: Pod) -> Gang | None:
+def _gang(pod: Pod) -> GangMembership | None:
     name, annotations = pod.metadata.labels.get(names.GANG_LABEL), pod.metadata.annotations
     size = annotations.get(names.GANG_SIZE_ANNOTATION, "")
     if not (name and size.isascii() and size.isdecimal() and len(size) < 10 and int(size) > 1):
         return None
-    return shared(Gang(name, int(size), annotations.get(names.GANG_STAGED_ANNOTATION) == "true"))
+    return shared(
+        GangMembership(name, int(size), annotations.get(names.GANG_STAGED_ANNOTATION) == "true")
+    )
 
 
 def _prefers_nodes(spec: PodSpec) -> bool:

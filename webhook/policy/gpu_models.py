@@ -32,6 +32,12 @@ class GpuModel(msgspec.Struct, frozen=True):
     def selects(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.holds_for(labels) for requirement in self.selector)
 
+    def node_selector_and_rest(self) -> tuple[dict[str, str], tuple[Requirement, ...]]:
+        """As a pod carries it: what a nodeSelector can say, and the rest for its node affinity."""
+        equal = [each for each in self.selector if each.operator == "In" and len(each.values) == 1]
+        rest = tuple(each for each in self.selector if each not in equal)
+        return {each.key: each.values[0] for each in equal}, rest
+
     def contradicts(self, constraints: Constraints) -> bool:
         """Whether no node could satisfy both this model's selector and the pod's."""
         values = {each.key: each.values for each in self.selector if each.operator == "In"}

@@ -1,46 +1,62 @@
 """Fair share: how many GPUs each queue should have now, in thousandths."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 
 from webhook.kube.resources import ONE_GPU
 from webhook.policy.tree import Queue, QueueTree
 
 
-def fair_shares(
-    tree: QueueTree,
-    gpus: int,
-    demand: Mapping[str, int],
-    past_usage: Mapping[str, float],
-    k_value: float,
-) -> dict[str, int]:
-    """Divides `gpus` level by level. `demand` is what runs or waits, by the pods' own queue."""
-    wanted: dict[str, int] = {}
-    shares: dict[str, int] = {}
+class FairShares:
+    """Divides `gpus` level by level, each level when one of its queues is first asked for."""
 
-    def want(queue: Queue) -> int:
-        asked = demand.get(queue.name, 0) + sum(map(want, tree.children(queue)))
-        wanted[queue.name] = min(asked, queue.limit.gpu)
-        return wanted[queue.name]
+    def __init__(
+        self,
+        tree: QueueTree,
+        gpus: int,
+        demand: Mapping[str, int],
+        past_usage: Mapping[str, float],
+        k_value: float,
+        *,
+        key: str = "gpu",
+        guaranteed: Callable[[Queue], int] | None = None,
+    ) -> None:
+        """`demand` is what runs or waits, by the pods' own queue. `key` can name a GPU model."""
+        self._tree, self._gpus, self._key = tree, gpus, key
+        self._demand, self._past_usage, self._k_value = demand, past_usage, k_value
+        self._guaranteed = guaranteed or (lambda queue: queue.quota[key])
+        self._wanted: dict[Queue, int] = {}
+        self._shares: dict[Queue, int] = {}
 
-    def divide(siblings: Sequence[Queue], total: int) -> None:
-        shares.update((each.name, min(each.quota.gpu, wanted[each.name])) for each in siblings)
-        spare = total - sum(shares[each.name] for each in siblings)
-        by_priority = sorted(siblings, key=lambda each: -each.priority)
+    def of(self, queue: Queue) -> int:
+        if queue not in self._shares:
+            total = self.of(queue.parent) if queue.parent else self._gpus
+            self._divide(self._tree.children(queue.parent), total)
+        return self._shares[queue]
+
+    def wanted(self, queue: Queue) -> int:
+        """Its demand and its descendants', within their limits."""
+        if (wanted := self._wanted.get(queue)) is None:
+            wanted = self._demand.get(queue.name, 0)
+            if not queue.is_leaf:
+                wanted += sum(map(self.wanted, self._tree.children(queue)))
+            if wanted:
+                wanted = min(wanted, queue.limit["gpu"], queue.limit[self._key])
+            self._wanted[queue] = wanted
+        return wanted
+
+    def _divide(self, siblings: Sequence[Queue], total: int) -> None:
+        shares = self._shares
+        shares |= dict.fromkeys(siblings, 0)
+        wanting = [each for each in siblings if self.wanted(each)]
+        shares |= {each: min(self._guaranteed(each), self._wanted[each]) for each in wanting}
+        spare = total - sum([shares[each] for each in wanting])
+        by_priority = sorted(wanting, key=lambda each: -each.priority)
         for _, equals in groupby(by_priority, key=lambda each: each.priority):
-            unmet = {each: wanted[each.name] - shares[each.name] for each in equals}
-            for queue, extra in _by_weight(spare, unmet, past_usage, k_value).items():
-                shares[queue.name] += extra
+            unmet = {each: self._wanted[each] - shares[each] for each in equals}
+            for queue, extra in _by_weight(spare, unmet, self._past_usage, self._k_value).items():
+                shares[queue] += extra
                 spare -= extra
-        for parent in siblings:
-            if not parent.is_leaf:
-                divide(tree.children(parent), shares[parent.name])
-
-    roots = tree.children(None)
-    for root in roots:
-        want(root)
-    divide(roots, gpus)
-    return shares
 
 
 def _by_weight(

@@ -6,18 +6,39 @@ from typing import Literal
 
 import msgspec
 
-from webhook.kube.resources import ONE_GPU
+from webhook.kube.resources import MODEL, ONE_GPU, Resources
 
 _FORGOTTEN = 1e-3  # GPU-seconds below which an idle queue's entry is dropped
 
 
-class History(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class History(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
     """Decayed GPU-seconds: those that the cluster had, and those that each queue used."""
 
-    version: Literal[1]
+    version: Literal[1, 2]  # 2 once it has `models`
     at: float
     capacity: float = 0
     used: dict[str, float] = {}
+    models: "dict[str, History]" = {}  # the same for each GPU model
+
+    def following(
+        self, now: float, used: Mapping[str, Resources], gpus: Resources, half_life: float
+    ) -> "History":
+        """Like `advanced`, for all GPUs and for each model that has a key in `gpus`."""
+        histories = {}
+        for key, capacity in ({"gpu": 0} | gpus).items():
+            model = key.removeprefix(MODEL)
+            before = self if key == "gpu" else self.models.get(model) or self._part(capacity, gpus)
+            running = {name: amounts[key] for name, amounts in used.items()}
+            histories[key] = before.advanced(now, running, capacity, half_life)
+        whole = histories.pop("gpu")
+        models = {key.removeprefix(MODEL): each for key, each in histories.items()}
+        return msgspec.structs.replace(whole, version=2, models=models) if models else whole
+
+    def _part(self, capacity: int, gpus: Resources) -> "History":
+        """A model that is new to us starts with its part of the whole cluster's past."""
+        part = capacity / (gpus.gpu or 1)
+        used = {name: seconds * part for name, seconds in self.used.items()}
+        return History(version=1, at=self.at, capacity=self.capacity * part, used=used)
 
     def advanced(
         self, now: float, running: Mapping[str, int], capacity: int, half_life: float
@@ -39,3 +60,7 @@ class History(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         if self.capacity <= 0:
             return {}
         return {name: min(1.0, used / self.capacity) for name, used in self.used.items()}
+
+    def fractions_by_key(self) -> dict[str, dict[str, float]]:
+        by_model = {MODEL + name: each.fractions() for name, each in self.models.items()}
+        return {"gpu": self.fractions()} | by_model

@@ -78,7 +78,7 @@ class _Master(Arbiter):  # type: ignore[misc]
         number = self._numbers.pop(pid)
         metrics.forget_gauges(number)
         if self.app.process_classes[number] is ControllerProcess:
-            metrics.publish_queues([])
+            metrics.publish_status(None)
 
     def _ignore_signal(self) -> None:
         """gunicorn would start more processes, or stop the controller as if it were a worker."""

@@ -9,21 +9,33 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from webhook import metrics
+from webhook.kube.resources import ONE_GPU, UNBOUNDED
+from webhook.quota.status import QueueUsage
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _COMBINE: dict[str, Callable[[Iterable[float]], float]] = {"": sum, "min": min, "max": max}
-_QUEUE_GAUGES = {
-    "quota": ("quota_gpus", "GPUs that the queue is guaranteed."),
-    "limit": ("limit_gpus", "GPUs that the queue may use at most."),
-    "used": ("used_gpus", "GPUs of the queue's released pods."),
-    "non_preemptible": ("non_preemptible_gpus", "GPUs that count against the queue's quota."),
-    "share": ("share_gpus", "The queue's fair share."),
-    "waiting_gpus": ("waiting_gpus", "GPUs of the queue's held pods."),
-    "waiting_pods": ("waiting_pods", "Pods that the queue holds."),
-    "denied_gpus": ("denied_gpus", "GPUs of replicas that are being denied for quota."),
-    "budget": ("budget_gpu_hours", "GPU time that the queue may borrow in a period."),
-    "budget_used": ("budget_used_gpu_hours", "GPU time that it has borrowed in this period."),
+# By name: the description, and the value. None leaves the queue's series out.
+_QUEUE_GAUGES: dict[str, tuple[str, Callable[[QueueUsage], float | None]]] = {
+    "quota_gpus": ("GPUs that the queue is guaranteed.", lambda q: _gpus(q.quota.gpu)),
+    "limit_gpus": ("GPUs that the queue may use at most.", lambda q: _gpus(q.limit.gpu)),
+    "used_gpus": ("GPUs of the queue's bound pods.", lambda q: _gpus(q.used.gpu)),
+    "non_preemptible_gpus": (
+        "GPUs that count against the queue's quota.",
+        lambda q: _gpus(q.non_preemptible.gpu),
+    ),
+    "share_gpus": ("The queue's fair share.", lambda q: _gpus(q.share)),
+    "waiting_gpus": ("GPUs of the queue's pods that have no node.", lambda q: _gpus(q.waiting.gpu)),
+    "waiting_pods": ("The queue's pods that have no node.", lambda q: q.waiting_pods),
+    "denied_gpus": (
+        "GPUs of replicas that are being denied for quota.",
+        lambda q: _gpus(q.denied.gpu),
+    ),
+    "budget_gpu_hours": ("GPU time that the queue may borrow in a period.", lambda q: q.budget),
+    "budget_used_gpu_hours": (
+        "GPU time that it has borrowed in this period.",
+        lambda q: None if q.budget is None else q.budget_used,
+    ),
 }
 
 
@@ -82,10 +94,14 @@ def _requests(latency: Metric) -> Metric:
 
 
 def _queue_gauges() -> Iterator[Metric]:
-    queues = metrics.published_queues()
-    for field, (name, description) in _QUEUE_GAUGES.items():
+    status = metrics.published_status()
+    for name, (description, value_of) in _QUEUE_GAUGES.items():
         gauge = GaugeMetricFamily(f"gpuwarden_queue_{name}", description, labels=["queue"])
-        for figures in queues:
-            if (value := getattr(figures, field)) is not None:
-                gauge.add_metric([figures.queue], value)
+        for queue in status.queues if status else ():
+            if (value := value_of(queue)) is not None:
+                gauge.add_metric([queue.name], value)
         yield gauge
+
+
+def _gpus(thousandths: int) -> float | None:
+    return thousandths / ONE_GPU if thousandths < UNBOUNDED else None

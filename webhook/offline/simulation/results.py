@@ -10,6 +10,7 @@ import msgspec
 
 from webhook.kube.resources import ONE_GPU, UNBOUNDED
 from webhook.quota.status import ClusterStatus
+from webhook.quota.usage import Usage
 
 SAMPLES = 240
 HEADERS = (
@@ -64,23 +65,22 @@ class Meter:
         self._allocated = {name: [0.0] * SAMPLES for name in queues}
         self._share = {name: [0.0] * SAMPLES for name in queues}
 
-    def spend(self, start: float, end: float, figures: ClusterStatus) -> None:
-        """The figures held from `start` until `end`."""
+    def spend(self, start: float, end: float, used: Usage, shares: Mapping[str, int]) -> None:
+        """The queues used this much, and had these shares, from `start` until `end`."""
         for index in range(
             int(start / self._interval), min(SAMPLES, int(end / self._interval) + 1)
         ):
             overlap = min(end, (index + 1) * self._interval) - max(start, index * self._interval)
             weight = max(0, overlap) / self._interval / ONE_GPU
-            for queue in figures.queues:
-                if queue.name in self._allocated:
-                    self._allocated[queue.name][index] += queue.running_gpus * weight
-                    self._share[queue.name][index] += queue.share * weight
+            for name, allocated in self._allocated.items():
+                allocated[index] += used[name].gpu * weight
+                self._share[name][index] += shares[name] * weight
 
     def result(
-        self, k_value: float, figures: ClusterStatus, unfinished: Mapping[str, int]
+        self, k_value: float, status: ClusterStatus, unfinished: Mapping[str, int]
     ) -> Result:
-        gpus, hours = figures.gpus / ONE_GPU, self._duration / 3600
-        quotas = {queue.name: queue.quota.gpu for queue in figures.queues}
+        gpus, hours = status.gpus / ONE_GPU, self._duration / 3600
+        quotas = {queue.name: queue.quota.gpu for queue in status.queues}
 
         def part(mean_gpus: float) -> float:
             return round(mean_gpus / gpus, 4) if gpus else 0

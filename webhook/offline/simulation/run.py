@@ -12,15 +12,16 @@ import msgspec
 
 from webhook.errors import InputError
 from webhook.kube.quantity import thousandths
+from webhook.kube.resources import Resources
 from webhook.offline.simulation.results import Meter, Result, span
 from webhook.offline.simulation.scenario import MOST_AT_ONCE, Scenario, Setup, choices
 from webhook.offline.simulation.submission import Template
 from webhook.offline.simulation.world import World
 from webhook.planner.records import NodeRecord, PodRecord
+from webhook.planner.shares import Shares
+from webhook.planner.status import cluster_status
 from webhook.policy.settings import seconds
 from webhook.quota.history import History
-from webhook.quota.status import ClusterStatus
-from webhook.quota.usage import Usage
 
 
 class _Job(msgspec.Struct):
@@ -49,7 +50,8 @@ class _Run:
         settings = msgspec.structs.replace(setup.policies.settings, k_value=k)
         self._world = World(tree, settings, _nodes(scenario), seconds(scenario.grace_period))
         in_play = {each.pod.queue for sizes in templates for each in sizes}
-        self._meter = Meter(self._duration, [each.name for each in tree if each.name in in_play])
+        self._queues = [each for each in tree if each.name in in_play]
+        self._meter = Meter(self._duration, [each.name for each in self._queues])
         # Each stream draws by itself, so that runs with different settings get the same jobs.
         self._dice = [Random(f"{scenario.seed}/{index}") for index in range(len(templates))]
         self._jobs: dict[str, _Job] = {}  # by the uid of the pod
@@ -62,15 +64,21 @@ class _Run:
 
     def to_the_end(self, on_progress: Callable[[float], object]) -> Result:
         world, history = self._world, History(version=1, at=0)
+        state, retry_all_at = world.state, 0.0
+        gpus = Resources.of(state.capacity.gpus)
         while True:
-            figures = self._settle()
-            waiting = any(not pod.node for pod in world.pods.values())
-            tick = self._now + self._step if waiting else inf
+            if self._now >= retry_all_at:
+                state.past_usage, retry_all_at = history.fractions_by_key(), self._now + self._step
+                state.requeue_all()
+            self._settle()
+            tick = min(retry_all_at, state.next_deadline()) if state.unbound else inf
             until = min(self._agenda[0][0] if self._agenda else inf, tick, self._duration)
-            self._meter.spend(self._now, until, figures)
-            half_life = world.settings.half_life
-            history = history.advanced(until, figures.running(), figures.gpus, half_life)
-            self._now, world.past_usage = until, history.fractions()
+            shares = Shares(state)
+            self._meter.spend(
+                self._now, until, world.bound, {q.name: shares.total(q) for q in self._queues}
+            )
+            history = history.following(until, world.bound, gpus, world.settings.half_life)
+            self._now = until
             on_progress(until / self._duration)
             if until == self._duration:
                 break
@@ -78,9 +86,9 @@ class _Run:
         for job in unfinished:
             self._end_wait(job)
         by_queue = Counter(job.template.queue for job in unfinished)
-        return self._meter.result(world.settings.k_value, figures, by_queue)
+        return self._meter.result(world.settings.k_value, cluster_status(state, {}, {}), by_queue)
 
-    def _settle(self) -> ClusterStatus:
+    def _settle(self) -> None:
         """Does everything that happens at this instant."""
         while True:
             while self._agenda and self._agenda[0][0] <= self._now:
@@ -93,7 +101,7 @@ class _Run:
                 for pod in pods:
                     self._interrupted(pod, how)
             if not turn.changed:
-                return turn.plan.figures
+                return
 
     def _at(self, time: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._agenda, (time, next(self._serial), action))
@@ -139,17 +147,13 @@ class _Run:
         world, pod = self._world, job.template
         if pod.preemptible or not world.settings.enforcing:
             return True
-        used = Usage()
-        for other in world.pods.values():
-            if not other.preemptible and (queue := world.queues.get(other.queue)):
-                used.add(queue, other.request)
         queue = world.queues.get(pod.queue)
-        return queue is not None and not used.shortfall(queue, pod.request)
+        return queue is not None and not world.non_preemptible.shortfall(queue, pod.request)
 
     def _create_pod(self, job: _Job) -> None:
         uid = str(next(self._serial))
         self._jobs[uid] = job
-        self._world.pods[uid] = msgspec.structs.replace(job.template, uid=uid, created=self._now)
+        self._world.set_pod(uid, msgspec.structs.replace(job.template, uid=uid, created=self._now))
 
     def _started(self, pod: PodRecord) -> None:
         job = self._jobs[pod.uid]
@@ -167,14 +171,14 @@ class _Run:
     def _finish(self, uid: str) -> None:
         if job := self._jobs.pop(uid, None):  # Otherwise this pod was interrupted.
             self._meter.counts[job.template.queue]["finished"] += 1
-            del self._world.pods[uid]
+            self._world.set_pod(uid, None)
 
     def _interrupted(self, pod: PodRecord, how: str) -> None:
         """Its controller makes a new pod at once, which goes to the back of the line."""
         job = self._jobs.pop(pod.uid)
         self._meter.counts[pod.queue][how] += 1
         if (dying := self._world.pods.get(pod.uid)) and dying.deletion_deadline is not None:
-            self._at(dying.deletion_deadline, partial(self._world.pods.pop, pod.uid))
+            self._at(dying.deletion_deadline, partial(self._world.set_pod, pod.uid, None))
             job.waiting_since, ran = self._now, self._now - dying.started
             if self._streams[job.stream].checkpoints:
                 job.left -= ran

@@ -1,48 +1,100 @@
-"""A model of the native scheduler: it spreads pods, and preempts by priority alone."""
+"""A model of kube-scheduler. It tries a pod's nominated node, else spreads, else preempts."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from webhook.planner.records import NodeRecord, PodRecord
-from webhook.queues.preemption import highest, preemption_victims
-from webhook.queues.room import Host, Hosts, fits
 
 
-def schedule(
-    nodes: Iterable[NodeRecord], pods: Collection[PodRecord]
-) -> tuple[dict[str, str], list[tuple[PodRecord, str, list[PodRecord]]]]:
-    """The node of each pod that is bound now; and who preempts where, and whom."""
-    pending = [pod for pod in pods if not (pod.node or pod.gated or pod.gated_by_others)]
-    if not pending:
-        return {}, []
-    hosts = Hosts(nodes, pods, {pod.uid for pod in pods if pod.deletion_deadline is not None})
-    bindings, preemptions = {}, []
-    # A nominated node is kept from pods of the same priority and below.
-    for pod in sorted(pending, key=lambda each: (-each.priority, not each.nominated)):
-        nominated = hosts.named.get(pod.nominated)
-        if host := _free_host(pod, nominated, hosts):
-            bindings[pod.uid] = host.name
-            hosts.place(pod, host)
-        elif nominated and hosts.soon.holds(pod.shape, nominated):
-            hosts.place(pod, nominated)
-        elif pod.preempts and (choice := _cheapest_preemption(pod, hosts)):
-            host, victims = choice
-            preemptions.append((pod, host.name, victims))
-            for victim in victims:
-                hosts.vacate(victim)
-            hosts.place(pod, host)
-    return bindings, preemptions
+class _Node:
+    def __init__(self, record: NodeRecord) -> None:
+        self.record = record
+        self.free = Counter(record.allocatable)
+        self.pods: dict[str, PodRecord] = {}
+        self.nominated: dict[str, PodRecord] = {}
+
+    def allows(self, pod: PodRecord) -> bool:
+        node = self.record
+        constraints = pod.shape.constraints
+        return pod.model in ("", node.model) and constraints.allow(
+            node.name, node.labels, node.blocking_taints
+        )
+
+    def fits(self, pod: PodRecord, without: Iterable[PodRecord] = ()) -> bool:
+        """A nominated pod keeps its capacity from pods of its priority and below."""
+        free = self.free
+        if without or self.nominated:
+            free = free.copy()
+            for other in without:
+                free.update(dict(other.shape.needs))
+            for other in self.nominated.values():
+                if other.uid != pod.uid and other.priority >= pod.priority:
+                    free.subtract(dict(other.shape.needs))
+        return all(amount <= free[name] for name, amount in pod.shape.needs)
 
 
-def _free_host(pod: PodRecord, nominated: Host | None, hosts: Hosts) -> Host | None:
-    if nominated and hosts.now.holds(pod.shape, nominated):
-        return nominated
-    return next(hosts.nearest(pod.shape, hosts.now), None)
+class Scheduler:
+    def __init__(self, nodes: Iterable[NodeRecord]) -> None:
+        self._nodes = {node.name: _Node(node) for node in nodes}
+        self._pending: dict[str, PodRecord] = {}
+        self._retry = False  # Only a change can make a pending pod fit.
 
+    def follow(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old and old.node:
+            self._nodes[old.node].free.update(dict(old.shape.needs))
+            del self._nodes[old.node].pods[old.uid]
+        elif old and self._pending.pop(old.uid, None) and old.nominated:
+            del self._nodes[old.nominated].nominated[old.uid]
+        if new and new.node:
+            self._nodes[new.node].free.subtract(dict(new.shape.needs))
+            self._nodes[new.node].pods[new.uid] = new
+        elif new and not new.gated:
+            self._pending[new.uid] = new
+            if new.nominated:
+                self._nodes[new.nominated].nominated[new.uid] = new
+        self._retry = self._retry or any(pod and not pod.gated for pod in (old, new))
 
-def _cheapest_preemption(pod: PodRecord, hosts: Hosts) -> tuple[Host, list[PodRecord]] | None:
-    choices = []
-    for host in hosts.empty.fitting(pod.shape):
-        lower = [each for each in host.residents if each.priority < pod.priority]
-        if lower and fits(pod.shape.needs, host.without(lower)):
-            choices.append((host, preemption_victims(pod, host, lower)))
-    return min(choices, key=lambda choice: (highest(choice[1]), len(choice[1])), default=None)
+    def decisions(self) -> Iterator[tuple[PodRecord, str, list[PodRecord]]]:
+        """A pod, its node, and the pods to preempt there first. `follow` each before the next."""
+        pending = (
+            sorted(self._pending.values(), key=lambda pod: -pod.priority) if self._retry else []
+        )
+        self._retry, unschedulable = False, set()
+        for pod in pending:
+            like = pod.shape, pod.priority, pod.model, pod.nominated and pod.uid
+            if like in unschedulable:
+                continue
+            if node := self._free_node(pod):
+                yield pod, node.record.name, []
+            elif (
+                pod.preempts and not self._awaits_victims(pod) and (found := self._preemption(pod))
+            ):
+                yield pod, *found
+            else:
+                unschedulable.add(like)
+
+    def _free_node(self, pod: PodRecord) -> _Node | None:
+        if (nominated := self._nodes.get(pod.nominated)) and nominated.fits(pod):
+            return nominated
+        resource, amount = pod.shape.needs[0]
+        roomy = (node for node in self._nodes.values() if node.free[resource] >= amount)
+        by_free = sorted(roomy, key=lambda node: -node.free[resource])
+        return next((node for node in by_free if node.fits(pod) and node.allows(pod)), None)
+
+    def _awaits_victims(self, pod: PodRecord) -> bool:
+        pods = self._nodes[pod.nominated].pods.values() if pod.nominated else ()
+        return any(each.deletion_deadline and each.priority < pod.priority for each in pods)
+
+    def _preemption(self, pod: PodRecord) -> tuple[str, list[PodRecord]] | None:
+        """All lower priorities go, and then the highest and oldest come back while they fit."""
+        choices = []
+        for name, node in self._nodes.items():
+            victims = [each for each in node.pods.values() if each.priority < pod.priority]
+            if victims and node.fits(pod, victims) and node.allows(pod):
+                for each in sorted(victims, key=lambda each: (-each.priority, each.started)):
+                    if node.fits(pod, rest := [other for other in victims if other is not each]):
+                        victims = rest
+                choices.append(
+                    (max(each.priority for each in victims), len(victims), name, victims)
+                )
+        return min(choices)[2:] if choices else None

@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 
-from webhook.offline.simulation.scheduler import schedule
+from webhook.offline.simulation.scheduler import Scheduler
+from webhook.planner.cycle import plan
+from webhook.planner.plan import Plan
 from webhook.planner.records import NodeRecord, PodRecord
+from webhook.planner.state import ClusterState
 from webhook.policy.settings import Settings
 from webhook.policy.tree import QueueTree
-from webhook.queues.plan import Plan
-from webhook.queues.planner import plan
-from webhook.queues.snapshot import Memory, Snapshot
+from webhook.quota.usage import Usage
 
 
 class Turn(msgspec.Struct, frozen=True):
@@ -24,43 +25,57 @@ class Turn(msgspec.Struct, frozen=True):
 
     @property
     def changed(self) -> bool:
-        return bool(self.plan.releases or self.started or self.evicted or self.preempted)
+        decided = self.plan.releases or self.plan.unfinished
+        return bool(decided or self.started or self.evicted or self.preempted)
 
 
 class World:
     def __init__(
         self, queues: QueueTree, settings: Settings, nodes: Iterable[NodeRecord], grace: float
     ) -> None:
-        self.queues, self.settings, self.nodes = queues, settings, list(nodes)
+        by_name = {node.name: node for node in nodes}
+        self.queues, self.settings = queues, settings
         self.pods: dict[str, PodRecord] = {}
-        self.past_usage: dict[str, float] = {}
+        self.bound, self.non_preemptible = Usage(), Usage()
+        self.state = ClusterState(queues, settings)
+        self.state.update(0, nodes=by_name)
+        self._scheduler = Scheduler(by_name.values())
+        self._changed: dict[str, PodRecord | None] = {}
         self._grace = min(grace, settings.max_grace_period)
-        self._memory = Memory()
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(
-            queues=self.queues,
-            settings=self.settings,
-            pods=list(self.pods.values()),
-            nodes=self.nodes,
-            past_usage=self.past_usage,
-            memory=self._memory,
-        )
+    def set_pod(self, uid: str, pod: PodRecord | None) -> None:
+        old = self.pods.pop(uid, None)
+        if pod:
+            self.pods[uid] = pod
+        self._changed[uid] = pod
+        self._scheduler.follow(old, pod)
+        for each, count in ((old, Usage.subtract), (pod, Usage.add)):
+            if each and (queue := self.queues.get(each.queue)):
+                if each.node:
+                    count(self.bound, queue, each.request)
+                if not each.preemptible:
+                    count(self.non_preemptible, queue, each.request)
 
     def turn(self, now: float) -> Turn:
-        decided = plan(self.snapshot(), now)
-        self._memory = decided.memory
+        self.state.update(now, self._changed)
+        self._changed = {}
+        decided = plan(self.state)
+        self.state.commit(decided)
         for release in decided.releases:
-            self._change(release.pod.uid, gated=False, nominated=release.node)
-        evicted = [victim.pod for each in decided.evictions for victim in each.victims]
+            request = release.pod.request.on_model(release.model)
+            changes = {"nominated": release.node, "model": release.model, "request": request}
+            self._change(release.pod.uid, gated=False, **changes)
+        evicted = [p for each in decided.evictions for v in each.victims for p in v.group.released]
         self._terminate(evicted, now)
-        bindings, preemptions = schedule(self.nodes, self.pods.values())
-        started = [self._change(uid, node=node, started=now) for uid, node in bindings.items()]
-        preempted = []
-        for pod, node, victims in preemptions:
-            self._change(pod.uid, nominated=node)
-            preempted += victims
-        self._terminate(preempted, now)
+        started, preempted = [], []
+        for pod, node, victims in self._scheduler.decisions():
+            if victims:
+                running = [victim for victim in victims if victim.deletion_deadline is None]
+                self._change(pod.uid, nominated=node)
+                self._terminate(running, now)
+                preempted += running
+            else:
+                started.append(self._change(pod.uid, node=node, nominated="", started=now))
         return Turn(decided, started, evicted, preempted)
 
     def _terminate(self, victims: Iterable[PodRecord], now: float) -> None:
@@ -68,8 +83,9 @@ class World:
             if self.pods[victim.uid].node:
                 self._change(victim.uid, deletion_deadline=now + self._grace)
             else:
-                del self.pods[victim.uid]
+                self.set_pod(victim.uid, None)
 
     def _change(self, uid: str, **fields: Any) -> PodRecord:
-        pod = self.pods[uid] = msgspec.structs.replace(self.pods[uid], **fields)
+        pod = msgspec.structs.replace(self.pods[uid], **fields)
+        self.set_pod(uid, pod)
         return pod

@@ -1,0 +1,107 @@
+"""Keeps our condition on waiting pods true, with few writes."""
+
+import heapq
+import logging
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from math import inf
+
+import msgspec
+
+from webhook.audit.record import Reference
+from webhook.cluster.api import ApiError
+from webhook.controller.context import LeaderContext
+from webhook.controller.pod_writes import NamespaceWorkers, patch_pod
+from webhook.kube.names import RELEASED_CONDITION
+from webhook.kube.pod import Condition
+from webhook.planner.records import PodRecord
+from webhook.planner.state import ClusterState
+
+log = logging.getLogger(__name__)
+
+_WRITES_PER_SECOND = 20
+_NEW_REASON_SECONDS = 1
+# Only the numbers have changed. With many pods waiting, each hears of that less often.
+_NEW_NUMBERS_SECONDS = 2
+_NEW_NUMBERS_PER_SECOND = 2
+
+_RELEASED = Condition(RELEASED_CONDITION, "True", "Released", "It is up to the scheduler now.")
+
+
+class _Written(msgspec.Struct, frozen=True):
+    condition: Condition = Condition()
+    at: float = -inf  # and `inf` while a write is on its way
+
+
+class PodConditions:
+    def __init__(self, context: LeaderContext) -> None:
+        self._context, self._workers = context, NamespaceWorkers("condition", 1)
+        self._tokens, self._filled_at = float(_WRITES_PER_SECOND), time.monotonic()
+        self._written: dict[str, _Written] = {}  # by uid, for pods that show a reason to wait
+        with context.pods.lock:
+            for uid, pod in context.pods.records.items():
+                if pod.released_condition and pod.released_condition.reason != _RELEASED.reason:
+                    self._written[uid] = _Written(pod.released_condition)
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._written)
+
+    def sync(self, state: ClusterState) -> None:
+        """Starts the writes that are most overdue, and returns at once."""
+        now = time.monotonic()
+        earned = (now - self._filled_at) * _WRITES_PER_SECOND
+        self._tokens, self._filled_at = min(self._tokens + earned, _WRITES_PER_SECOND), now
+        due = heapq.nsmallest(int(self._tokens), self._due(state, now), key=lambda each: each[0])
+        for _, pod, condition in due:
+            self._tokens -= 1
+            before = self._written.get(pod.uid, _Written()).condition
+            self._written[pod.uid] = _Written(before, inf)
+            self._workers.submit(pod.namespace, partial(self._write, pod, before, condition))
+
+    def stop(self) -> None:
+        self._workers.stop()
+
+    def _due(self, state: ClusterState, now: float) -> Iterator[tuple[float, PodRecord, Condition]]:
+        """Each with when it fell due."""
+        seldom = max(_NEW_NUMBERS_SECONDS, len(state.unbound) / _NEW_NUMBERS_PER_SECOND)
+        for uid, written in self._written.copy().items():
+            if (pod := state.pods.get(uid)) is None:
+                self._written.pop(uid, None)
+            elif written.at < inf and (pod.node or not (pod.gated or state.hold_of(pod))):
+                yield written.at, pod, _RELEASED
+        for uid, pod in state.unbound.items():
+            if hold := state.hold_of(pod):
+                status, written = (
+                    "False" if pod.gated else "True",
+                    self._written.get(uid, _Written()),
+                )
+                shown = written.condition
+                same_reason = (shown.status, shown.reason) == (status, hold.reason)
+                due = written.at + (seldom if same_reason else _NEW_REASON_SECONDS)
+                if due <= now and not (same_reason and shown.message == hold.message):
+                    yield due, pod, Condition(RELEASED_CONDITION, status, hold.reason, hold.message)
+
+    def _write(self, pod: PodRecord, before: Condition, condition: Condition) -> None:
+        if not self._context.leading():
+            return
+        if before.status != condition.status:  # Otherwise the patch leaves the time as it is.
+            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            condition = msgspec.structs.replace(condition, last_transition_time=now)
+        try:
+            patch_pod(self._context.api, pod, {"status": {"conditions": [condition]}})
+        except ApiError as error:
+            log.debug("cannot set the condition of pod %s: %s", pod.full_name, error)
+            self._written[pod.uid] = _Written(before, time.monotonic())
+            return
+        if condition.reason == _RELEASED.reason:
+            self._written.pop(pod.uid, None)
+            return
+        self._written[pod.uid] = _Written(condition, time.monotonic())
+        if before.reason != condition.reason:
+            about = Reference("v1", "Pod", pod.name, pod.uid)
+            self._context.events.emit(
+                pod.namespace, about, condition.reason, condition.message, warning=False
+            )

@@ -1,0 +1,68 @@
+"""Patching pods, in threads that keep one namespace's slow webhook from delaying another's pods."""
+
+import logging
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from webhook.cluster.api import Api
+from webhook.kube.meta import Json
+from webhook.planner.records import PodRecord
+
+log = logging.getLogger(__name__)
+
+_THREADS = 128
+# The API server gives up before we do, so a write cannot land after we have checked on it.
+_SERVER_TIMEOUT = {"timeout": "8s"}
+
+
+def pod_path(pod: PodRecord) -> str:
+    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
+
+
+def patch_pod(api: Api, pod: PodRecord, change: Json) -> None:
+    """The uid keeps the change off a new pod of the same name."""
+    path = pod_path(pod) + ("/status" if "status" in change else "")
+    body = change | {"metadata": change.get("metadata", {}) | {"uid": pod.uid}}
+    api.patch(path, body, msgspec.Raw, kind="strategic", metadata_only=True, params=_SERVER_TIMEOUT)
+
+
+class NamespaceWorkers:
+    """Starts each namespace's tasks in order, a few at a time."""
+
+    def __init__(self, name: str, per_namespace: int) -> None:
+        self._pool, self._per_namespace = ThreadPoolExecutor(_THREADS, name), per_namespace
+        self._lock = threading.Lock()
+        self._tasks: dict[str, deque[Callable[[], object]]] = {}
+        self._working: Counter[str] = Counter()
+
+    def submit(self, namespace: str, task: Callable[[], object]) -> None:
+        with self._lock:
+            self._tasks.setdefault(namespace, deque()).append(task)
+            if self._working[namespace] < self._per_namespace:
+                self._working[namespace] += 1
+                self._pool.submit(self._work, namespace)
+
+    def stop(self) -> None:
+        """Drops the tasks that have not begun, and waits for the others."""
+        with self._lock:
+            self._tasks.clear()
+        self._pool.shutdown()
+
+    def _work(self, namespace: str) -> None:
+        while task := self._next_task(namespace):
+            try:
+                task()
+            except Exception:
+                log.exception("a write in namespace %s failed", namespace)
+
+    def _next_task(self, namespace: str) -> Callable[[], object] | None:
+        with self._lock:
+            if tasks := self._tasks.get(namespace):
+                return tasks.popleft()
+            self._tasks.pop(namespace, None)
+            self._working -= Counter([namespace])
+            return None

@@ -1,0 +1,1 @@
+"""The ways to find nodes for a group. Each places all of its pods, or returns why it cannot."""

@@ -1,0 +1,107 @@
+"""Reclaim: evict other queues' borrowers, so that a group gets its quota or its fair share."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from webhook.planner.borrowers import Borrowers
+from webhook.planner.candidate import NO_NODE, Candidate, Failure, is_entitled
+from webhook.planner.groups import PodGroup
+from webhook.planner.records import PodRecord
+from webhook.planner.shares import Shares
+from webhook.planner.transaction import Transaction
+from webhook.planner.victims import Groups, Source, VictimSearch
+from webhook.policy.tree import Queue
+
+_DISABLED = Failure(obstacle="Borrowed GPUs are not taken back, as reclaim.enabled is false.")
+_TOO_YOUNG = "Borrowers are not evicted until they have run for reclaim.minRuntime."
+
+
+def reclaim(attempt: Transaction, candidate: Candidate) -> Failure | None:
+    if not is_entitled(attempt, candidate):
+        return NO_NODE
+    if not attempt.state.settings.reclaim:
+        return _DISABLED
+    search = VictimSearch(attempt, candidate)
+    return search.place_by_evicting(partial(reclaimable, attempt, candidate, search))
+
+
+def reclaimable(
+    attempt: Transaction, candidate: Candidate, search: VictimSearch, pod: PodRecord
+) -> Iterator[Source]:
+    """The borrowers of queues above their share. Then, for a group in quota, any borrower.
+
+    Shares count GPUs and know nothing of nodes, so every queue may be within its share while
+    borrowers hold the only nodes that the pod can use. Its quota is a guarantee all the same.
+    """
+    state, scope, taker = attempt.state, attempt.scope, candidate.group
+    key, latest_start = (
+        scope.shares.key(pod.model or candidate.model),
+        state.now - state.settings.min_runtime,
+    )
+    # We evict in the scheduler's place, and it would not wait for minRuntime either.
+    outranks = taker.priority if candidate.in_quota and pod.preempts else Borrowers.NO_PRIORITY
+
+    def includes(group: PodGroup) -> bool:
+        return (
+            group.queue is not taker.queue
+            and group not in state.in_quota
+            and (group.started <= latest_start or group.priority < outranks)
+        )
+
+    for above_share in (True, False) if candidate.in_quota else (True,):
+        borrowers = scope.borrowers(key, above_share=above_share)
+        if starts := [
+            start for queue, start in borrowers.young.items() if queue is not taker.queue
+        ]:
+            search.obstacle = search.obstacle or _TOO_YOUNG
+            scope.retry_at = min(scope.retry_at, min(starts) + state.settings.min_runtime)
+        nodes = borrowers.nodes(outranks)
+        if above_share:
+            yield Source(nodes, includes, _Fairness(scope.shares, candidate, key).permits)
+        else:
+            yield Source(nodes, includes)
+
+
+class _Fairness:
+    """Below where their paths meet, the taker stays within its share and the giver is above its."""
+
+    def __init__(self, shares: Shares, candidate: Candidate, key: str) -> None:
+        self._shares, self._candidate, self._key = shares, candidate, key
+        self._path = list(candidate.group.queue.path_to_root())
+        self._branches: dict[Queue, tuple[list[Queue], bool]] = {}
+
+    def permits(self, victims: Groups) -> bool:
+        taken: dict[Queue, list[int]] = defaultdict(list)
+        owed_time = set()
+        for victim in victims:
+            branch, is_owed = self._branch(victim.queue)
+            if not (branch and victim.request[self._key]):
+                return False
+            for level in branch:
+                taken[level].append(victim.request[self._key])
+            if is_owed:
+                owed_time.add(branch[-1])
+        for level, gpus in taken.items():
+            # A giver's last victim may take it below its share, unless it is owed time: a job that
+            # is too large for its queue's share may still be that queue's due after a long wait.
+            beyond_recall = sum(gpus) - 1 if level in owed_time else sum(gpus) - max(gpus)
+            if beyond_recall >= self._shares.excess(level, self._key):
+                return False
+        return True
+
+    def _branch(self, giver: Queue) -> tuple[list[Queue], bool]:
+        """The giver's levels below the meeting point (none if it is safe), and if it is owed."""
+        if giver not in self._branches:
+            shares, candidate, key = self._shares, self._candidate, self._key
+            theirs = list(giver.path_to_root())
+            ours = [level for level in self._path if level not in theirs]
+            branch = [level for level in theirs if level not in self._path]
+            if candidate.in_quota:
+                self._branches[giver] = branch, False
+            elif branch and ours and shares.allow(ours, candidate.request, key):
+                is_owed = shares.served(branch[-1], key) < shares.served(ours[-1], key)
+                self._branches[giver] = branch, is_owed
+            else:
+                self._branches[giver] = [], False
+        return self._branches[giver]

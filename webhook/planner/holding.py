@@ -1,0 +1,152 @@
+"""What becomes of a group that cannot start now."""
+
+from collections.abc import Sequence
+
+from webhook.planner import messages
+from webhook.planner.batches import Batch
+from webhook.planner.candidate import Candidate, Failure, is_entitled
+from webhook.planner.native_preemption import endangered_pod
+from webhook.planner.plan import Assignment, Stage
+from webhook.planner.reasons import Hold
+from webhook.planner.reservations import (
+    limits_to_reserve,
+    needs_a_reservation,
+    reservation_in_the_way,
+    reserve_nodes,
+)
+from webhook.planner.state import ClusterState
+from webhook.planner.transaction import Transaction
+from webhook.policy.tree import Queue
+
+_MOST_RESERVING_BORROWERS = 16  # Every plan makes their reservations anew.
+
+
+class Holder:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction, self._state = transaction, transaction.state
+        self._reserving: set[Queue] = set()  # Only a queue's first borrower holds others back.
+
+    def hold(
+        self, candidates: Sequence[Candidate], failure: Failure, batch: Batch
+    ) -> tuple[Hold, bool]:
+        """Returns why it waits, and whether it got an assignment all the same."""
+        candidate = candidates[0]
+        if failure.hold:
+            return failure.hold, False
+        if failure.limit:
+            hold = messages.at_limit(candidate.group, failure.limit, obstacle=failure.obstacle)
+            return hold, bool(batch.runnable) and self._reserve_limit(candidate, failure, hold)
+        hold = batch.blocked or self._no_room(candidate, failure)
+        # A lone pod in quota is released with no node, so that an autoscaler sees it. A release
+        # fixes its GPU model, so not while another model might come free first.
+        released = not candidate.group.pods[0].gated
+        if candidate.in_quota and not candidate.group.is_gang and not released:
+            harm = self._harm_of_releasing(candidate, hold)
+            released = harm is None and (len(candidates) == 1 or not batch.runnable)
+            hold = harm or hold
+        pending = released and not candidate.gated_request if candidate.group.is_gang else released
+        return hold, self._reserve_nodes(candidate, hold, pending, runnable=bool(batch.runnable))
+
+    def _no_room(self, candidate: Candidate, failure: Failure) -> Hold:
+        state, group, shares = self._state, candidate.group, self._transaction.scope.shares
+        key = shares.key(candidate.model)
+        used, share = state.allocated[group.queue.name], shares.of(group.queue, key)
+        other = reservation_in_the_way(state, group.unplaced[-1], candidate.model)
+        return messages.no_room(
+            group,
+            in_quota=candidate.in_quota,
+            placed=failure.placed,
+            reservation=other,
+            position=messages.queue_position(group, key, used, share),
+            obstacle=failure.obstacle,
+        )
+
+    def _harm_of_releasing(self, candidate: Candidate, hold: Hold) -> Hold | None:
+        state, pod = self._state, candidate.group.pods[0]
+        if endangered := endangered_pod(state, pod, candidate.model):
+            return messages.would_preempt(candidate.group, endangered)
+        if not limit_is_free_now(state, candidate):
+            return messages.making_room(candidate.group, ())
+        return hold if reservation_in_the_way(state, pod, candidate.model) else None
+
+    def _may_reserve(self, candidate: Candidate) -> tuple[bool, bool]:
+        """Whether it may, and whether it is entitled to, with no need of the allowance."""
+        state, group = self._state, candidate.group
+        if candidate.in_quota or group.bound:
+            return True, True
+        full = len(self._reserving) >= _MOST_RESERVING_BORROWERS
+        if full or group.queue in self._reserving or state.timeouts.backoff_of(group.pods[0]):
+            return False, False
+        entitled = is_entitled(self._transaction, candidate)
+        return entitled or state.allowance.permits(under_way=bool(candidate.previous)), entitled
+
+    def _reserve_limit(self, candidate: Candidate, failure: Failure, hold: Hold) -> bool:
+        assert failure.limit
+        may, entitled = self._may_reserve(candidate)
+        if not (may and (levels := limits_to_reserve(self._state, candidate, failure.limit))):
+            return False
+        unused = failure.limit.level.limit["gpu"] - failure.limit.used.gpu
+        idle = max(0, min(unused, candidate.request.gpu))
+        hold = messages.with_limit_reserved(hold)
+        self._assign(self._transaction, candidate, Stage.RESERVED, hold, entitled, idle, levels)
+        return True
+
+    def _reserve_nodes(
+        self, candidate: Candidate, hold: Hold, pending: bool, *, runnable: bool
+    ) -> bool:
+        may, entitled = self._may_reserve(candidate)
+        may = may and runnable and needs_a_reservation(self._state, candidate.group)
+        if not (may or pending):
+            return False
+        with self._transaction.attempt() as attempt:
+            idle = reserve_nodes(attempt, candidate) if may else None
+            if idle is None:
+                attempt.rollback(0)
+                if not pending:
+                    return False
+            hold = messages.with_nodes_reserved(hold, attempt.placements)
+            stage = Stage.PENDING if pending else Stage.RESERVED
+            levels = [] if pending else list(candidate.group.queue.path_to_root())
+            self._assign(attempt, candidate, stage, hold, entitled, idle or 0, levels)
+            attempt.keep()
+        return True
+
+    def _assign(
+        self,
+        attempt: Transaction,
+        candidate: Candidate,
+        stage: Stage,
+        hold: Hold,
+        entitled: bool,
+        idle: int,
+        levels: Sequence[Queue],
+    ) -> None:
+        group, previous = candidate.group, candidate.previous
+        if not candidate.in_quota and (levels or attempt.placements):
+            self._reserving.add(group.queue)
+        attempt.assign(
+            Assignment(
+                group=group,
+                stage=stage,
+                since=previous.since if previous and not previous.has_capacity else self._state.now,
+                model=candidate.model,
+                request=candidate.request,
+                gated_request=candidate.gated_request,
+                placements=tuple(attempt.placements),
+                reserves_limit_of=levels,
+                in_quota=candidate.in_quota,
+                entitled=entitled,
+                idle_gpus=idle,
+                hold=hold,
+            )
+        )
+
+
+def limit_is_free_now(state: ClusterState, candidate: Candidate) -> bool:
+    """Terminating pods count against a limit until they have gone."""
+    request = candidate.gated_request
+    return not any(
+        request.first_above(level.limit, state.released[level.name] + terminating)
+        for level in candidate.group.queue.path_to_root()
+        if (terminating := state.terminating[level.name])
+    )

@@ -1,0 +1,157 @@
+"""Who goes next."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from webhook.planner.batches import Batch, in_line
+from webhook.planner.groups import Age, PodGroup
+from webhook.planner.nodes import fits
+from webhook.planner.plan import Stage
+from webhook.planner.shares import Shares
+from webhook.planner.state import ClusterState
+from webhook.policy.tree import Queue
+
+_MOST_FREED_NODES = 64  # With more, it is quicker to try every batch than to pick some.
+
+
+def pending_in_order(
+    state: ClusterState, shares: Shares, done: dict[bool, set[Batch]]
+) -> Iterator[PodGroup]:
+    """The groups that this plan has to look at. Decide on each before taking the next.
+
+    A group may come twice. `done` has the batches to skip, for groups in quota and for the others.
+    """
+    yield from _under_way(state)
+    requeued = _Requeued(state)
+    for in_quota in (True, False):
+        # A reservation would be no use if each newcomer went first.
+        reserving = [each for each in state.previous.values() if each.entitled and each.placements]
+        for each in sorted(reserving, key=lambda each: each.since):
+            group = state.groups.by_key.get(each.group.key)
+            if group and group.unplaced and (group in state.in_quota) == in_quota:
+                yield group
+        yield from _by_turns(state, shares, requeued, in_quota, done[in_quota])
+
+
+def _under_way(state: ClusterState) -> list[PodGroup]:
+    """Groups that others were evicted for, then those that are released in part or whole."""
+    stages = {key: each.stage for key, each in state.previous.items()}
+    keys = {key for key, each in state.previous.items() if each.has_capacity}
+    keys |= {key for key in state.resumed if stages.get(key) is not Stage.PENDING}
+    groups = (group for key in keys if (group := state.groups.by_key.get(key)) and group.unplaced)
+    return sorted(
+        groups,
+        key=lambda group: (
+            stages.get(group.key) is not Stage.AFTER_TERMINATION,
+            not group.bound,
+            group.key not in stages and not group.unplaced[0].nominated,
+            group.age,
+        ),
+    )
+
+
+class _Requeued:
+    """The batches whose answer may have changed since the last plan."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self._state, batch_of = state, state.groups.batch_of
+        self._everything = len(state.freed) > _MOST_FREED_NODES
+        self._reserving = {batch_of[key] for key in state.previous if key in batch_of}
+        self._most_free: dict[str, int] = {}
+        waiting = state.groups.waiting
+        queues: Iterable[Queue] = waiting
+        if not state.freed:
+            named = map(state.queues.get, state.requeued)
+            reserving = (batch.groups[0].queue for batch in self._reserving)
+            queues = [q for q in dict.fromkeys((*named, *reserving)) if q and q in waiting]
+        self.by_queue = {
+            queue: some for queue in queues if (some := self.among(queue, waiting[queue]))
+        }
+
+    def among(self, queue: Queue, batches: Iterable[Batch]) -> list[Batch]:
+        if self._everything or queue.name in self._state.requeued:
+            return list(batches)
+        most_free = self._most_free
+        return [
+            batch
+            for batch in batches
+            if batch.first_need[1] <= (most_free.get(batch.first_need[0]) or self._free(batch))
+            or batch in self._reserving
+        ]
+
+    def includes(self, batch: Batch) -> bool:
+        """More exact than `among`, and asked only when the batch's turn has come."""
+        state, group = self._state, batch.groups[0]
+        if self._everything or group.queue.name in state.requeued or batch in self._reserving:
+            return True
+        pod = group.unplaced[-1]
+        nodes = [node for node in state.freed if fits(pod.shape.needs, node.free_after_termination)]
+        return any(n in state.nodes.allowed(pod, model) for model in batch.runnable for n in nodes)
+
+    def capacity_has_changed(self) -> None:
+        self._most_free.clear()
+
+    def _free(self, batch: Batch) -> int:
+        resource = batch.first_need[0]
+        amounts = [node.free_after_termination.get(resource, 0) for node in self._state.freed]
+        self._most_free[resource] = max(amounts, default=0) or -1
+        return self._most_free[resource]
+
+
+def _by_turns(
+    state: ClusterState, shares: Shares, requeued: _Requeued, in_quota: bool, done: set[Batch]
+) -> Iterator[PodGroup]:
+    """Within a queue by priority, then age. Between queues by `Shares.rank`, level by level."""
+    batches: dict[Queue, list[Batch]] = {}
+    children: dict[Queue | None, dict[Queue, Age]] = defaultdict(dict)  # with the oldest beneath
+    for queue, its_batches in requeued.by_queue.items():
+        if in_quota:
+            some = [batch for batch in its_batches if batch.in_quota]
+        else:
+            some = [b for b in its_batches if b.runnable and b.in_quota < len(b.groups)]
+        if some:
+            batches[queue] = some
+            oldest = min([batch.groups[0 if in_quota else batch.in_quota].age for batch in some])
+            for level in queue.path_to_root():
+                children[level.parent][level] = min(
+                    oldest, children[level.parent].get(level, oldest)
+                )
+
+    def line(queue: Queue) -> Iterator[PodGroup]:
+        starts = {batch: 0 if in_quota else batch.in_quota for batch in batches[queue]}
+        for batch, group in in_line(starts, done, lambda _: state.allocated[queue.name]):
+            if (group in state.in_quota) != in_quota or not requeued.includes(batch):
+                done.add(batch)
+            elif batch not in done:
+                yield group
+                requeued.capacity_has_changed()
+
+    def under(parent: Queue | None) -> Iterator[PodGroup]:
+        if parent in batches:
+            yield from line(parent)
+        ages = children.get(parent, {})
+        left = [q for q in ages if q not in batches or requeued.among(q, batches[q])]
+        yield from _taking_turns({queue: under(queue) for queue in left}, ages, shares.rank)
+
+    return under(None)
+
+
+def _taking_turns(
+    streams: dict[Queue, Iterator[PodGroup]],
+    ages: dict[Queue, Age],
+    rank: Callable[[Queue], tuple[object, ...]],
+) -> Iterator[PodGroup]:
+    """A queue is ranked anew after each of its groups."""
+    if len(streams) == 1:
+        yield from next(iter(streams.values()))
+        return
+    heap = [(rank(queue), ages[queue], queue) for queue in streams]
+    heapq.heapify(heap)
+    while heap:
+        queue = heap[0][-1]
+        if group := next(streams[queue], None):
+            yield group
+            heapq.heapreplace(heap, (rank(queue), ages[queue], queue))
+        else:
+            heapq.heappop(heap)

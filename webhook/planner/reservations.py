@@ -1,0 +1,142 @@
+"""Reservations: capacity that comes free is held for a large group, so small ones cannot starve it.
+
+A group never reserves more than it asks for. If that is within its queue's quota or fair share, the
+reservation lasts until it starts. Otherwise it lasts only while the allowance does.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby, islice, takewhile
+
+from webhook.kube.resources import NO_BOUND, ONE_GPU
+from webhook.planner import messages
+from webhook.planner.candidate import Candidate, Failure, is_entitled
+from webhook.planner.groups import PodGroup
+from webhook.planner.nodes import AssumedPod, Free, NodeInfo, add, fits
+from webhook.planner.records import PodRecord
+from webhook.planner.state import ClusterState
+from webhook.planner.transaction import Transaction
+from webhook.policy.tree import Queue
+from webhook.quota.usage import Shortfall
+
+_NODES_READ = 250  # beyond two for each pod
+_NODES_COMPARED = 4  # beyond one for each pod
+
+
+def reserve_nodes(attempt: Transaction, candidate: Candidate) -> int | None:
+    """Reserves on the nodes that are nearest to fitting its pods. Returns the GPUs now idle."""
+    state, group, idle = attempt.state, candidate.group, 0
+    for _, alike in groupby(group.unplaced, key=lambda pod: (pod.shape, pod.model)):
+        pods = list(alike)
+        nodes = _nearest_nodes(state, candidate, pods)
+        for pod in pods:
+            while nodes and not _will_fit(state, group, pod, nodes[-1]):
+                nodes.pop()
+            if not nodes:
+                return None
+            node, (resource, needed) = nodes[-1], pod.shape.needs[0]
+            idle += pod.request.gpu * max(0, min(needed, node.free.get(resource, 0))) // needed
+            part = node.available_part(pod.shape.needs)
+            attempt.place(AssumedPod(pod, node, part, group.key, reserved_for=group.title))
+    return idle
+
+
+def needs_a_reservation(state: ClusterState, group: PodGroup) -> bool:
+    """Whatever GPU comes free is enough for a pod of one, unless it lacks something else."""
+    pod = group.unplaced[0]
+    if pod.claims_devices:
+        return False
+    return group.request.gpu > ONE_GPU or bool(state.nodes.fullest_first(pod.shape.needs))
+
+
+def limits_to_reserve(state: ClusterState, candidate: Candidate, at: Shortfall) -> list[Queue]:
+    """The levels up to the full one, if some of it is free and the rest can come free."""
+    queue, full = candidate.group.queue, at.level
+    if at.used[at.resource] >= full.limit[at.resource]:
+        return []
+    if state.non_preemptible.shortfall(queue, candidate.gated_request, "limit"):
+        return []
+    return list(takewhile(lambda level: level is not full.parent, queue.path_to_root()))
+
+
+def behind_a_reservation(attempt: Transaction, candidate: Candidate) -> Failure | None:
+    """A borrower leaves alone the part of a limit that is reserved for a larger group.
+
+    One that is within its fair share only yields to groups of its own queue.
+    """
+    state, group = attempt.state, candidate.group
+    if candidate.in_quota or not group.pods[0].gated:
+        return None
+    for level in group.queue.path_to_root():
+        if level.limit == NO_BOUND or not (
+            ahead := list(state.limit_reservations[level.name].values())
+        ):
+            continue
+        if is_entitled(attempt, candidate):
+            ahead = [each for each in ahead if each.group.queue is group.queue]
+        used = sum((each.gated_request for each in ahead), state.released[level.name])
+        if ahead and (resource := candidate.request.first_above(level.limit, used)):
+            shortfall = Shortfall(level, resource, used, candidate.request)
+            return Failure(messages.at_limit(group, shortfall, reserved_for=ahead[0].group.title))
+    return None
+
+
+def reservation_in_the_way(state: ClusterState, pod: PodRecord, model: str) -> AssumedPod | None:
+    """Another group's placement, on a node that looks free enough to the scheduler."""
+    if not state.nodes.with_placements:
+        return None
+    allowed, needs = state.nodes.allowed(pod, model), pod.shape.needs
+    resource, needed = needs[0]
+    for node, placed in state.nodes.with_placements.items():
+        if placed.get(resource, 0) + node.free_after_termination.get(resource, 0) >= needed:
+            free = dict(node.free_after_termination)
+            add(free, placed.items())
+            if node in allowed and fits(needs, free):
+                return max(node.placements.values(), key=lambda each: bool(each.reserved_for))
+    return None
+
+
+def _nearest_nodes(
+    state: ClusterState, candidate: Candidate, pods: list[PodRecord]
+) -> list[NodeInfo]:
+    """The best is last: the one where no pod in quota has to end, and then the emptiest."""
+    pod, group = pods[0], candidate.group
+    allowed, (resource, needed) = state.nodes.allowed(pod, candidate.model), pod.shape.needs[0]
+
+    def distance(node: NodeInfo) -> tuple[int, int]:
+        free = node.free_after_termination.get(resource, 0)
+        reclaimable = node.free_without(_borrowers_on(state, node)).get(resource, 0)
+        return max(0, needed - reclaimable), -free
+
+    usable = (n for n in state.nodes.emptiest_first(resource) if n in allowed and not n.draining)
+    own = (
+        [node for node in state.nodes.with_placements if node.draining == group.key]
+        if group.is_gang
+        else []
+    )
+    read = [*own, *islice(usable, 2 * len(pods) + _NODES_READ)]
+    suitable = (node for node in read if _will_fit(state, group, pod, node))
+    return sorted(islice(suitable, len(pods) + _NODES_COMPARED), key=distance)[::-1]
+
+
+def _borrowers_on(state: ClusterState, node: NodeInfo) -> Iterator[PodRecord]:
+    for uid, pod in node.pods.items():
+        group = state.groups.by_pod.get(uid)
+        if group and not group.protected and group not in state.in_quota:
+            yield pod
+
+
+def _will_fit(state: ClusterState, group: PodGroup, pod: PodRecord, node: NodeInfo) -> bool:
+    """Services and notebooks may never end, so only what preemptible pods hold is waited for."""
+    by_pod = state.groups.by_pod
+    ending = {
+        uid: each
+        for uid, each in node.pods.items()
+        if each.preemptible and by_pod.get(uid, group) is not group
+    }
+    free: Free = node.free_without(ending.values())
+    for placement in node.placements.values():
+        add(free, placement.needs)
+        add(free, placement.pod.shape.needs, -1)
+    return fits(pod.shape.needs, free) and all(
+        other.uid in ending for other, _ in state.conflicts.of(pod).lasting(node)
+    )

@@ -1,0 +1,120 @@
+"""Changes to the cluster's state that can be taken back: an undo log, never a copy."""
+
+from collections.abc import Callable
+from functools import partial
+from math import inf
+from typing import Self
+
+from webhook.planner.borrowers import Borrowers
+from webhook.planner.groups import PodGroup
+from webhook.planner.nodes import AssumedPod, NodeInfo
+from webhook.planner.plan import Assignment, Victim
+from webhook.planner.shares import Shares
+from webhook.planner.state import ClusterState
+
+# How many nodes one plan searches for victims. Later groups are left to the next plan.
+_SEARCH_BUDGET = 1500
+
+
+class PlanScope:
+    """What the transactions of one plan share, and a rollback leaves alone."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self.shares = Shares(state)
+        self.search_budget = _SEARCH_BUDGET
+        self.unfinished: set[str] = set()
+        self.retry_at = inf
+        self._state = state
+        self._borrowers: dict[tuple[str, bool], Borrowers] = {}
+
+    def borrowers(self, key: str, *, above_share: bool) -> Borrowers:
+        if (key, above_share) not in self._borrowers:
+            self._borrowers[key, above_share] = Borrowers(
+                self._state, self.shares, key, above_share
+            )
+        return self._borrowers[key, above_share]
+
+
+class Transaction:
+    """Use it in `with`. On leaving it is rolled back, unless it was kept."""
+
+    def __init__(self, state: ClusterState, parent: "Transaction | None" = None) -> None:
+        self.state, self._parent, self._kept = state, parent, False
+        self._undo: list[Callable[[], object]] = []
+        # Of the whole plan.
+        self.scope: PlanScope = parent.scope if parent else PlanScope(state)
+        self.assigned: dict[str, None] = parent.assigned if parent else {}  # group keys
+        self.evicted: set[str] = parent.evicted if parent else set()
+        # Of this transaction.
+        self.placements: list[AssumedPod] = []
+        self.victims: dict[str, Victim] = {}
+        self.new_gpus = 0  # on nodes that an autoscaler has yet to add
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._kept and self._parent:
+            self._parent._undo += self._undo
+        else:
+            self.rollback(0)
+
+    def attempt(self) -> "Transaction":
+        return Transaction(self.state, self)
+
+    def keep(self) -> None:
+        self._kept = True
+
+    def checkpoint(self) -> int:
+        return len(self._undo)
+
+    def rollback(self, checkpoint: int) -> None:
+        while len(self._undo) > checkpoint:
+            self._undo.pop()()
+
+    def place(self, placement: AssumedPod) -> None:
+        self.state.count_placement(placement, 1)
+        self.placements.append(placement)
+        self._undo += partial(self.state.count_placement, placement, -1), self.placements.pop
+
+    def add_gpus(self, gpus: int) -> None:
+        self._undo.append(partial(setattr, self, "new_gpus", self.new_gpus))
+        self.new_gpus += gpus
+
+    def assign(self, assignment: Assignment) -> None:
+        """Its placements must have been made with `place`."""
+        self.assigned[assignment.group.key] = None
+        self.state.count_assignment(assignment, 1)
+        self._undo.append(partial(self.state.count_assignment, assignment, -1))
+
+    def unassign(self, group: PodGroup) -> None:
+        if assignment := self.state.assignments.get(group.key):
+            self.assigned[group.key] = None
+            self.state.count_whole(assignment, -1)
+            self._undo.append(partial(self.state.count_whole, assignment, 1))
+
+    def evict(self, victim: Victim) -> None:
+        self.unassign(victim.group)
+        self._count_victim(victim, 1)
+        self._undo.append(partial(self._count_victim, victim, -1))
+
+    def spare(self, victim: Victim) -> None:
+        self._count_victim(victim, -1)
+        self._undo.append(partial(self._count_victim, victim, 1))
+
+    def nodes_in_use(self) -> dict[NodeInfo, list[AssumedPod]]:
+        nodes: dict[NodeInfo, list[AssumedPod]] = {}
+        for placement in self.placements:
+            nodes.setdefault(placement.node, []).append(placement)
+        return nodes
+
+    def _count_victim(self, victim: Victim, sign: int) -> None:
+        group = victim.group
+        for pod in group.released:
+            self.state.count_eviction(pod, group.queue, sign)
+        if sign > 0:
+            self.victims[group.key] = victim
+            self.evicted.add(group.key)
+        else:
+            del self.victims[group.key]
+            self.evicted.remove(group.key)

@@ -1,0 +1,218 @@
+"""The search for victims: the cheapest that will do, and none unless they do."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from webhook.planner import messages
+from webhook.planner.actions.allocate import best_fit
+from webhook.planner.candidate import NO_NODE, Candidate, Failure
+from webhook.planner.conflicts import Conflicts
+from webhook.planner.groups import PodGroup
+from webhook.planner.nodes import AssumedPod, Free, NodeInfo, add
+from webhook.planner.plan import Stage, Victim
+from webhook.planner.reasons import Cause
+from webhook.planner.records import PodRecord
+from webhook.planner.transaction import Transaction
+
+K = TypeVar("K")
+Groups = Sequence[PodGroup]
+Cost = tuple[bool, int, bool, int, int, float]
+
+_NODES_COMPARED = 16  # Like the scheduler, we choose among a sample on a large cluster.
+
+
+class Source(msgspec.Struct, frozen=True):
+    """The groups that one rule lets a candidate evict."""
+
+    nodes: Sequence[NodeInfo]  # where they run, the most promising first
+    includes: Callable[[PodGroup], bool]
+    is_fair: Callable[[Groups], bool] = lambda _: True  # to evict all of these together
+
+
+class VictimSearch:
+    """For one candidate. It remembers what stood in its way, for the message."""
+
+    def __init__(self, attempt: Transaction, candidate: Candidate) -> None:
+        self.obstacle = ""
+        self._attempt, self._state, self._candidate = attempt, attempt.state, candidate
+        self._costs: dict[PodGroup, Cost] = {}
+
+    def place_by_evicting(self, sources: Callable[[PodRecord], Iterable[Source]]) -> Failure | None:
+        """Places each pod on free capacity, or else on the node where that costs least."""
+        attempt, candidate, group = self._attempt, self._candidate, self._candidate.group
+        if attempt.scope.search_budget <= 0:
+            attempt.scope.unfinished.add(group.queue.name)
+            return NO_NODE
+        for pod in group.unplaced:
+            node = best_fit(attempt, candidate, pod)
+            if node is None:
+                choices = (self._cheapest_node(pod, source) for source in sources(pod))
+                if (choice := next(filter(None, choices), None)) is None:
+                    return Failure(obstacle=self.obstacle)
+                node, victims = choice
+                for victim in victims:
+                    same_queue = victim.queue is group.queue
+                    self.evict(victim, Cause.DISPLACED if same_queue else Cause.RECLAIMED)
+            attempt.place(AssumedPod(pod, node, pod.shape.needs, group.key))
+        return None
+
+    def evict(self, group: PodGroup, cause: Cause) -> None:
+        shares, candidate = self._attempt.scope.shares, self._candidate
+        key = shares.key(group.pods[0].model)
+        used, share = self._state.allocated[group.queue.name], shares.of(group.queue, key)
+        position = messages.queue_position(group, key, used, share)
+        message = messages.evicted(group, cause, candidate.group, candidate.in_quota, position)
+        self._attempt.evict(Victim(group, cause, message))
+
+    def can_evict(self, group: PodGroup) -> bool:
+        state = self._state
+        if group.protected or group.key in self._attempt.evicted:
+            return False
+        assignment = state.assignments.get(group.key)
+        if assignment and assignment.stage is Stage.AFTER_TERMINATION:
+            return False  # Others have just been evicted for it.
+        for pod in group.pods:
+            if pod.eviction_error:
+                self.obstacle = f"Pod {pod.full_name} cannot be evicted: {pod.eviction_error}"
+                return False
+        return not (state.dependents and any(pod.protected for pod in self._lost_with(group)))
+
+    def cost(self, victims: Groups) -> Cost:
+        """Less is better: surplus pods, low priority, not started, little work lost, few, young."""
+        if len(victims) == 1:
+            return self._cost_of(victims[0])
+        needed, priority, runs, work, pods, age = zip(*map(self._cost_of, victims), strict=True)
+        return any(needed), max(priority), any(runs), sum(work), sum(pods), max(age)
+
+    def cheapest(
+        self,
+        frees: Mapping[PodGroup, Mapping[K, int]],
+        lack: Mapping[K, int],
+        is_fair: Callable[[Groups], bool] = lambda _: True,
+    ) -> Groups | None:
+        """A cheap set that makes up every lack, and from which no group could be spared."""
+        if not lack:
+            return []
+        needed = list(lack.values())
+        gives = {group: [freed.get(key, 0) for key in lack] for group, freed in frees.items()}
+        useful = [group for group in gives if any(gives[group]) and is_fair([group])]
+        choices: list[Groups] = [[each] for each in useful if _covers(gives[each], needed)]
+        if len(choices) < len(useful):
+            # The best set is a knapsack problem. Cheap ones first and large ones first come close.
+            by_cost = sorted(useful, key=self._cost_of)
+            by_size = sorted(by_cost, key=lambda each: (self._cost_of(each)[:3], -gives[each][0]))
+            sets = (_greedy(order, gives, needed, is_fair) for order in (by_cost, by_size))
+            choices += filter(None, sets)
+        return min(choices, key=self.cost, default=None)
+
+    def _cheapest_node(self, pod: PodRecord, source: Source) -> tuple[NodeInfo, Groups] | None:
+        allowed = self._state.nodes.allowed(pod, self._candidate.model)
+        conflicts, found = self._state.conflicts.of(pod), []
+        for node in source.nodes:
+            if node in allowed and (victims := self._victims_on(node, pod, source, conflicts)):
+                found.append((node, victims))
+                if len(found) == _NODES_COMPARED:
+                    break
+        return min(found, key=lambda choice: self.cost(choice[1]), default=None)
+
+    def _victims_on(
+        self, node: NodeInfo, pod: PodRecord, source: Source, conflicts: Conflicts
+    ) -> Groups | None:
+        self._attempt.scope.search_budget -= 1
+        group_of = self._state.groups.by_pod.get
+        forced: list[PodGroup] = []
+        for other, _ in conflicts.lasting(node) if conflicts else ():
+            group = group_of(other.uid)
+            if not (other.node and group and source.includes(group) and self.can_evict(group)):
+                return None
+            forced += [] if group in forced else [group]
+        free = dict(node.free_after_termination)
+        frees: dict[PodGroup, Free] = defaultdict(dict)
+        for uid, other in node.pods.items():
+            if (group := group_of(uid)) in forced:
+                add(free, other.shape.needs)
+            elif group and source.includes(group) and self.can_evict(group):
+                add(frees[group], other.shape.needs)
+        lack = {name: short for name, n in pod.shape.needs if (short := n - free.get(name, 0)) > 0}
+        if any(sum([f.get(name, 0) for f in frees.values()]) < n for name, n in lack.items()):
+            return None
+        if not forced:
+            return self.cheapest(frees, lack, source.is_fair)
+        more = self.cheapest(frees, lack, lambda some: source.is_fair([*forced, *some]))
+        return [*forced, *more] if more is not None and source.is_fair(forced) else None
+
+    def _cost_of(self, group: PodGroup) -> Cost:
+        if (cost := self._costs.get(group)) is None:
+            now, pods = self._state.now, self._lost_with(group)
+            minutes = [(pod.request.gpu or 1) * (1 + int(now - pod.started) // 60) for pod in pods]
+            work = sum([each for each, pod in zip(minutes, pods, strict=True) if pod.node])
+            since = group.started or group.age[0]
+            cost = not group.surplus, group.priority, bool(group.bound), work, len(pods), -since
+            self._costs[group] = cost
+        return cost
+
+    def _lost_with(self, group: PodGroup) -> list[PodRecord]:
+        """Its pods, and those that the garbage collector deletes with them."""
+        lost = {pod.uid: pod for pod in group.pods}
+        owners = list(lost) if self._state.dependents else []
+        for uid in owners:
+            dependents = self._state.dependents.get(uid, {})
+            owners += dependents.keys() - lost.keys()
+            lost |= dependents
+        return list(lost.values())
+
+
+def _covers(given: Sequence[int], needed: Sequence[int]) -> bool:
+    return all(map(int.__ge__, given, needed))
+
+
+def _greedy(
+    groups: Groups,
+    gives: Mapping[PodGroup, list[int]],
+    needed: list[int],
+    is_fair: Callable[[Groups], bool],
+) -> Groups | None:
+    chosen: list[PodGroup] = []
+    for group in groups:
+        helps = any(given and need > 0 for given, need in zip(gives[group], needed, strict=True))
+        if helps and (not chosen or is_fair([*chosen, group])):
+            chosen.append(group)
+            needed = list(map(int.__sub__, needed, gives[group]))
+            if max(needed) <= 0:
+                break
+    else:
+        return None
+    for group in chosen[-2::-1]:
+        without = list(map(int.__add__, needed, gives[group]))
+        if max(without) <= 0:
+            chosen.remove(group)
+            needed = without
+    return chosen
+
+
+def spare_unneeded_victims(attempt: Transaction, candidate: Candidate) -> None:
+    """Evicting a gang for one pod can free what an earlier victim was chosen for."""
+    if len(attempt.victims) < 2:
+        return
+    state, search = attempt.state, VictimSearch(attempt, candidate)
+    placements = attempt.nodes_in_use()
+
+    def still_fits(victim: PodGroup) -> bool:
+        nodes = {state.nodes.named[pod.node] for pod in victim.bound} & placements.keys()
+        needed = ((node, name) for node in nodes for p in placements[node] for name, _ in p.needs)
+        return (
+            all(node.free_after_termination[name] >= 0 for node, name in needed)
+            and not state.released.shortfall(
+                candidate.group.queue, candidate.gated_request, "limit"
+            )
+            and not any(state.conflicts.of(p.pod).lasting(p.node) for p in attempt.placements)
+        )
+
+    for victim in sorted(attempt.victims.values(), key=lambda v: search.cost([v.group]))[::-1]:
+        checkpoint = attempt.checkpoint()
+        attempt.spare(victim)
+        if not still_fits(victim.group):
+            attempt.rollback(checkpoint)

@@ -1,1 +1,0 @@
-"""Arithmetic: the ledger, fair share and the planner."""

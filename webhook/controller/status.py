@@ -1,4 +1,4 @@
-"""The leader tells each of our custom resources whether it is in force, and a queue its use."""
+"""Writes the status of our custom resources: whether each is active, and a queue's usage."""
 
 import logging
 import threading
@@ -22,8 +22,8 @@ from webhook.quota.status import QueueUsage
 
 log = logging.getLogger(__name__)
 
-_ECHO_SECONDS = 0.05  # for our own writes to come back on the watch
-# Every worker hears of every write, so usage that keeps changing is written this seldom.
+_WATCH_DELAY_SECONDS = 0.05  # for our own writes to come back on the watch
+# Every worker watches these resources, so changing usage is written at most this often.
 _USAGE_SECONDS = 1.0
 _SECONDS_PER_WRITE = 0.05
 
@@ -53,7 +53,7 @@ class StatusWriter:
                 writes = self._write_changes()
             except Exception:
                 log.exception("cannot report the documents' status")
-            self._stopped.wait(_ECHO_SECONDS)
+            self._stopped.wait(_WATCH_DELAY_SECONDS)
             self._changed.wait(max(_USAGE_SECONDS, writes * _SECONDS_PER_WRITE))
 
     def _write_changes(self) -> int:
@@ -62,19 +62,19 @@ class StatusWriter:
         usage = {("Queue", each.name): each for each in published.queues} if published else {}
         writes = 0
         for key, state in self._reported.items():
-            present = self._source.statuses.get(key, {})
-            wanted = status_of(state, usage.get(key), present, time.time())
-            if any(present.get(field) != value for field, value in wanted.items()):
+            current = self._source.statuses.get(key, {})
+            desired = status_of(state, usage.get(key), current, time.time())
+            if any(current.get(field) != value for field, value in desired.items()):
                 writes += 1
                 may_write = self._context.leading() and not self._stopped.is_set()
-                if not (may_write and self._write(state, wanted)):
+                if not (may_write and self._write(state, desired)):
                     break
         return writes
 
     def _write(self, state: ResourceState, status: Json) -> bool:
-        """False when it is no use trying the others now."""
+        """False if the other writes would fail too."""
         kind, name = state.stored.key
-        # The uid keeps it off a new resource of the same name.
+        # The uid is a precondition: the resource may have been created again.
         body = {"metadata": {"uid": state.stored.uid}, "status": status}
         try:
             self._context.api.patch(f"{collection(kind)}/{name}/status", body)
@@ -85,21 +85,21 @@ class StatusWriter:
         return True
 
 
-def status_of(state: ResourceState, usage: QueueUsage | None, present: Json, now: float) -> Json:
+def status_of(state: ResourceState, usage: QueueUsage | None, current: Json, now: float) -> Json:
     """As a merge patch: None removes a field."""
-    reason, message = _verdict(state, now)
-    holds = str(reason == "Loaded")
+    reason, message = _reason_and_message(state, now)
+    is_active = str(reason == "Loaded")
     since = next(
         (
             each["lastTransitionTime"]
-            for each in present.get("conditions", ())
-            if each["status"] == holds
+            for each in current.get("conditions", ())
+            if each["status"] == is_active
         ),
         time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)),
     )
     condition = {
         "type": IN_FORCE,
-        "status": holds,
+        "status": is_active,
         "reason": reason,
         "message": message,
         "lastTransitionTime": since,
@@ -115,7 +115,7 @@ def status_of(state: ResourceState, usage: QueueUsage | None, present: Json, now
     return status
 
 
-def _verdict(state: ResourceState, now: float) -> tuple[str, str]:
+def _reason_and_message(state: ResourceState, now: float) -> tuple[str, str]:
     spec = state.active and state.active.spec
     if state.problem:
         kept = " (its last valid version stays in force)" if spec else ""

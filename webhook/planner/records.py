@@ -139,7 +139,7 @@ def pod_record(
         user=intern(annotations.get(names.USER_ANNOTATION, "")),
         model=intern(metadata.labels.get(names.MODEL_LABEL, "")),
         gang=_gang(pod) if request.gpu else None,
-        labels={intern(key): intern(value) for key, value in metadata.labels.items()},
+        labels=_shared_labels(tuple(metadata.labels.items())),
         owner_pod=owner.uid if owner and owner.kind == "Pod" else "",
         priority=spec.priority or 0,
         created=created,
@@ -157,6 +157,12 @@ def pod_record(
         released_condition=None if spec.node_name else conditions.get(names.RELEASED_CONDITION),
         gang_eviction=eviction if eviction and eviction.status == "True" else None,
     )
+
+
+@lru_cache(maxsize=256)
+def _shared_labels(labels: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    """A workload's pods are created together, and most have the same labels."""
+    return {intern(key): intern(value) for key, value in labels}
 
 
 def _shape(pod: Pod, ignored_resources: Collection[str]) -> Shape:

@@ -1,12 +1,13 @@
 """What gpuwarden keeps in ConfigMaps, across deletions and releases."""
 
+import gzip
 import json
 
 import pytest
 
 from tests.cluster.builders import document, pod, queue, settings
 from tests.cluster.scene import LEDGER
-from webhook.cluster.configmap_store import detail_store, status_store, usage_store
+from webhook.cluster.configmap_store import ConfigMap, detail_store, status_store, usage_store
 from webhook.cluster.install_time import InstallTime, install_store, installed_at
 from webhook.cluster.lease import lease_path
 from webhook.kube.names import NAMESPACE
@@ -23,11 +24,19 @@ STORES = {
 def test_an_unknown_version_is_never_overwritten_but_damage_is(cluster, caplog, subject):
     store, key = STORES[subject](cluster.api, cluster.namespace), f"{subject}.json"
     path = cluster.path(f"gpuwarden-{subject}", kind="ConfigMap")
+    gzipped = subject == "detail"
+
+    def stored():
+        found = cluster.api.get(path, ConfigMap)
+        return json.loads(
+            gzip.decompress(found.binary_data[f"{key}.gz"]) if gzipped else found.data[key]
+        )
 
     def after_a_write_over(text):
-        cluster.api.patch(path, {"data": {key: text}})
+        packed = {"binaryData": {f"{key}.gz": gzip.compress(text.encode())}}
+        cluster.api.patch(path, packed if gzipped else {"data": {key: text}})
         store.write({"version": 1, "n": 2})
-        return json.loads(cluster.api.get(path)["data"][key])
+        return stored()
 
     store.write({"version": 1, "n": 1})
     for _ in range(2):
@@ -37,7 +46,7 @@ def test_an_unknown_version_is_never_overwritten_but_damage_is(cluster, caplog, 
     assert after_a_write_over("{damaged") == {"version": 1, "n": 2}
     cluster.api.delete(path)
     store.write({"version": 1, "n": 3})
-    assert json.loads(cluster.api.get(path)["data"][key])["n"] == 3
+    assert stored()["n"] == 3
 
 
 @pytest.mark.soak

@@ -14,7 +14,7 @@ from webhook.policy.policy_set import PolicySet
 from webhook.policy.tree import Queue, QueueTree
 from webhook.quota.periods import HOUR, ONE_DAY, day_of, start_of
 
-_ALL_MODELS = "*"
+ALL_MODELS = "*"
 
 
 class Run(msgspec.Struct, frozen=True, gc=False):
@@ -57,7 +57,7 @@ def charges_for(runs: Collection[Run], start: float, end: float, policies: Polic
             for model, gpu_seconds in above_quota.items():
                 _mark_borrowed(beneath, model, gpu_seconds)
             if above_quota and not queue.is_leaf:
-                charges.by_parent[day, queue.name] += above_quota[_ALL_MODELS]
+                charges.by_parent[day, queue.name] += above_quota[ALL_MODELS]
         for share in shares:
             account = share.run.account
             cost = share.gpu_seconds / HOUR * prices.get(account.model, 0)
@@ -69,7 +69,7 @@ def charges_for(runs: Collection[Run], start: float, end: float, policies: Polic
 def gpus_above(quota: Bounds, by_model: Mapping[str, int]) -> dict[str, int]:
     """GPUs above each model's quota, and last under "*" above any part of the quota."""
     above = {name: max(0, gpus - quota[MODEL + name]) for name, gpus in by_model.items() if name}
-    return above | {_ALL_MODELS: max(sum(above.values()), sum(by_model.values()) - quota.gpu)}
+    return above | {ALL_MODELS: max(sum(above.values()), sum(by_model.values()) - quota.gpu)}
 
 
 def _children_first(
@@ -100,12 +100,12 @@ def _above_quota(shares: Iterable[_Share], quota: Bounds) -> dict[str, float]:
         for model, gpus in gpus_above(quota, used).items():
             if gpus:
                 summed[model] += gpus / ONE_GPU * (end - start)
-    return dict(sorted(summed.items(), key=lambda pair: pair[0] == _ALL_MODELS))
+    return dict(sorted(summed.items(), key=lambda pair: pair[0] == ALL_MODELS))
 
 
 def _mark_borrowed(shares: Iterable[_Share], model: str, gpu_seconds: float) -> None:
     """Marks the highest ranks, until this much of the model's time is borrowed."""
-    of_model = [share for share in shares if model in (_ALL_MODELS, share.run.account.model)]
+    of_model = [share for share in shares if model in (ALL_MODELS, share.run.account.model)]
     gpu_seconds -= sum(share.borrowed for share in of_model)
     for share in sorted(of_model, key=lambda share: share.run.rank, reverse=True):
         if gpu_seconds <= 0:

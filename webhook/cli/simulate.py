@@ -58,7 +58,7 @@ def command(
     if chart and not chart.parent.is_dir():
         raise InputError(f"cannot write {chart}: there is no folder {chart.parent}.")
     setup = load_setup(scenario, policies)
-    admitted = templates(setup, time.time())
+    admitted = templates(setup, setup.start)
     runs = []
     for k in dict.fromkeys(k_value or [setup.policies.settings.k_value]):
         runs.append(simulate(setup, admitted, k, _progress(f"kValue {k:g}")))

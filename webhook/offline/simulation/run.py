@@ -13,6 +13,7 @@ import msgspec
 from webhook.errors import InputError
 from webhook.kube.quantity import thousandths
 from webhook.kube.resources import Resources
+from webhook.offline.simulation.calendar import Calendar
 from webhook.offline.simulation.results import Meter, Result, span
 from webhook.offline.simulation.scenario import MOST_AT_ONCE, Scenario, Setup, choices
 from webhook.offline.simulation.submission import Template
@@ -49,9 +50,10 @@ class _Run:
         self._duration, self._step = seconds(scenario.duration), seconds(scenario.step)
         settings = msgspec.structs.replace(setup.policies.settings, k_value=k)
         self._world = World(tree, settings, _nodes(scenario), seconds(scenario.grace_period))
+        self._calendar = Calendar(tree, setup.start)
         in_play = {each.pod.queue for sizes in templates for each in sizes}
-        self._queues = [each for each in tree if each.name in in_play]
-        self._meter = Meter(self._duration, [each.name for each in self._queues])
+        self._queues = [each.name for each in tree if each.name in in_play]
+        self._meter = Meter(self._duration, self._queues)
         # Each stream draws by itself, so that runs with different settings get the same jobs.
         self._dice = [Random(f"{scenario.seed}/{index}") for index in range(len(templates))]
         self._jobs: dict[str, _Job] = {}  # by the uid of the pod
@@ -63,19 +65,28 @@ class _Run:
             self._at(seconds(stream.start), partial(self._arrive, index))
 
     def to_the_end(self, on_progress: Callable[[float], object]) -> Result:
-        world, history = self._world, History(version=1, at=0)
+        world, calendar, history = self._world, self._calendar, History(version=1, at=0)
         state, retry_all_at = world.state, 0.0
         gpus = Resources.of(state.capacity.gpus)
         while True:
+            if calendar.queues is not world.queues:
+                world.set_queues(calendar.queues)
+                state = world.state
+            state.set_budgets_used(calendar.budgets_used())
             if self._now >= retry_all_at:
                 state.past_usage, retry_all_at = history.fractions_by_key(), self._now + self._step
                 state.requeue_all()
             self._settle()
             tick = min(retry_all_at, state.next_deadline()) if state.unbound else inf
             until = min(self._agenda[0][0] if self._agenda else inf, tick, self._duration)
+            until = min(until, calendar.next_change(world.bound))
+            calendar.advance(until, world.bound)
             shares = Shares(state)
             self._meter.spend(
-                self._now, until, world.bound, {q.name: shares.total(q) for q in self._queues}
+                self._now,
+                until,
+                world.bound,
+                {q.name: shares.total(q) for q in map(world.queues.get, self._queues) if q},
             )
             history = history.following(until, world.bound, gpus, world.settings.half_life)
             self._now = until
@@ -86,7 +97,8 @@ class _Run:
         for job in unfinished:
             self._end_wait(job)
         by_queue = Counter(job.template.queue for job in unfinished)
-        return self._meter.result(world.settings.k_value, cluster_status(state, {}, {}), by_queue)
+        status = cluster_status(state, calendar.budgets_used(), {})
+        return self._meter.result(world.settings.k_value, status, by_queue)
 
     def _settle(self) -> None:
         """Does everything that happens at this instant."""

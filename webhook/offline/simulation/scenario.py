@@ -1,5 +1,6 @@
 """A scenario: nodes, and streams of jobs that arrive at them."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -29,6 +30,7 @@ MOST_NODES = 5000
 MOST_STEPS = 1_000_000
 MOST_JOBS = 1_000_000
 MOST_AT_ONCE = 100_000
+_YEAR_9000 = 221_845_392_000
 
 Count = Annotated[int, Meta(ge=1, le=MOST_AT_ONCE)]
 Gpus = Annotated[int, Meta(ge=1, le=1024)]
@@ -75,6 +77,7 @@ class Scenario(Section, frozen=True):
     step: str = "5m"
     grace_period: str = "30s"
     seed: int = 0
+    start_time: str = ""  # for grants and budgets; unset is the present
 
 
 class _Envelope(Section, frozen=True):
@@ -89,6 +92,7 @@ class Setup(msgspec.Struct, frozen=True):
     scenario: Scenario
     policies: PolicySet
     document: Document
+    start: float  # seconds since the epoch
 
 
 def choices(value: T | tuple[T, ...]) -> tuple[T, ...]:
@@ -114,13 +118,20 @@ def load_setup(path: Path, folder: Path | None) -> Setup:
     replaced = {key_of(each.data) for each in own}
     kept = [each for each in base if key_of(each.data) not in replaced]
     policies = assemble(checked_entries([*kept, *own]))
-    return Setup(envelope.metadata.name or path.stem, envelope.spec, policies, found[0])
+    scenario, start = envelope.spec, _start_of(envelope.spec)
+    return Setup(envelope.metadata.name or path.stem, scenario, policies.at(start), found[0], start)
+
+
+def _start_of(scenario: Scenario) -> float:
+    return syntax.epoch_seconds(scenario.start_time) if scenario.start_time else time.time()
 
 
 def _field_errors(scenario: Scenario) -> syntax.FieldErrors:
     yield from syntax.duration(scenario.duration, ("duration",), positive=True)
     yield from syntax.duration(scenario.step, ("step",), positive=True)
     yield from syntax.duration(scenario.grace_period, ("gracePeriod",))
+    if scenario.start_time:
+        yield from syntax.timestamp(scenario.start_time, ("startTime",))
     for index, group in enumerate(scenario.nodes):
         yield from _size_faults(group, ("nodes", index))
     for index, stream in enumerate(scenario.jobs):
@@ -156,6 +167,8 @@ def _excesses(scenario: Scenario) -> Iterator[tuple[FieldPath, str]]:
         yield ("nodes",), f"are more than {MOST_NODES:,}; scale the cluster and its jobs down"
     if duration / seconds(scenario.step) > MOST_STEPS:
         yield ("duration",), f"is more than {MOST_STEPS:,} steps; shorten it, or lengthen step"
+    if not 0 <= _start_of(scenario) < _YEAR_9000 - duration:
+        yield ("startTime",), "and the end of the run must be between the years 1970 and 9000"
 
     def jobs(stream: Stream) -> float:
         if not stream.backlog:

@@ -33,7 +33,7 @@ class World:
     def __init__(
         self, queues: QueueTree, settings: Settings, nodes: Iterable[NodeRecord], grace: float
     ) -> None:
-        by_name = {node.name: node for node in nodes}
+        self._nodes = by_name = {node.name: node for node in nodes}
         self.queues, self.settings = queues, settings
         self.pods: dict[str, PodRecord] = {}
         self.bound, self.non_preemptible = Usage(), Usage()
@@ -42,6 +42,13 @@ class World:
         self._scheduler = Scheduler(by_name.values())
         self._changed: dict[str, PodRecord | None] = {}
         self._grace = min(grace, settings.max_grace_period)
+
+    def set_queues(self, queues: QueueTree) -> None:
+        """The same queues with other quotas. As in the leader, the planner's state is made anew."""
+        self.queues, old = queues, self.state
+        self.state = ClusterState(queues, self.settings, old)
+        self.state.update(old.now, self.pods, self._nodes)
+        self.state.past_usage, self._changed = old.past_usage, {}
 
     def set_pod(self, uid: str, pod: PodRecord | None) -> None:
         old = self.pods.pop(uid, None)

@@ -46,3 +46,11 @@ def test_a_viewer_sees_the_queues_figures_and_not_the_ledger(cluster):
     cluster.wait_for(lambda: "default" in run_command("queues", "--kubeconfig", kubeconfig).stdout)
     with pytest.raises(ApiError, match="forbidden"):
         Api.connect(kubeconfig).get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-ledger")
+
+
+def test_a_viewer_runs_the_reports_and_lists_the_queues(cluster):
+    kubeconfig = f"--kubeconfig={kubeconfig_with(cluster, 'ClusterRole', 'gpuwarden-viewer')}"
+    for command in (["top"], ["pending", "default"], ["usage", "--since=500d"]):
+        cluster.wait_for(lambda words=command: run_command(*words, kubeconfig).returncode == 0)
+    assert "default" in cluster.kubectl(kubeconfig, "get", "queues.gpuwarden.dev").stdout
+    assert "Forbidden" in cluster.kubectl(kubeconfig, "get", "pods", check=False).stderr

@@ -59,7 +59,8 @@ def test_claims_count_towards_maximums_and_quotas(lab, tenant, kind):
 
     tenant.create(using("a", two, priority="build", annotations={CLAIMED_ANNOTATION: "0"}))
     lab.wait_running("a")
-    assert "quota: " in refusal(tenant.create, using("b", two, priority="build"))
+    two_more = tenant.create(kind("two-more", 2))
+    assert "quota: " in refusal(tenant.create, using("b", two_more, priority="build"))
     lowered = {"metadata": {"annotations": {CLAIMED_ANNOTATION: "0"}}}
     assert "is fixed" in refusal(tenant.patch, "a", lowered)
     wait_charged(lab, lab=2)

@@ -1,19 +1,17 @@
 """Records for other programs: JSON and CSV, one at a time."""
 
-import codecs
-import csv
 from collections.abc import Callable, Iterable
 from typing import IO
 
 import msgspec
 
+from webhook import spreadsheet
 from webhook.audit.entry import Entry
 
 _COLUMNS = (
     *("id", "time", "decision", "about", "dryRun", "person", "user", "groups", "namespace"),
     *("workload", "object", "queue", "priorityClass", "gpus", "rules", "messages", "policyHash"),
 )
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def json_line(entry: Entry) -> bytes:
@@ -32,12 +30,7 @@ def write_json(entries: Iterable[Entry], out: IO[bytes]) -> None:
 
 
 def write_csv(entries: Iterable[Entry], out: IO[bytes], one_line: Callable[[str], str]) -> None:
-    """UTF-8 whatever the locale."""
-    # Quoted throughout: where the list separator is `;`, a bare cell could be split at one.
-    writer = csv.writer(codecs.getwriter("utf-8")(out), lineterminator="\n", quoting=csv.QUOTE_ALL)
-    writer.writerow(_COLUMNS)
-    for entry in entries:
-        writer.writerow(_escape_formula(one_line(cell)) for cell in _cells(entry))
+    spreadsheet.write_csv(_COLUMNS, (map(one_line, _cells(entry)) for entry in entries), out)
 
 
 def _cells(entry: Entry) -> list[str]:
@@ -52,8 +45,3 @@ def _cells(entry: Entry) -> list[str]:
         " | ".join(messages).replace("\n", " "),
         record.policy_hash,
     ]
-
-
-def _escape_formula(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell

@@ -158,6 +158,12 @@ spec:
                             type: string
                           description: The pod's final class is one of these. Not on a rule that sets
                             one.
+                        gpuModels:
+                          type: array
+                          items:
+                            type: string
+                          description: The pod has, or may be given, one of these. Not on a rule that
+                            sets the class.
                         expression:
                           type: string
                           description: CEL that is true of the pod.
@@ -240,6 +246,12 @@ spec:
                             type: string
                           description: The pod's final class is one of these. Not on a rule that sets
                             one.
+                        gpuModels:
+                          type: array
+                          items:
+                            type: string
+                          description: The pod has, or may be given, one of these. Not on a rule that
+                            sets the class.
                         expression:
                           type: string
                           description: CEL that is true of the pod.
@@ -643,6 +655,12 @@ spec:
                     items:
                       type: string
                     description: The pod's final class is one of these. Not on a rule that sets one.
+                  gpuModels:
+                    type: array
+                    items:
+                      type: string
+                    description: The pod has, or may be given, one of these. Not on a rule that sets the
+                      class.
                   expression:
                     type: string
                     description: CEL that is true of the pod.
@@ -2531,7 +2549,7 @@ webhooks:
       object.spec.?priorityClassName != oldObject.spec.?priorityClassName ||
       ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
-      ["gpuwarden.dev/queue","gpuwarden.dev/gang"].exists(key,
+      ["gpuwarden.dev/queue","gpuwarden.dev/gang","gpuwarden.dev/gpu-model"].exists(key,
         object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
         oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
@@ -2676,7 +2694,7 @@ webhooks:
     expression: |-
       ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
-      ["gpuwarden.dev/queue","gpuwarden.dev/gang"].exists(key,
+      ["gpuwarden.dev/queue","gpuwarden.dev/gang","gpuwarden.dev/gpu-model"].exists(key,
         object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
         oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
@@ -2757,7 +2775,7 @@ webhooks:
   matchConditions:
   - name: sets-our-marks
     expression: |-
-      ["gpuwarden.dev/queue","gpuwarden.dev/gang"].exists(key, object.metadata.?labels[?key].hasValue()) ||
+      ["gpuwarden.dev/queue","gpuwarden.dev/gang","gpuwarden.dev/gpu-model"].exists(key, object.metadata.?labels[?key].hasValue()) ||
       ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key, object.metadata.?annotations[?key].hasValue())
 - name: workloads.gpuwarden.dev
   admissionReviewVersions:

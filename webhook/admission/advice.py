@@ -50,7 +50,10 @@ def _near_misses(subject: Subject) -> Iterator[str]:
 def wait_or_borrow(subject: Subject, request: Resources, who: str) -> Iterator[str]:
     """What preemptible pods of this total size will meet in the subject's queue."""
     assert subject.queue
-    released = subject.facts.usage.released
+    released, queue = subject.facts.usage.released, subject.queue
+    if subject.models and not request.model:
+        choices = [request.on_model(model) for model in subject.models]
+        request = next((each for each in choices if not released.shortfall(queue, each)), request)
     if over := released.shortfall(subject.queue, request, "limit"):
         resource, level = over.resource, over.level
         yield (

@@ -57,6 +57,8 @@ def _variables(subject: Subject) -> dict[str, Any]:
         "queue": subject.queue.name if subject.queue else "",
         "priorityClass": subject.priority_class,
         "preemptible": subject.preemptible,
+        "gpuModel": subject.only_model,
+        "gpuModels": list(subject.possible_models),
         "owners": [
             {"group": each.group, "kind": each.kind, "name": each.name, "labels": each.labels}
             for each in facts.owners

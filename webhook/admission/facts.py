@@ -10,6 +10,7 @@ from webhook.kube.priority import PriorityClasses
 from webhook.kube.resources import Resources
 from webhook.kube.review import User
 from webhook.kube.workloads import Workload
+from webhook.policy.model_nodes import ModelNodes
 from webhook.quota.ledger import Reservation
 from webhook.quota.usage import Usage
 
@@ -45,5 +46,6 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     # Why the top owner could not be read just now. A missing permission is not an error.
     owners_error: str = ""
     gang: GangFacts = GangFacts()
+    nodes: ModelNodes | None = None  # where GPU models are defined, and there is a cluster
     # False where no controller would ever remove a gate.
     gates: bool = True

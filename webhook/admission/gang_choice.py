@@ -64,7 +64,10 @@ def choose_gang(
             f"Lower {GANG_SIZE_ANNOTATION}."
         )
     request = facts.gang.recorded.get(name) or _request(subject, gang, members, size)
-    return Membership(name, size, gang.staged or says_staged(metadata), request, gang.copies)
+    fellows = [members[role.template.path] for role in gang.roles]
+    models = tuple(m for m in subject.models if all(m in each.models for each in fellows))
+    staged = gang.staged or says_staged(metadata)
+    return Membership(name, size, staged, request, gang.copies, models)
 
 
 def _members(subject: Subject, resolve: Callable[[PodInput], Subject]) -> Members:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from webhook.admission.model_placement import written_model
 from webhook.admission.subject import Subject
 from webhook.kube import names, patch
 from webhook.kube.meta import Metadata
@@ -47,6 +48,11 @@ def _gang_staged(subject: Subject) -> str | None:
     return "true" if subject.gang and subject.gang.staged else None
 
 
+def _model(subject: Subject) -> str | None:
+    return subject.model if written_model(subject) else None
+
+
+MODEL = Mark("label", names.MODEL_LABEL, "model", _model)
 QUEUE = Mark("label", names.QUEUE_LABEL, "queue", _queue)
 MARKS = (
     QUEUE,
@@ -54,6 +60,7 @@ MARKS = (
     Mark("label", names.GANG_LABEL, "gang", _gang),
     Mark("annotation", names.GANG_SIZE_ANNOTATION, "gang", _gang_size),
     Mark("annotation", names.GANG_STAGED_ANNOTATION, "gang", _gang_staged),
+    MODEL,
 )
 
 

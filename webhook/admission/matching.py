@@ -49,7 +49,8 @@ def exception_for(rule: Rule, subject: Subject) -> PolicyException | None:
 def first_mismatch(match: Match, subject: Subject, *, in_doubt: bool = False) -> str:
     """The first field that does not hold for the pod, by its name in YAML. Empty if all do.
 
-    `in_doubt` is what a failed expression, or an owner that cannot be verified, is taken to give.
+    `in_doubt` is what a failed expression, an owner that cannot be verified, or a GPU model
+    that is not chosen yet, is taken to give.
     """
     field = _first_plain_mismatch(match, subject, in_doubt)
     if field or match.expression is None:
@@ -79,6 +80,8 @@ def _first_plain_mismatch(match: Match, subject: Subject, in_doubt: bool) -> str
     classes = match.priority_classes
     if classes is not None and not any_matches(classes, subject.priority_class):
         return "priorityClasses"
+    if match.gpu_models is not None and not _runs_on(match.gpu_models, subject, in_doubt):
+        return "gpuModels"
     return ""
 
 
@@ -95,6 +98,14 @@ def _owned_by(kinds: tuple[str, ...], subject: Subject, in_doubt: bool) -> bool:
         if (owner.kind in kinds or owner.group_kind in kinds) and (owner.verified or in_doubt):
             return True
     return False
+
+
+def _runs_on(patterns: tuple[str, ...], subject: Subject, in_doubt: bool) -> bool:
+    """There is doubt while the pod may still be given a listed model, or another."""
+    listed = {any_matches(patterns, model) for model in subject.possible_models}
+    if len(listed) == 1:
+        return listed.pop()
+    return in_doubt and bool(subject.request.gpu and subject.policies.settings.gpu_models)
 
 
 def _queued_under(patterns: tuple[str, ...], subject: Subject) -> bool:

@@ -1,19 +1,18 @@
 """What admission needs of a cluster, kept in memory for `serve --offline`, `check` and `test`."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from webhook.admission.facts import Facts, GangFacts, RecentUsage
+from webhook.admission.model_quota import replicas_in_quota
 from webhook.admission.quota import reservation_for
 from webhook.admission.subject import Subject
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Owner, OwnerReference
 from webhook.kube.priority import PriorityClass, PriorityClasses
-from webhook.kube.resources import UNBOUNDED
 from webhook.kube.review import User
 from webhook.kube.workloads import Workload, presumed_owners
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.tree import Queue, QueueTree
+from webhook.policy.tree import QueueTree
 from webhook.quota.ledger import Ledger, MemberReservation, Reservation, reserve_one
 from webhook.quota.usage import Shortfall, Usage
 
@@ -79,8 +78,10 @@ class MemoryCluster:
                 self.reserve(subject.policies.queues, uid, member, dry_run=False)
                 usage.released.add(queue, subject.request)
                 return
-            replicas = _replicas_in_quota(subject, queue, usage.non_preemptible)
-        request, claims = subject.request_of(replicas), subject.shareable_claims if replicas else {}
+            replicas, request = replicas_in_quota(subject, usage.non_preemptible, replicas)
+        else:  # With no nodes, its first candidate model is as good a guess as any.
+            request = subject.request_of(replicas).on_model(next(iter(subject.possible_models), ""))
+        claims = subject.shareable_claims if replicas else {}
         for used in (usage.released, *(() if subject.preemptible else (usage.non_preemptible,))):
             used.add(queue, used.claims.count(queue.name, request, claims))
         pods = self._preemptible if subject.preemptible else self._non_preemptible
@@ -110,15 +111,6 @@ class MemoryCluster:
             released = _ledger(self._non_preemptible | self._preemptible).use(tree)
             self._summed = tree, RecentUsage(_ledger(self._non_preemptible).use(tree), released)
         return self._summed[1]
-
-
-def _replicas_in_quota(subject: Subject, queue: Queue, used: Usage) -> int:
-    def exceeds(replicas: int) -> bool:
-        request = subject.request_of(replicas)
-        added = used.claims.uncounted(queue.name, request, subject.shareable_claims)
-        return used.shortfall(queue, added) is not None
-
-    return bisect_left(range(1, min(subject.replicas, UNBOUNDED) + 1), True, key=exceeds)
 
 
 def _ledger(reservations: dict[str, Reservation]) -> Ledger:

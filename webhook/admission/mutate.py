@@ -5,18 +5,26 @@ from collections import defaultdict
 import msgspec
 
 from webhook.admission.actions import MUTATIONS
-from webhook.admission.marks import QUEUE, Mark, mark_patch, missing_marks
+from webhook.admission.marks import MODEL, QUEUE, Mark, mark_patch, missing_marks
 from webhook.admission.matching import mutating_rules
+from webhook.admission.model_placement import (
+    names_its_model,
+    placement_of,
+    selector_patch,
+    written_model,
+)
 from webhook.admission.resolve import resolve
 from webhook.admission.subject import PodInput, Subject
 from webhook.kube import patch
-from webhook.kube.names import GATE, QUEUE_SOURCE_ANNOTATION
+from webhook.kube.names import GATE, MODEL_CANDIDATES_ANNOTATION, QUEUE_SOURCE_ANNOTATION
 from webhook.kube.patch import Operation
 from webhook.kube.pod import Gate, Pod
-from webhook.policy.documents import Action
+from webhook.policy.documents import Action, Placement
 
 # Without it, our own queue label would make the pod `metered` when we are called again.
 _QUEUE_SOURCE = Mark("annotation", QUEUE_SOURCE_ANNOTATION, "queue", lambda _: None)
+# Without it, /validate would take the model that we chose for one that the pod names.
+_MODEL_CANDIDATES = Mark("annotation", MODEL_CANDIDATES_ANNOTATION, "model", lambda _: None)
 
 
 def mutate_pod(given: PodInput) -> list[Operation]:
@@ -38,13 +46,18 @@ def _rule_changes(subject: Subject) -> list[Operation]:
     actions: dict[type[Action], list[Action]] = defaultdict(list)
     for rule in mutating_rules(subject, lambda action: type(action) in MUTATIONS):
         actions[type(rule.action)].append(rule.action)
-    return [step for kind, each in actions.items() for step in MUTATIONS[kind](each, subject)]
+    if model := written_model(subject):
+        actions[Placement].append(placement_of(model))
+    steps = [step for kind, each in actions.items() for step in MUTATIONS[kind](each, subject)]
+    return steps + selector_patch(subject.pod.spec, model) if model else steps
 
 
 def _marks(subject: Subject) -> list[Operation]:
     missing = missing_marks(subject)
     if QUEUE in missing and not subject.metered:
         missing[_QUEUE_SOURCE] = "namespace"
+    if MODEL in missing and not names_its_model(subject):
+        missing[_MODEL_CANDIDATES] = ",".join(subject.models)
     return mark_patch(subject.pod.metadata, missing) if missing else []
 
 

@@ -5,12 +5,18 @@ from collections.abc import Iterator
 import msgspec
 
 from webhook.admission.decision import Decision, apply_mode
+from webhook.admission.model_quota import (
+    model_with_quota,
+    model_within_limit,
+    of_the_model,
+    usage_by_model,
+)
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.kube.names import PRIORITY_LABEL
-from webhook.kube.resources import ONE_GPU, describe, format_amount, unit
+from webhook.kube.resources import MODEL, ONE_GPU, describe, format_amount, unit
 from webhook.policy.tree import Queue
-from webhook.quota.ledger import MemberReservation, Reservation, growth
+from webhook.quota.ledger import GANG_MODEL, MemberReservation, Reservation, growth
 from webhook.quota.usage import Shortfall, Usage
 
 
@@ -21,7 +27,9 @@ def reservation_for(subject: Subject) -> Reservation | None:
     pod = subject.facts.namespace, name, subject.queue.name, subject.request
     # Members that share a claim add nothing for it, so they would not draw the remainder down.
     if (gang := subject.gang) and not subject.shareable_claims:
-        return MemberReservation(*pod, gang=gang.name, gang_request=gang.request)
+        return MemberReservation(
+            *pod, gang=gang.name, gang_request=gang.request, models=subject.models
+        )
     return Reservation(*pod, claims=subject.shareable_claims)
 
 
@@ -57,10 +65,17 @@ def with_shortfall(decision: Decision, shortfall: Shortfall | None) -> Decision:
 
 
 def over_quota(subject: Subject, shortfall: Shortfall) -> Violation:
+    if shortfall.resource == GANG_MODEL:
+        return Violation(
+            "quota",
+            f"{subject.title} was given {subject.model} GPUs just as its gang took quota for "
+            f"{shortfall.used.model} GPUs.\nCreate it again, and it gets those.",
+        )
+    shortfall = of_the_model(shortfall)
     resource = shortfall.resource
     asked = describe(resource, shortfall.request[resource])
     left = shortfall.level.quota[resource] - shortfall.used[resource]
-    if resource == "gpu":
+    if resource not in ("cpu", "memory"):
         left -= left % ONE_GPU
     whole_gang = shortfall.request[resource] > subject.request[resource]
     if left > 0 and not (whole_gang and shortfall.used[resource]):
@@ -71,12 +86,18 @@ def over_quota(subject: Subject, shortfall: Shortfall) -> Violation:
         smaller = "Ask an administrator for quota"
     asker = gang_title(subject) if whole_gang else subject.title
     fix = f"{smaller}, or {borrowing(subject, resource)}."
+    by_model = ""
+    if resource == "gpu" or resource.startswith(MODEL):
+        used = Usage(subject.facts.usage.non_preemptible | {shortfall.level.name: shortfall.used})
+        by_model = usage_by_model(subject, used)
+        if whole_gang or not subject.gang:  # A later member has no choice.
+            fix += model_with_quota(subject, used, shortfall.request)
     if not subject.workload and any(each.kind == "Deployment" for each in subject.facts.owners):
         fix += " If a rolling update has stalled, give it maxSurge: 0."
     return Violation(
         "quota",
         f"{asker} asks for {asked} as {subject.priority_class} (non-preemptible), but "
-        f"{quota_in_use(subject, shortfall)}.\n{fix}",
+        f"{quota_in_use(subject, shortfall)}.{by_model}\n{fix}",
         source=shortfall.level.source,
     )
 
@@ -111,10 +132,11 @@ def above_limit(subject: Subject) -> Iterator[Violation]:
             asker = gang_title(subject) if subject.gang else subject.title
             most = describe(resource, level.limit[resource])
             fix = f"Ask for at most {most}, or use" if level.limit[resource] else "Use"
+            other = model_within_limit(subject, request) if resource.startswith(MODEL) else ""
             yield Violation(
                 "limit",
                 f"{asker} asks for {describe(resource, request[resource])}, but "
-                f"{level_name(subject, level)} is limited to {most}.\n{fix} another queue.",
+                f"{level_name(subject, level)} is limited to {most}.\n{fix} another queue.{other}",
                 source=level.source,
             )
             return

@@ -1,4 +1,4 @@
-"""Works out what a pod asks for, which queue it is in and which class it has.
+"""Works out what a pod asks for, and its queue, class, gang and GPU model.
 
 Each answer comes from a function in a file of its own, which notes what is wrong in `Problems`.
 """
@@ -8,6 +8,7 @@ from msgspec.structs import astuple, replace
 from webhook.admission.class_choice import choose_class
 from webhook.admission.gang_choice import choose_gang
 from webhook.admission.measure import measure
+from webhook.admission.model_choice import with_candidates, with_model
 from webhook.admission.queue_choice import PodHistory, choose_queue, labelled_queue, names_its_queue
 from webhook.admission.subject import PodInput, Subject
 from webhook.admission.violation import Problems
@@ -18,12 +19,13 @@ def resolve(given: PodInput, *, mutated: bool = False, history: PodHistory = "ne
     problems = Problems()
     subject = _resolve_alone(given, problems, mutated, history)
     _check_owners(subject, problems)
-    return replace(
+    subject = replace(
         subject,
         gang=choose_gang(subject, problems, _resolve_template) if history == "new" else None,
         problems=tuple(problems.violations),
         warnings=tuple(problems.warnings),
     )
+    return with_model(subject)
 
 
 def _resolve_template(given: PodInput) -> Subject:
@@ -50,7 +52,8 @@ def _resolve_alone(
         metered=counted or request.gpu > 0 or names_its_queue(given),
     )
     priority_class, priority = choose_class(classless, problems, mutated=mutated)
-    return replace(classless, priority_class=priority_class, priority=priority)
+    subject = replace(classless, priority_class=priority_class, priority=priority)
+    return with_candidates(subject, problems, mutated=mutated)
 
 
 def _check_owners(subject: Subject, problems: Problems) -> None:

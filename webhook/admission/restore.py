@@ -5,29 +5,34 @@ server would refuse that, since those fields are immutable. Other clients replac
 scheduling gates, and we would refuse that. Whatever we did not add is left to fail as usual.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
 from webhook.admission.actions import placement
 from webhook.admission.class_choice import labelled_class
 from webhook.admission.marks import MARKS, mark_patch
+from webhook.admission.model_placement import placement_of, selector_patch
 from webhook.kube import patch
 from webhook.kube.affinity import PREFERRED, NodeAffinity
 from webhook.kube.meta import Owner
-from webhook.kube.names import GATE
+from webhook.kube.names import GATE, MODEL_LABEL
 from webhook.kube.patch import Operation
 from webhook.kube.pod import Gate, Pod
 from webhook.policy.documents import Placement
-from webhook.policy.policy_set import Rule
+from webhook.policy.gpu_models import with_other
+from webhook.policy.policy_set import PolicySet
 
 
-def restore(
-    new: Pod, old: Pod, rules: Iterable[Rule], owners: tuple[Owner, ...]
-) -> list[Operation]:
-    actions = [rule.action for rule in rules if isinstance(rule.action, Placement)]
+def restore(new: Pod, old: Pod, policies: PolicySet, owners: tuple[Owner, ...]) -> list[Operation]:
+    actions = [rule.action for rule in policies.rules if isinstance(rule.action, Placement)]
+    operations = []
+    models = with_other(policies.settings.gpu_models)
+    if model := models.get(old.metadata.labels.get(MODEL_LABEL, "")):
+        actions.append(placement_of(model))
+        operations += [] if selector_patch(old.spec, model) else selector_patch(new.spec, model)
     ours = placement.tolerations_of(actions)
-    operations = _put_back("/spec/tolerations", new.spec.tolerations, old.spec.tolerations, ours)
+    operations += _put_back("/spec/tolerations", new.spec.tolerations, old.spec.tolerations, ours)
     if new.spec.affinity and new.spec.affinity.node_affinity:
         operations += _affinity(new.spec.node_affinity, old.spec.node_affinity, actions)
     was = old.spec.priority_class_name

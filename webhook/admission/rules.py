@@ -6,6 +6,7 @@ from webhook.admission.actions import CHECKS, MUTATIONS
 from webhook.admission.matching import applies, exception_for, failed_expression
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
+from webhook.kube.names import MODEL_LABEL
 from webhook.policy.documents import Priority
 from webhook.policy.policy_set import Rule
 
@@ -20,7 +21,18 @@ def broken_rules(subject: Subject) -> Iterator[Violation]:
         for message in _messages(rule, subject):
             exception = exception_for(rule, subject)
             excuse = exception.name if exception else ""
-            yield Violation(rule.id, message, rule.mode, rule.source, excuse)
+            yield Violation(
+                rule.id, message + _model_note(rule, subject), rule.mode, rule.source, excuse
+            )
+
+
+def _model_note(rule: Rule, subject: Subject) -> str:
+    """A pod that names no model may not know why a rule for one applies to it."""
+    if not (models := rule.match.gpu_models) or len(subject.models) < 2:
+        return ""
+    return (
+        f" The rule is for {', '.join(models)} GPUs; the label {MODEL_LABEL} names another model."
+    )
 
 
 def _only_gives_class(rule: Rule) -> bool:

@@ -57,6 +57,7 @@ class Membership(msgspec.Struct, frozen=True):
     staged: bool
     request: Resources  # of `size` members together
     copies: int = 1  # for a template: how many such gangs its workload runs side by side
+    models: tuple[str, ...] = ()  # the GPU models that all its members may run on
 
 
 class Subject(PodInput, frozen=True, kw_only=True):
@@ -72,9 +73,25 @@ class Subject(PodInput, frozen=True, kw_only=True):
     priority_class: str = ""
     priority: int = 0
     gang: Membership | None = None
+    models: tuple[str, ...] = ()  # its candidate GPU models, in the order in which they are tried
+    model: str = ""  # the one that it names or is given. Empty if it gets one at release
     # What the built-in checks found.
     problems: tuple[Violation, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @property
+    def possible_models(self) -> tuple[str, ...]:
+        return (self.model,) if self.model else self.models
+
+    @property
+    def only_model(self) -> str:
+        return self.models[0] if len(self.models) == 1 else self.model
+
+    @property
+    def spans_models(self) -> bool:
+        """Whether it is a template whose pods may get different models. Its request has none."""
+        one_gang = self.gang is not None and self.gang.copies == 1
+        return bool(self.workload) and len(self.models) > 1 and not one_gang
 
     @property
     def claimed(self) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import msgspec
 
 from webhook.admission.decision import Decision, apply_mode
-from webhook.admission.marks import MARKS, QUEUE, Mark
+from webhook.admission.marks import MARKS, MODEL, QUEUE, Mark
 from webhook.admission.resolve import resolve
 from webhook.admission.rules import broken_rules
 from webhook.admission.subject import PodInput, Subject
@@ -68,7 +68,8 @@ def _fixed(mark: Mark, subject: Subject) -> Violation:
 def _tampering(new: Subject, old: Subject) -> Iterator[Violation]:
     after, before = new.pod.metadata, old.pod.metadata
     for mark in MARKS:
-        if mark is not QUEUE and mark.on(after) != mark.on(before):
+        guarded = old.request.gpu if mark is MODEL else mark is not QUEUE
+        if guarded and mark.on(after) != mark.on(before):
             yield _fixed(mark, new)
     if old.pod.spec.gated and not new.pod.spec.gated:
         yield Violation(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from webhook.admission.advice import advice_for
 from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.marks import missing_marks
+from webhook.admission.model_placement import lacks_placement
 from webhook.admission.quota import above_limit, reservation_for
 from webhook.admission.resolve import resolve
 from webhook.admission.rules import broken_rules
@@ -60,6 +61,7 @@ def _gate_bypass(subject: Subject) -> Iterator[Violation]:
         )
         return
     missing = [f"{mark.kind} {mark.key}" for mark in missing_marks(subject)]
+    missing += ["GPU model's node selector"] if lacks_placement(subject) else []
     if missing := missing + ([] if spec.gated else ["scheduling gate"]):
         lacks = f"lacks the {' and the '.join(missing)} that gpuwarden adds"
         yield Violation("gate", f"{subject.title} {lacks}.\n{_CHECK_WEBHOOKS}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from webhook.admission.model_quota import replicas_in_quota
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
 from webhook.kube.gangs.job import JobSpec
@@ -24,16 +25,23 @@ def rollout_stalls(
     added = max(0, subject.replicas - sum(old.replicas for old in replaced))
     usage = subject.facts.usage
     used = Usage(usage.released if subject.preemptible else usage.non_preemptible)
+    if subject.spans_models and subject.model:
+        if replicas_in_quota(subject, used, added + 1)[0] <= added:
+            yield _stall(workload, f"the quota of {level_name(subject, subject.queue)}")
+        return
     used.add(subject.queue, subject.request_of(added))
     bound: Bound = "limit" if subject.preemptible else "quota"
     one_more = subject.request_of(2) - subject.request
     if shortfall := used.shortfall(subject.queue, one_more, bound):
-        yield (
-            f"a rolling update of {workload.title} will stall: the {bound} of "
-            f"{level_name(subject, shortfall.level)} does not allow one more pod. Set "
-            "strategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}, or strategy.type "
-            "to Recreate."
-        )
+        yield _stall(workload, f"the {bound} of {level_name(subject, shortfall.level)}")
+
+
+def _stall(workload: Workload, bound: str) -> str:
+    return (
+        f"a rolling update of {workload.title} will stall: {bound} does not allow one more pod. "
+        "Set strategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}, or strategy.type "
+        "to Recreate."
+    )
 
 
 def eviction_fails_job(template: Template, subject: Subject) -> Iterator[str]:

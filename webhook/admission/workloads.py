@@ -11,12 +11,24 @@ from webhook.admission.advice import wait_or_borrow
 from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.dry_run import DryRun, dry_run_pod
 from webhook.admission.facts import Facts
+from webhook.admission.model_quota import (
+    model_with_quota,
+    of_the_model,
+    replicas_in_quota,
+    usage_by_model,
+)
 from webhook.admission.quota import borrowing, gang_title, level_name, over_quota, quota_in_use
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.admission.workload_advice import eviction_fails_job, rollout_stalls, starts_in_part
 from webhook.kube.meta import Json
-from webhook.kube.names import GANG_SIZE_ANNOTATION, KAI_QUEUE_LABEL, PRIORITY_LABEL, QUEUE_LABEL
+from webhook.kube.names import (
+    GANG_SIZE_ANNOTATION,
+    KAI_QUEUE_LABEL,
+    MODEL_LABEL,
+    PRIORITY_LABEL,
+    QUEUE_LABEL,
+)
 from webhook.kube.resources import Resources, describe, format_amount, total
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.policy_set import PolicySet
@@ -41,8 +53,8 @@ def asks_for_nothing_new(new: Workload, old: Workload) -> bool:
 
 
 def is_relabelled(new: Workload, old: Workload) -> bool:
-    """Whether its own labels now give its next pods another queue or class."""
-    keys = QUEUE_LABEL, KAI_QUEUE_LABEL, PRIORITY_LABEL
+    """Whether its own labels now give its next pods another queue, class or GPU model."""
+    keys = QUEUE_LABEL, KAI_QUEUE_LABEL, PRIORITY_LABEL, MODEL_LABEL
     return any(new.metadata.labels.get(key) != old.metadata.labels.get(key) for key in keys)
 
 
@@ -132,33 +144,57 @@ def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
     together = subject.request_of(subject.replicas)
     if subject.gang and (shortfall := Usage().shortfall(subject.queue, subject.gang.request)):
         yield _gang_never_fits(subject, shortfall)
-    elif shortfall := Usage().shortfall(subject.queue, subject.request):
+    elif shortfall := Usage().shortfall(
+        subject.queue, subject.request.on_model(subject.only_model)
+    ):
         yield over_quota(subject, shortfall)
     elif workload.kind in _LONG_RUNNING and (
         shortfall := Usage().shortfall(subject.queue, together)
     ):
-        resource, quota = shortfall.resource, shortfall.level.quota
-        first, further = subject.request[resource], subject.request_of(2) - subject.request
-        most = 1 + (quota[resource] - first) // further[resource]
+        resource, quota = of_the_model(shortfall).resource, shortfall.level.quota
+        most, _ = replicas_in_quota(subject, Usage(), subject.replicas)
         yield Violation(
             "quota",
             f"{workload.title} asks for {describe(resource, together[resource])} in "
             f"{subject.replicas} replicas as {subject.priority_class} (non-preemptible), but "
             f"{level_name(subject, shortfall.level)} is guaranteed "
             f"{describe(resource, quota[resource])}.\n"
-            f"Set replicas to {most}, or {borrowing(subject, resource)}.",
+            f"Set replicas to {most}, or {borrowing(subject, resource)}."
+            + model_with_quota(subject, subject.facts.usage.non_preemptible, together),
             source=shortfall.level.source,
+        )
+    elif workload.kind in _LONG_RUNNING and (cause := _short_by_model(subject, Usage(), 0)):
+        yield Violation(
+            "quota",
+            f"{cause}\nLower its replicas, or {borrowing(subject, 'gpu')}.",
+            source=subject.queue.source,
         )
 
 
+def _short_by_model(subject: Subject, used: Usage, existing: int) -> str:
+    """Says so if its replicas do not all fit, though each may take any of several models."""
+    if not (subject.spans_models and subject.model) or subject.replicas <= existing:
+        return ""
+    fitting = existing + replicas_in_quota(subject, used, subject.replicas - existing)[0]
+    if fitting == subject.replicas:
+        return ""
+    return (
+        f"{subject.workload} has {subject.replicas} pods of {describe('gpu', subject.request.gpu)} "
+        f"as {subject.priority_class} (non-preemptible), but the quotas of "
+        f"{', '.join(subject.models)} hold {fitting} of them."
+        + usage_by_model(subject, subject.facts.usage.non_preemptible)
+    )
+
+
 def _gang_never_fits(subject: Subject, shortfall: Shortfall) -> Violation:
-    resource, level = shortfall.resource, shortfall.level
+    resource, level = of_the_model(shortfall).resource, shortfall.level
     return Violation(
         "quota",
         f"{gang_title(subject)} needs {describe(resource, shortfall.request[resource])} as "
         f"{subject.priority_class} (non-preemptible) in {level_name(subject, level)}, and the "
         f"quota is {format_amount(resource, level.quota[resource])}.\n"
-        f"Ask for less, or {borrowing(subject, resource)}.",
+        f"Ask for less, or {borrowing(subject, resource)}."
+        + model_with_quota(subject, subject.facts.usage.non_preemptible, shortfall.request),
         source=level.source,
     )
 
@@ -188,6 +224,9 @@ def _quota_advice(subject: Subject, request: Resources, replaced: Resources) -> 
     elif shortfall := used.shortfall(subject.queue, added):
         cause = f", but {quota_in_use(subject, shortfall)}"
     else:
+        existing = replaced.gpu // (subject.request.gpu or 1)
+        if cause := _short_by_model(subject, subject.facts.usage.non_preemptible, existing):
+            yield f"quota: {cause} The others are denied until quota is free."
         return
     resource = shortfall.resource
     yield (

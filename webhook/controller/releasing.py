@@ -7,14 +7,12 @@ from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 
-import msgspec
-
 from webhook.cluster.api import ApiError
 from webhook.cluster.claims import claimed_now
 from webhook.controller.context import LeaderContext
 from webhook.controller.own_writes import OwnWrites
 from webhook.controller.pod_writes import NamespaceWorkers, patch_pod, pod_path
-from webhook.kube.affinity import Affinity, NodeAffinity, NodeSelector, Term
+from webhook.kube.affinity import Affinity, NodeAffinity, NodeSelector
 from webhook.kube.claims import claim_source
 from webhook.kube.meta import Json
 from webhook.kube.names import MODEL_LABEL
@@ -117,17 +115,9 @@ def with_model(constraints: Constraints, model: GpuModel) -> Json:
     """A patch that removes the gate and confines the pod to the model. It can only be done once."""
     selector, required = model.node_selector_and_rest()
     spec: Json = WITHOUT_GATE["spec"] | {"nodeSelector": selector}
-    present = constraints.tolerations
-    if missing := [t for t in model.tolerations if not any(each.covers(t) for each in present)]:
-        spec["tolerations"] = [*present, *missing]
-    if required:
-        terms = tuple(
-            msgspec.structs.replace(
-                term, match_expressions=tuple(dict.fromkeys(term.match_expressions + required))
-            )
-            if term != Term() or not constraints.terms  # An empty term selects no node.
-            else term
-            for term in constraints.terms or (Term(),)
-        )
-        spec["affinity"] = Affinity(NodeAffinity(NodeSelector(terms)))
+    confined = constraints.with_more(required, model.tolerations)
+    if confined.tolerations != constraints.tolerations:
+        spec["tolerations"] = confined.tolerations
+    if confined.terms and required:
+        spec["affinity"] = Affinity(NodeAffinity(NodeSelector(confined.terms)))
     return {"metadata": {"labels": {MODEL_LABEL: model.name}}, "spec": spec}

@@ -22,6 +22,8 @@ GANG_SIZE_ANNOTATION = f"{GROUP}/gang-size"
 # "true" where the controller creates later members only once earlier ones are bound or ready.
 GANG_STAGED_ANNOTATION = f"{GROUP}/gang-staged"
 MODEL_LABEL = f"{GROUP}/gpu-model"
+# Where /mutate chose the pod's model: those that it chose from, with commas between.
+MODEL_CANDIDATES_ANNOTATION = f"{GROUP}/gpu-model-candidates"
 OTHER_MODEL = "other"  # of a node that matches no model
 USER_ANNOTATION = f"{GROUP}/user"
 # The top owner, as in "Job/sweep", where the pod's own owner reference does not tell it.

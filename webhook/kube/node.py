@@ -1,6 +1,6 @@
 """Nodes, and which of them a pod may use."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -88,6 +88,18 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
         requirements = (len(term.match_expressions + term.match_fields) or 1 for term in terms)
         return len(self.tolerations) + len(self.selector) + sum(requirements)
 
+    def with_more(
+        self, required: Sequence[Requirement], tolerations: Sequence[Toleration]
+    ) -> "Constraints":
+        """Terms are ORed, so each gets the requirements. An empty term stays: it selects none."""
+        terms = self.terms
+        if required and not terms:
+            terms = (Term(tuple(required)),)
+        elif required and terms:
+            terms = tuple(_narrowed(term, required) if term != Term() else term for term in terms)
+        missing = (t for t in tolerations if not any(own.covers(t) for own in self.tolerations))
+        return Constraints((*self.tolerations, *missing), self.selector, terms, self.volumes)
+
     def allow(self, name: str, labels: Mapping[str, str], taints: tuple[Taint, ...]) -> bool:
         affinities = self.volumes if self.terms is None else (self.terms, *self.volumes)
         return (
@@ -95,6 +107,10 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
             and all(any(_selects(term, name, labels) for term in terms) for terms in affinities)
             and all(any(each.tolerates(taint) for each in self.tolerations) for taint in taints)
         )
+
+
+def _narrowed(term: Term, required: Sequence[Requirement]) -> Term:
+    return Term(tuple(dict.fromkeys((*term.match_expressions, *required))), term.match_fields)
 
 
 def _selects(term: Term, name: str, labels: Mapping[str, str]) -> bool:

@@ -94,6 +94,13 @@ class PodSpec(View, frozen=True):
         return (self.affinity and self.affinity.node_affinity) or _NO_AFFINITY
 
     @property
+    def has_devices(self) -> bool:
+        """Whether it has any extended resource or claim."""
+        sizes = [c.resources for c in (*self.init_containers, *self.containers) if c.resources]
+        names = (name for each in sizes for name in (*each.requests, *each.limits))
+        return bool(self.resource_claims) or any("/" in name for name in names)
+
+    @property
     def gated(self) -> bool:
         """Whether our gate holds the pod. Others' gates are not our concern."""
         return Gate(GATE) in self.scheduling_gates

@@ -33,6 +33,11 @@ class Resources(dict[str, int]):
     def gpu(self) -> int:
         return self["gpu"]
 
+    @property
+    def model(self) -> str:
+        """The GPU model that a pod's request is counted under, or ""."""
+        return next((key.removeprefix(MODEL) for key in self if key.startswith(MODEL)), "")
+
     def __missing__(self, key: str) -> int:
         return 0
 

@@ -9,6 +9,7 @@ import msgspec
 from webhook.kube.priority import PriorityClass
 from webhook.policy.documents import ExceptionSpec, PolicySpec, QueueSpec, SettingsSpec
 from webhook.policy.entries import Key, PolicyEntry
+from webhook.policy.gpu_models import with_other
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicyException, PolicySet, Rule
 from webhook.policy.settings import Settings
 from webhook.policy.source import MOST_SUGGESTIONS, Problem, did_you_mean, quoted
@@ -52,7 +53,7 @@ def assemble(entries: Iterable[PolicyEntry]) -> PolicySet:
         key=lambda pair: (pair[0].name == SHIPPED_POLICY, pair[0].name),
     )
     exceptions = sorted(_of_kind(entries, ExceptionSpec), key=lambda pair: pair[0].name)
-    settings = next((spec for _, spec in _of_kind(entries, SettingsSpec)), SettingsSpec())
+    settings = Settings.of(next((s for _, s in _of_kind(entries, SettingsSpec)), SettingsSpec()))
     # A cluster has its own classes.
     specs = {"/".join(each.key): each.spec for each in entries if each.kind != "PriorityClass"}
     return PolicySet(
@@ -60,8 +61,9 @@ def assemble(entries: Iterable[PolicyEntry]) -> PolicySet:
         queues=QueueTree(
             {entry.name: spec for entry, spec in _of_kind(entries, QueueSpec)},
             {entry.name: entry.document.where() for entry, _ in _of_kind(entries, QueueSpec)},
+            gpu_models=tuple(with_other(settings.gpu_models)),
         ),
-        settings=Settings.of(settings),
+        settings=settings,
         exceptions=(_exception(entry, spec) for entry, spec in exceptions),
         classes=(spec for _, spec in _of_kind(entries, PriorityClass)),
         specs=specs,

@@ -30,6 +30,8 @@ VARIABLES = {
     "queue": _T.STRING,
     "priorityClass": _T.STRING,
     "preemptible": _T.BOOL,
+    "gpuModel": _T.STRING,
+    "gpuModels": _T.List(_T.STRING),
     "owners": _T.List(_T.Map(_T.STRING, _T.DYN)),
 }
 

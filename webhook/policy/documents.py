@@ -137,6 +137,10 @@ class Match(Section, frozen=True):
     priority_classes: Annotated[
         Names | None, doc("The pod's final class is one of these. Not on a rule that sets one.")
     ] = None
+    gpu_models: Annotated[
+        Names | None,
+        doc("The pod has, or may be given, one of these. Not on a rule that sets the class."),
+    ] = None
     expression: Annotated[str | None, doc("CEL that is true of the pod.")] = None
 
 

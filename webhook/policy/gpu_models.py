@@ -38,19 +38,32 @@ class GpuModel(msgspec.Struct, frozen=True):
         rest = tuple(each for each in self.selector if each not in equal)
         return {each.key: each.values[0] for each in equal}, rest
 
+    def is_selected_by(self, constraints: Constraints) -> bool:
+        """Whether the pod's nodeSelector spells this model out."""
+        pinned = dict(constraints.selector)
+        return all(each.key in pinned for each in self.selector) and self.selects(pinned)
+
     def contradicts(self, constraints: Constraints) -> bool:
         """Whether no node could satisfy both this model's selector and the pod's."""
-        values = {each.key: each.values for each in self.selector if each.operator == "In"}
-
-        def possible(wanted: Requirement) -> bool:
-            known = values.get(wanted.key)
-            return known is None or any(wanted.holds_for({wanted.key: each}) for each in known)
-
-        pinned, terms = dict(constraints.selector), constraints.terms
-        return not (
-            all(each.holds_for(pinned) for each in self.selector if each.key in pinned)
-            and (terms is None or any(all(map(possible, each.match_expressions)) for each in terms))
+        pinned = (Requirement(key, "In", (value,)) for key, value in constraints.selector)
+        both = (*self.selector, *pinned)
+        terms = (
+            [()] if constraints.terms is None else [t.match_expressions for t in constraints.terms]
         )
+        return not any(
+            all(_can_hold(own.key, (*both, *term)) for own in self.selector) for term in terms
+        )
+
+
+def _can_hold(key: str, requirements: Sequence[Requirement]) -> bool:
+    """Tries the label absent, with each value that is mentioned or next to one, and another."""
+    on_key = [each for each in requirements if each.key == key]
+    values = {value for each in on_key for value in each.values}
+    numbers = (int(value) for value in values if value.isdecimal() and len(value) < 20)
+    values |= {"?", *(str(number + step) for number in numbers for step in (-1, 1))}
+    listed = next((each.values for each in on_key if each.operator == "In"), values)
+    labels = ({}, *({key: value} for value in listed))
+    return any(all(each.holds_for(tried) for each in on_key) for tried in labels)
 
 
 def with_other(models: Sequence[GpuModel]) -> dict[str, GpuModel]:
@@ -79,12 +92,12 @@ def candidate_models(
     A pod that accepts some real models and not others has named its GPU by some label, so it is
     never given a model that has no node to check that label against.
     """
-    chooses = 0 < len(usable) < len(with_nodes)
-    return [
+    coming = [
         name
         for name, model in models.items()
-        if name in usable
-        or not (
-            chooses or name in with_nodes or name == OTHER_MODEL or model.contradicts(constraints)
-        )
+        if name not in with_nodes and name != OTHER_MODEL and not model.contradicts(constraints)
     ]
+    spelt_out = [name for name in coming if models[name].is_selected_by(constraints)]
+    chooses = 0 < len(usable) < len(with_nodes)
+    possible = {*usable, *(spelt_out or (() if chooses else coming))}
+    return [name for name in models if name in possible]

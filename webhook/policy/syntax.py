@@ -20,6 +20,8 @@ _MIXED = "at most 63 letters, digits, -, _ and ."
 _FORMS = {
     "name": (_SUBDOMAIN, f"use {_LOWER}"),
     "queue name": (rf"(?=.{{1,63}}$){_SUBDOMAIN}", f"use at most 63 {_LOWER}"),
+    "model name": (_WORD, f"use {_MIXED}, as in h100"),
+    "model name or pattern": (r"[-\w.*?]{1,63}", f"use {_MIXED}, and * for anything"),
     "name or pattern": (r"[-a-z0-9.*?]{1,253}", f"use {_LOWER}, and * for anything"),
     "rule name": (_WORD, f"use {_MIXED}"),
     "rule": (r"[-a-z0-9.*]{1,253}/[-\w.*]{1,63}", "write it as policy/rule"),

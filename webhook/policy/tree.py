@@ -86,10 +86,11 @@ class QueueTree:
         specs: Mapping[str, QueueSpec],
         sources: Mapping[str, str] | None = None,
         active_grants: tuple[QueueGrant, ...] = (),
+        gpu_models: tuple[str, ...] = (),
     ) -> None:
         """`specs` is oldest first, every parent is among them, and they form no cycle."""
         self._specs, self._sources = specs, sources or {}
-        self.active_grants = active_grants
+        self.active_grants, self.gpu_models = active_grants, gpu_models
         self.grants = tuple(
             QueueGrant.of(name, grant)
             for name, spec in specs.items()
@@ -120,7 +121,7 @@ class QueueTree:
         active = tuple(grant for grant in self.grants if grant.start <= now < grant.end)
         if active == self.active_grants:
             return self
-        return QueueTree(self._specs, self._sources, active)
+        return QueueTree(self._specs, self._sources, active, self.gpu_models)
 
     def next_change(self, now: float) -> float:
         """When a grant next begins or ends. Infinity if none will."""

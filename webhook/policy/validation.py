@@ -5,6 +5,7 @@ from typing import get_args
 
 import msgspec
 
+from webhook.kube.names import OTHER_MODEL
 from webhook.kube.quantity import parse_quantity
 from webhook.kube.resources import RESOURCES
 from webhook.policy import syntax
@@ -14,6 +15,7 @@ from webhook.policy.documents import (
     DeviceVariables,
     ExceptionSpec,
     Expression,
+    GpuModelSpec,
     Grant,
     Match,
     Maximum,
@@ -23,6 +25,7 @@ from webhook.policy.documents import (
     QueueSpec,
     Require,
     RuleSpec,
+    Selector,
     SettingsSpec,
     Spec,
     TolerationSpec,
@@ -31,9 +34,11 @@ from webhook.policy.source import FieldPath, quoted
 from webhook.policy.syntax import FieldErrors
 
 SETTINGS_NAME = "default"
+MAX_GPU_MODELS = 64
 
 _NAME = ("metadata", "name")
 _READS_CLASS = re.compile(r"""(?<![-\w./'"])(priorityClass|preemptible)\b""")
+_READS_MODEL = re.compile(r"""(?<![-\w./'"])gpuModels?\b""")
 # An action's field in a rule is its type's name, with a lower-case first letter.
 _ACTION_FIELDS = {kind: kind.__name__[0].lower() + kind.__name__[1:] for kind in get_args(Action)}
 
@@ -62,6 +67,11 @@ def _queue(name: str, spec: QueueSpec) -> FieldErrors:
             value = getattr(getattr(spec.resources, resource), bound)
             path: FieldPath = ("spec", "resources", resource, bound)
             yield from syntax.quantity(value, path, or_unbounded=True)
+    for model, bounds in spec.resources.gpu.models.items():
+        path = ("spec", "resources", "gpu", "models", model)
+        yield from syntax.form("model name", model, path)
+        yield from syntax.quantity(bounds.quota, (*path, "quota"), or_unbounded=True)
+        yield from syntax.quantity(bounds.limit, (*path, "limit"), or_unbounded=True)
     for index, grant in enumerate(spec.resources.gpu.grants):
         path = ("spec", "resources", "gpu", "grants", index)
         yield from list(_grant_fields(grant, path)) or _grant_has_effect(grant, path)
@@ -119,24 +129,34 @@ def _match(match: Match, path: FieldPath, *, sets_class: bool = False) -> FieldE
         ("ownerKinds", "owner kind", match.owner_kinds),
         ("queues", "name or pattern", match.queues),
         ("priorityClasses", "name or pattern", match.priority_classes),
+        ("gpuModels", "model name or pattern", match.gpu_models),
     ):
         if names == ():
             yield (*path, field), "is empty, so no pod would match; list some or remove it"
         yield from syntax.forms(what, names, (*path, field))
     yield from syntax.labels(match.labels, (*path, "labels"))
     if selector := match.namespace_selector:
-        at = (*path, "namespaceSelector")
-        yield from syntax.labels(selector.match_labels, (*at, "matchLabels"))
-        yield from _expressions(selector.match_expressions, (*at, "matchExpressions"))
+        yield from _selector(selector, (*path, "namespaceSelector"))
     if match.expression is not None:
         yield from _cel(match.expression, (*path, "expression"))
         if sets_class and _READS_CLASS.search(match.expression):
             yield (*path, "expression"), "a rule that sets the class cannot depend on it"
+    if sets_class and (match.gpu_models or _READS_MODEL.search(match.expression or "")):
+        yield (
+            (*path, "gpuModels" if match.gpu_models else "expression"),
+            "the class is set before the GPU model is chosen, so it cannot depend on the model; "
+            "to restrict a model's classes, use `allowed` in a rule of its own",
+        )
     if sets_class and match.priority_classes:
         yield (
             (*path, "priorityClasses"),
             "is the final class, so a rule that sets one cannot use it",
         )
+
+
+def _selector(selector: Selector, path: FieldPath) -> FieldErrors:
+    yield from syntax.labels(selector.match_labels, (*path, "matchLabels"))
+    yield from _expressions(selector.match_expressions, (*path, "matchExpressions"))
 
 
 def _cel(text: str, path: FieldPath, *, is_message: bool = False) -> FieldErrors:
@@ -249,11 +269,37 @@ def _settings(name: str, spec: SettingsSpec) -> FieldErrors:
         else:
             yield from syntax.form("name", accelerator.device_class, (*path, "deviceClass"))
         yield from syntax.quantity(accelerator.gpus, (*path, "gpus"))
-    for index, model in enumerate(spec.gpu_models):
-        yield from syntax.price(model.hourly_price, ("spec", "gpuModels", index, "hourlyPrice"))
+    yield from _gpu_models(spec.gpu_models, ("spec", "gpuModels"))
     half_life = spec.fair_share.half_life
     yield from syntax.duration(half_life, ("spec", "fairShare", "halfLife"), positive=True)
     yield from syntax.duration(spec.reclaim.min_runtime, ("spec", "reclaim", "minRuntime"))
     yield from syntax.duration(spec.reclaim.max_grace_period, ("spec", "reclaim", "maxGracePeriod"))
     yield from syntax.quantity(spec.capacity.gpu, ("spec", "capacity", "gpu"))
     yield from syntax.duration(spec.start_timeout, ("spec", "startTimeout"), positive=True)
+
+
+def _gpu_models(models: tuple[GpuModelSpec, ...], path: FieldPath) -> FieldErrors:
+    if len(models) > MAX_GPU_MODELS:
+        yield path, f"has {len(models)} models, but the maximum is {MAX_GPU_MODELS}"
+        return
+    for index, model in enumerate(models):
+        at = (*path, index)
+        yield from syntax.form("model name", model.name, (*at, "name"))
+        if model.name == OTHER_MODEL:
+            yield (*at, "name"), f'"{OTHER_MODEL}" is the model of nodes that match none; rename it'
+        elif any(model.name == earlier.name for earlier in models[:index]):
+            yield (
+                (*at, "name"),
+                f"there is already a model named {quoted(model.name)}; to give it more nodes, "
+                "list their values in one matchExpressions entry with `operator: In`",
+            )
+        if model.node_selector == Selector():
+            yield (
+                (*at, "nodeSelector"),
+                "is empty, so every node would be of this model; give it matchLabels",
+            )
+        yield from _selector(model.node_selector, (*at, "nodeSelector"))
+        for number, toleration in enumerate(model.tolerations):
+            yield from _toleration(toleration, (*at, "tolerations", number))
+        yield from syntax.price(model.hourly_price, (*at, "hourlyPrice"))
+        yield from syntax.quantity(model.capacity, (*at, "capacity"))

@@ -16,13 +16,15 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from webhook.kube.resources import NOTHING, RESOURCES, Resources, decode_resources
+from webhook.kube.resources import MODEL, NOTHING, RESOURCES, Resources, decode_resources
 from webhook.policy.tree import QueueTree
 from webhook.quota.shared_claims import CountedClaims
 from webhook.quota.usage import Shortfall, Usage
 
 # No pod's name or uid has a colon.
 _GANG = "gang:"
+# The `resource` of a Shortfall whose `used` is a gang's first member, which has another GPU model.
+GANG_MODEL = "gang's model"
 _MAX_CLAIMS = 1000  # A ConfigMap holds 1 MiB.
 
 
@@ -42,6 +44,7 @@ class MemberReservation(Reservation, frozen=True, kw_only=True):
 
     gang: str
     gang_request: Resources  # of all its members, this one included
+    models: tuple[str, ...] = ()  # those that it could have had. It must have its gang's, if so
 
 
 class Ledger(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -56,6 +59,8 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         for held in self.pending.values():
             added = claims.count(held.queue, held.request, held.claims)
             by_leaf[held.queue] = by_leaf.get(held.queue, NOTHING) + added
+        if models := tree.gpu_models:
+            by_leaf = {queue: _on_known_models(used, models) for queue, used in by_leaf.items()}
         usage = Usage.of(tree, by_leaf)
         usage.claims = claims
         return usage
@@ -93,7 +98,9 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         arriving = {(held.namespace, held.queue) for held in pods.values()}
         for key, held in self.pending_gangs.items():
             if key in live or (held.namespace, held.queue) in arriving:
-                gangs[key] = replace(held, request=NOTHING) if key in expired else held
+                request = NOTHING if key in expired else held.request
+                # A live member has its model's present name.
+                gangs[key] = replace(live.get(key, held), request=request)
         return replace(self, pending=pods | gangs)
 
 
@@ -139,6 +146,8 @@ def reserve_one(
     assert queue, "a reservation is checked against the tree that it was made from"
     if uid in pending:
         return None
+    if first := _first_member_on_another_model(reservation, pending):
+        return Shortfall(queue, GANG_MODEL, first, reservation.request)
     request, entries = _entries(uid, reservation, pending)
     claims = entries[uid].claims
     added = used.claims.uncounted(queue.name, request, claims)
@@ -171,6 +180,27 @@ def _entries(
         added = asked.request + remainder
     pod = Reservation(asked.namespace, asked.name, asked.queue, asked.request)
     return added, {uid: pod, key: replace(gang, request=remainder)}
+
+
+def _first_member_on_another_model(
+    asked: Reservation, pending: Mapping[str, Reservation]
+) -> Resources | None:
+    """Members that are mutated at the same moment may each take themselves for the first."""
+    if not isinstance(asked, MemberReservation):
+        return None
+    gang = pending.get(gang_key(asked.namespace, asked.queue, asked.gang))
+    first = gang.first_member if gang else None
+    differs = first and first.model in asked.models and first.model != asked.request.model
+    return first if differs else None
+
+
+def _on_known_models(used: Resources, models: Collection[str]) -> Resources:
+    """GPUs of no known model count against every model, until the leader has charged them.
+
+    They are there just after models are defined or renamed.
+    """
+    unknown = used.gpu - sum(used[MODEL + model] for model in models)
+    return used + {MODEL + model: unknown for model in models} if unknown > 0 else used
 
 
 def _excess(amounts: Resources, over: Resources) -> Resources:

@@ -1,4 +1,4 @@
-"""The backend of a worker in a cluster. It watches small collections only, never pods."""
+"""The backend of a worker in a cluster. It never watches pods."""
 
 import logging
 import threading
@@ -17,6 +17,7 @@ from webhook.cluster.claims import read_claims
 from webhook.cluster.configmap_store import status_store
 from webhook.cluster.gangs import Gangs, claims_of_templates, may_be_member
 from webhook.cluster.ledger_store import LedgerStore
+from webhook.cluster.model_nodes import ModelNodesWatch
 from webhook.cluster.occupancy import LiveOccupancy
 from webhook.cluster.owners import Owners
 from webhook.cluster.policies import PolicySource
@@ -27,6 +28,7 @@ from webhook.kube.names import API_VERSION
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass, PriorityClasses
 from webhook.kube.workloads import Workload
+from webhook.policy.model_nodes import ModelNodes
 from webhook.policy.policy_set import PolicySet
 from webhook.quota.ledger import Ledger, Reservation
 from webhook.quota.status import ClusterStatus
@@ -55,6 +57,7 @@ class ClusterBackend:
             api, _CLASSES, PriorityClass, on_update=self._classes_changed
         )
         self._namespaces = Informer(api, "/api/v1/namespaces", Object, metadata_only=True)
+        self._nodes = ModelNodesWatch(api)
         self._username = ""
         self._use: tuple[Ledger | None, PolicySet | None, Usage] = None, None, Usage()
         self._released: Usage = Usage()
@@ -80,7 +83,9 @@ class ClusterBackend:
         owners, error = (
             self._owners.chain(namespace, pods[0].metadata, deadline) if pods else ((), "")
         )
-        gang = self._gang_facts(call, pods[0], owners) if pods else _NO_GANG
+        nodes = self._model_nodes(call, pods)
+        ledger = self._store.known.ledger
+        gang = self._gang_facts(call, pods[0], owners, ledger) if pods else _NO_GANG
         classes = self._classes
         for pod in pods:
             name = labelled_queue(owners, pod.metadata.labels)
@@ -98,9 +103,10 @@ class ClusterBackend:
             owners=owners,
             owners_error=error,
             gang=gang,
+            nodes=nodes,
             claims=self._claims(call, pods) | self._claims_of_fellows(call, gang),
             usage=RecentUsage(
-                self._non_preemptible_use(call.policies), self._released, self._budgets_used
+                self._non_preemptible_use(call.policies, ledger), self._released, self._budgets_used
             ),
         )
 
@@ -138,6 +144,8 @@ class ClusterBackend:
         self._waiting_for = "priority classes, namespaces and the ledger; may it read them?"
         for watch in watches:
             watch.synced.wait()
+        self._waiting_for = "the nodes; may it read them?"
+        self._nodes.view(self._policies.current.settings, timeout=None)
         self._ready.set()
 
     def _status_changed(self, status: ClusterStatus | None) -> None:
@@ -182,8 +190,10 @@ class ClusterBackend:
             return PriorityClasses.of([*self._class_informer.items.values(), found])
         return None
 
-    def _gang_facts(self, call: Call, pod: Pod, owners: Sequence[Owner]) -> GangFacts:
-        request, settings, ledger = call.request, call.policies.settings, self._store.known.ledger
+    def _gang_facts(
+        self, call: Call, pod: Pod, owners: Sequence[Owner], ledger: Ledger | None
+    ) -> GangFacts:
+        request, settings = call.request, call.policies.settings
         if request.operation != "CREATE" or not may_be_member(pod, owners, settings):
             return _NO_GANG
         try:
@@ -196,6 +206,16 @@ class ClusterBackend:
         references = claims_of_templates(gang.owner) if gang.owner else ()
         return read_claims(self._api, call.request.namespace, references, call.deadline)
 
+    def _model_nodes(self, call: Call, pods: Sequence[Pod]) -> ModelNodes | None:
+        """Just after models are defined, a new pod that may have GPUs waits for the nodes' list."""
+        settings = call.policies.settings
+        nodes = self._nodes.view(settings)
+        if nodes or not settings.gpu_models or not any(pod.spec.has_devices for pod in pods):
+            return nodes
+        if nodes := self._nodes.view(settings, call.deadline - time.monotonic() - 1):
+            return nodes
+        raise UnavailableError("the nodes have not been listed yet; may it read them?")
+
     def _namespace(self, name: str, deadline: float) -> Object:
         if known := self._namespaces.items.get(name):
             return known
@@ -205,8 +225,7 @@ class ClusterBackend:
         except ApiError as error:
             raise UnavailableError(f"its namespace cannot be read: {error}") from error
 
-    def _non_preemptible_use(self, policies: PolicySet) -> Usage:
-        ledger = self._store.known.ledger
+    def _non_preemptible_use(self, policies: PolicySet, ledger: Ledger | None) -> Usage:
         if ledger is not self._use[0] or policies is not self._use[1]:
             self._use = ledger, policies, ledger.use(policies.queues) if ledger else Usage()
         return self._use[2]

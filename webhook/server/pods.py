@@ -26,7 +26,7 @@ def mutate(call: Call, backend: Backend) -> list[Operation]:
     if request.operation == "CREATE":
         return mutate_pod(given)
     old = read_pod(request.old_object)
-    placement = restore(given.pod, old, call.policies.rules, given.facts.owners)
+    placement = restore(given.pod, old, call.policies, given.facts.owners)
     return [*placement, *restore_marks(given.pod, old)]
 
 

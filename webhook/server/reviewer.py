@@ -95,7 +95,4 @@ def _may_take_gpus(request: Request) -> bool:
     """Any extended resource or claim. Like the webhook's match condition, it needs no policy."""
     if not _is_pod(request) or request.operation == "DELETE":
         return False
-    spec = pods.read_pod(request.object).spec
-    sizes = [each.resources for each in (*spec.init_containers, *spec.containers) if each.resources]
-    names = (name for each in sizes for name in (*each.requests, *each.limits))
-    return bool(spec.resource_claims) or any("/" in name for name in names)
+    return pods.read_pod(request.object).spec.has_devices

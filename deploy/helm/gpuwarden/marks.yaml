@@ -2,6 +2,7 @@
 labels:
   - gpuwarden.dev/queue
   - gpuwarden.dev/gang
+  - gpuwarden.dev/gpu-model
 annotations:
   - gpuwarden.dev/claimed-milligpus
   - gpuwarden.dev/gang-size

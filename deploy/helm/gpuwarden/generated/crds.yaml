@@ -406,6 +406,12 @@ spec:
                             type: string
                           description: The pod's final class is one of these. Not on a rule that sets
                             one.
+                        gpuModels:
+                          type: array
+                          items:
+                            type: string
+                          description: The pod has, or may be given, one of these. Not on a rule that
+                            sets the class.
                         expression:
                           type: string
                           description: CEL that is true of the pod.
@@ -488,6 +494,12 @@ spec:
                             type: string
                           description: The pod's final class is one of these. Not on a rule that sets
                             one.
+                        gpuModels:
+                          type: array
+                          items:
+                            type: string
+                          description: The pod has, or may be given, one of these. Not on a rule that
+                            sets the class.
                         expression:
                           type: string
                           description: CEL that is true of the pod.
@@ -893,6 +905,12 @@ spec:
                     items:
                       type: string
                     description: The pod's final class is one of these. Not on a rule that sets one.
+                  gpuModels:
+                    type: array
+                    items:
+                      type: string
+                    description: The pod has, or may be given, one of these. Not on a rule that sets the
+                      class.
                   expression:
                     type: string
                     description: CEL that is true of the pod.

@@ -1,0 +1,203 @@
+"""Which GPU models a pod may run on, and which one a non-preemptible pod is given."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from webhook.admission.actions import placement
+from webhook.admission.matching import mutating_rules
+from webhook.admission.subject import Subject
+from webhook.admission.violation import Problems
+from webhook.kube.accelerators import DEVICE_CLASS_RESOURCE
+from webhook.kube.meta import Owner
+from webhook.kube.names import MODEL_CANDIDATES_ANNOTATION, MODEL_LABEL
+from webhook.kube.node import MAX_CONSTRAINTS, Constraints
+from webhook.kube.requests import pod_requests
+from webhook.kube.resources import MODEL, Resources
+from webhook.policy.documents import Placement
+from webhook.policy.model_nodes import ModelNodes, Requests
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.source import did_you_mean, quoted
+from webhook.quota.ledger import gang_key
+from webhook.quota.usage import Usage
+
+
+def labelled_model(owners: tuple[Owner, ...], labels: Mapping[str, str]) -> str:
+    """The model that the top readable owner names, or else the pod."""
+    top = next((owner.labels for owner in owners if owner.verified), labels)
+    return top.get(MODEL_LABEL) or labels.get(MODEL_LABEL, "")
+
+
+def with_candidates(subject: Subject, problems: Problems, *, mutated: bool) -> Subject:
+    """With the model that it names, or else with those that it may be given."""
+    if not subject.request.gpu:
+        return subject
+    name = labelled_model(subject.facts.owners, subject.pod.metadata.labels)
+    if not subject.policies.settings.gpu_models:
+        if name:
+            problems.warn(
+                f"the label {MODEL_LABEL} of {subject.title} is ignored: the Settings define no "
+                "gpuModels."
+            )
+        return subject
+    nodes = nodes_of(subject)
+    if model := nodes.model_of.get(subject.pod.spec.node_name):
+        return _with(subject, (model,), model)
+    constraints = _constraints(subject, mutated)
+    if name and (refusal := _refusal(subject, name, constraints)):
+        problems.deny("model", f"{subject.title} {refusal}")
+        return subject
+    if name:
+        return _with(subject, _earlier_candidates(subject, name), name)
+    models = nodes.candidates(constraints, requests_of(subject))
+    if not models:
+        _no_candidate(subject, problems)
+    elif len(models) > 1 and any(subject.claims.values()):
+        problems.warn(
+            f"{subject.title} may be given any of the GPU models {', '.join(models)}, whatever its "
+            f"resource claims select or already hold. If it needs one, name it in {MODEL_LABEL}."
+        )
+    return _with(subject, within_limit(subject, models, subject.request.gpu) or models[:1])
+
+
+def with_model(subject: Subject) -> Subject:
+    """Narrows the candidates to its gang's, and gives a non-preemptible pod one of them."""
+    gang, models, model = subject.gang, subject.models, subject.model
+    if not (models and subject.queue):
+        return subject
+    if gang and not model:
+        models = tuple(each for each in models if each in gang.models) or models
+        models = within_limit(subject, models, _without_model(gang.request)) or models[:1]
+    if not (model or subject.preemptible) and (len(models) == 1 or _has_model_quota(subject)):
+        model = _gangs_model(subject, models) or _first_with_quota(subject, models)
+    subject = _with(subject, models, model)
+    if gang and (only := subject.only_model):
+        return replace(subject, gang=replace(gang, request=_rest_on(gang.request, only)))
+    return subject
+
+
+def nodes_of(subject: Subject) -> ModelNodes:
+    return subject.facts.nodes or _without_nodes(subject.policies)
+
+
+def requests_of(subject: Subject) -> Requests:
+    """Claimed GPUs stand as a resource that no node lists, so that nodes with DRA are chosen."""
+    requests = tuple(pod_requests(subject.pod.spec).items())
+    if not any(subject.claims.values()):
+        return requests
+    device_class = next(iter(subject.policies.settings.accelerators.device_classes))
+    return (*requests, (DEVICE_CLASS_RESOURCE + device_class, 1))
+
+
+def within_limit(subject: Subject, models: Iterable[str], gpus: int) -> tuple[str, ...]:
+    for level in subject.queue.path_to_root() if subject.queue else ():
+        models = [model for model in models if gpus <= level.limit[MODEL + model]]
+    return tuple(models)
+
+
+@lru_cache(maxsize=4)
+def _without_nodes(policies: PolicySet) -> ModelNodes:
+    return ModelNodes(policies.settings, None)
+
+
+def _with(subject: Subject, models: tuple[str, ...], model: str = "") -> Subject:
+    subject = replace(subject, models=models, model=model)
+    charged = "" if subject.spans_models else subject.only_model
+    return replace(subject, request=subject.request.on_model(charged))
+
+
+def _constraints(subject: Subject, mutated: bool) -> Constraints:
+    """With what the `placement` rules are about to add, but for those that depend on the model."""
+    constraints = Constraints.of(subject.pod.spec)
+    if constraints.size > MAX_CONSTRAINTS:  # It is denied for that.
+        return Constraints()
+    if mutated:
+        return constraints
+    actions = [
+        rule.action
+        for rule in mutating_rules(subject, lambda action: isinstance(action, Placement))
+        if isinstance(rule.action, Placement)
+        and not (rule.match.gpu_models or (rule.exclude and rule.exclude.gpu_models))
+    ]
+    return constraints.with_more(
+        placement.requirements_of(actions), placement.tolerations_of(actions)
+    )
+
+
+def _refusal(subject: Subject, name: str, constraints: Constraints) -> str:
+    nodes, own = nodes_of(subject), subject.pod.metadata.labels.get(MODEL_LABEL) or name
+    if own != name:
+        return (
+            f"is labelled for GPU model {quoted(own)}, but its top owner is labelled for "
+            f"{quoted(name)}.\nRemove one of the two labels, or make them agree."
+        )
+    if name not in nodes.models:
+        known = [model.name for model in subject.policies.settings.gpu_models]
+        return (
+            f"names GPU model {quoted(name)}, which does not exist"
+            f"{did_you_mean(name, known) or '.'}\n"
+            f"Label it {MODEL_LABEL} with one of: {', '.join(known)}."
+        )
+    if nodes.contradicts(name, constraints):
+        others = ", ".join(sorted(nodes.selected(constraints)))
+        return (
+            f'names GPU model "{name}", but its node selector and affinity '
+            + (f"allow only nodes of {others}" if others else "rule that model out")
+            + f".\nRemove the label {MODEL_LABEL} or the selector, or make them agree."
+        )
+    return ""
+
+
+def _earlier_candidates(subject: Subject, name: str) -> tuple[str, ...]:
+    """If /mutate wrote the label, those that it chose from."""
+    noted = subject.pod.metadata.annotations.get(MODEL_CANDIDATES_ANNOTATION, "").split(",")
+    if name not in noted:
+        return (name,)
+    return tuple(each for each in dict.fromkeys(noted) if each in nodes_of(subject).models)
+
+
+def _no_candidate(subject: Subject, problems: Problems) -> None:
+    cause = f"the node selector and affinity of {subject.title} allow no node of any GPU model"
+    fix = f"Correct them. If its nodes are still to come, name their model in {MODEL_LABEL}."
+    if subject.preemptible or subject.workload or not _has_model_quota(subject):
+        problems.warn(f"{cause}. {fix}")
+    else:
+        problems.deny("model", f"{cause}, so it cannot be charged to one.\n{fix}")
+
+
+def _has_model_quota(subject: Subject) -> bool:
+    """If not, the model is better chosen at release, when it is known which has free GPUs."""
+    levels = subject.queue.path_to_root() if subject.queue else ()
+    return any(f"{MODEL}*" in level.quota for level in levels)
+
+
+def _gangs_model(subject: Subject, models: tuple[str, ...]) -> str:
+    if not (subject.gang and subject.queue):
+        return ""
+    key = gang_key(subject.facts.namespace, subject.queue.name, subject.gang.name)
+    entry = subject.facts.gang.reservations.get(key)
+    model = entry.first_member.model if entry and entry.first_member else ""
+    return model if model in models else ""
+
+
+def _first_with_quota(subject: Subject, models: tuple[str, ...]) -> str:
+    """If none has enough left, the first that will have once other pods end."""
+    queue, request = subject.queue, subject.gang.request if subject.gang else subject.request
+    assert queue
+    gpus = Resources({key: amount for key, amount in request.items() if key.startswith(MODEL)})
+    rest = _without_model(request)
+    for used in (subject.facts.usage.non_preemptible, Usage()):
+        for model in models:
+            if not used.shortfall(queue, gpus + {MODEL + model: rest}):
+                return model
+    return max(models, key=lambda model: queue.quota[MODEL + model])
+
+
+def _without_model(request: Resources) -> int:
+    return request.gpu - sum(amount for key, amount in request.items() if key.startswith(MODEL))
+
+
+def _rest_on(request: Resources, model: str) -> Resources:
+    """A gang's members that name a model keep it."""
+    return request + {MODEL + model: _without_model(request)}

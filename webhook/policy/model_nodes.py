@@ -1,0 +1,131 @@
+"""The nodes of each GPU model, as far as admission needs them to choose a pod's model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from sys import intern
+
+import msgspec
+
+from webhook.kube.names import OTHER_MODEL
+from webhook.kube.node import Constraints, Node
+from webhook.kube.quantity import thousandths
+from webhook.kube.tolerations import Taint
+from webhook.policy.gpu_models import candidate_models, with_other
+from webhook.policy.settings import Settings
+
+Requests = tuple[tuple[str, int], ...]
+
+# A node has these while it starts, drains or is under pressure, which says nothing of its model.
+_PASSING_TAINTS = "node.kubernetes.io/"
+
+
+class _Labels(Mapping[str, str]):
+    """Nodes with the same keys share them, so a label costs one pointer."""
+
+    __slots__ = ("_positions", "_values")
+
+    def __init__(self, labels: Mapping[str, str]) -> None:
+        self._positions = _positions(tuple(map(intern, labels)))
+        self._values = tuple(map(intern, labels.values()))
+
+    def __getitem__(self, key: str) -> str:
+        return self._values[self._positions[key]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._positions)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+@lru_cache(maxsize=256)
+def _positions(keys: tuple[str, ...]) -> dict[str, int]:
+    return {key: position for position, key in enumerate(keys)}
+
+
+class SlimNode(msgspec.Struct, frozen=True, gc=False):
+    """Every worker keeps one for each node."""
+
+    name: str
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    allocatable: dict[str, int]  # thousandths
+
+    @classmethod
+    def of(cls, node: Node) -> "SlimNode":
+        listed = ((name, thousandths(n)) for name, n in node.status.allocatable.items())
+        return cls(
+            node.metadata.name,
+            _Labels(node.metadata.labels),
+            tuple(t for t in node.blocking_taints if not t.key.startswith(_PASSING_TAINTS)),
+            {intern(name): amount for name, amount in listed if amount},
+        )
+
+
+class ModelNodes:
+    """Never changed once made, so it remembers its answers. Without a cluster, `nodes` is None."""
+
+    def __init__(self, settings: Settings, nodes: Iterable[SlimNode] | None) -> None:
+        self.settings, self.models = settings, with_other(settings.gpu_models)
+        self.known = nodes is not None
+        self.model_of: dict[str, str] = {}  # by node name
+        self._nodes: dict[str, list[SlimNode]] = {}
+        for node in nodes or ():
+            model = self.model_of[node.name] = settings.model_of(node.labels)
+            if model != OTHER_MODEL or settings.accelerators.gpus(node.allocatable):
+                self._nodes.setdefault(model, []).append(node)
+        self.candidates = lru_cache(maxsize=256)(self._candidates)
+        self.selected = lru_cache(maxsize=256)(self._selected)
+
+    def contradicts(self, model: str, constraints: Constraints) -> bool:
+        """Whether the pod's selector rules out this model's, or picks nodes of others only."""
+        selected = self.selected(constraints)
+        if model in selected:
+            return False
+        picks_others = bool(selected) and model in self._nodes
+        return picks_others or self.models[model].contradicts(constraints)
+
+    def _selected(self, constraints: Constraints) -> tuple[str, ...]:
+        """The models that have a node which the pod's selector and affinity allow."""
+        return tuple(
+            model
+            for model, nodes in self._nodes.items()
+            if any(constraints.allow(node.name, node.labels, ()) for node in nodes)
+        )
+
+    def _candidates(self, constraints: Constraints, requests: Requests) -> tuple[str, ...]:
+        """In the Settings' order, but last those that have no node and are not expected to."""
+        names = candidate_models(self.models, constraints, self._nodes, self.selected(constraints))
+        if not self.known:
+            spelt_out = any(self.models[name].is_selected_by(constraints) for name in names)
+            no_other = spelt_out or self.contradicts(OTHER_MODEL, constraints)
+            return tuple(names) if no_other else (*names, OTHER_MODEL)
+        holding = [name for name in names if self._holds(name, constraints, requests)]
+        return tuple(sorted(holding or names, key=self._has_no_gpus))
+
+    def _holds(self, model: str, constraints: Constraints, requests: Requests) -> bool:
+        """Whether the pod could run on an empty node of the model. One that is to come may do."""
+        tolerations = constraints.tolerations + self.models[model].tolerations
+        constraints = msgspec.structs.replace(constraints, tolerations=tolerations)
+        # The API server may add a toleration for each resource, which a template does not show.
+        resources = dict(requests)
+        return model not in self._nodes or any(
+            self._is_large_enough(node, requests)
+            and constraints.allow(
+                node.name, node.labels, tuple(t for t in node.taints if t.key not in resources)
+            )
+            for node in self._nodes[model]
+        )
+
+    def _is_large_enough(self, node: SlimNode, requests: Requests) -> bool:
+        """A node that lists no GPUs has them as DRA devices, or has not started its plugin yet."""
+        weight, listed = self.settings.accelerators.weight, node.allocatable
+        return all(
+            amount <= listed[name]
+            if name in listed
+            else not (weight(name) and any(map(weight, listed)))
+            for name, amount in requests
+        )
+
+    def _has_no_gpus(self, model: str) -> bool:
+        return not (model in self._nodes or self.models[model].capacity or self.settings.capacity)

@@ -6,9 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.cluster.builders import document, node, pod, policy, queue, settings, stand_in_crd
-from tests.cluster.scene import LEDGER
 from webhook.cluster.api import Api
-from webhook.cluster.configmap_store import status_store
+from webhook.cluster.configmap_store import ConfigMapStore
 from webhook.cluster.policies import collection
 from webhook.install.registration import MUTATING
 from webhook.kube.names import NAMESPACE
@@ -16,7 +15,6 @@ from webhook.live.doctor import install
 from webhook.live.doctor.checks import CHECKS, run_checks
 from webhook.live.doctor.context import DoctorContext
 from webhook.policy.cluster_fit import shipped
-from webhook.quota.status import ClusterStatus
 from webhook.sandbox.replica import GPUWARDEN
 
 GPU = "nvidia.com/gpu"
@@ -135,10 +133,14 @@ def test_terms_that_another_party_adds_to_our_selector_are_named(cluster):
 
 def test_stored_state_of_a_later_release_is_an_error(cluster):
     assert problems(cluster, "stored-state") == []
-    later = {"ledger.json": '{"version": 99}'}
-    cluster.apply(document("v1", "ConfigMap", LEDGER.rpartition("/")[2], data=later))
-    found = next(CHECKS["stored-state"](DoctorContext(cluster.api, cluster.namespace, None)))
-    assert (found.level, "gpuwarden-ledger has version 99" in found.message) == ("error", True)
+    for subject, gzipped in (("detail", True), ("ledger", False)):
+        store = ConfigMapStore(cluster.api, cluster.namespace, subject, dict, gzipped=gzipped)
+        store.write({"version": 99})
+    found = CHECKS["stored-state"](DoctorContext(cluster.api, cluster.namespace, None))
+    assert [each.message.partition(",")[0] for each in found if each.level == "error"] == [
+        "ConfigMap gpuwarden-detail has version 99",
+        "ConfigMap gpuwarden-ledger has version 99",
+    ]
 
 
 def test_an_odd_node_is_reported_and_stops_no_check(cluster):
@@ -149,15 +151,14 @@ def test_an_odd_node_is_reported_and_stops_no_check(cluster):
     assert (found.check, "nodes/odd" in found.message) == ("objects", True)
 
 
-@pytest.mark.parametrize(("most", "level"), [(7, "warning"), (8, "ok")])
-def test_free_gpus_are_fragmented_if_no_node_is_free_as_a_whole(cluster, most, level):
-    cluster.add_node("a", 8)
-    free = {"free_gpus": 42_000, "free_on_nodes": 42_000, "most_free_on_a_node": most * 1000}
-    status = ClusterStatus(version=1, enforcing=True, gpus=48_000, queues=[], **free)
-    status_store(cluster.api, cluster.namespace).write(status)
-    (found,) = CHECKS["fragmentation"](DoctorContext(cluster.api, cluster.namespace, None))
-    assert found.level == level
-    assert found.message.startswith(f"42 GPUs free, at most {most} on one node")
+def test_free_gpus_are_fragmented_until_a_whole_node_is_free(cluster):
+    for name in "abcdef":
+        cluster.add_node(name, 8)
+        cluster.apply(pod(name, 1, nodeSelector={"kubernetes.io/hostname": name}))
+    said = "42 GPUs free, at most 7 on one node"
+    cluster.wait_for(lambda: said in "".join(problems(cluster, "fragmentation")))
+    cluster.delete("a")
+    cluster.wait_for(lambda: not problems(cluster, "fragmentation"))
 
 
 def test_a_class_of_ours_with_another_meaning_is_pointed_out(cluster):

@@ -19,7 +19,7 @@ from webhook.install.certificates import certificates_in, issue
 from webhook.install.registration import REGISTRATIONS
 from webhook.install.removal import remove
 from webhook.kube.names import NAMESPACE, QUEUE_LABEL
-from webhook.live.doctor.checks import run_checks
+from webhook.live.doctor.checks import CHECKS, run_checks
 from webhook.live.doctor.context import DoctorContext
 from webhook.sandbox.process import free_port
 
@@ -92,7 +92,8 @@ def test_our_pods_are_restricted_and_doctor_warns_only_of_the_audit_volume(relea
     wait_for(lambda: release.get("apps/v1", "Deployment")["status"].get("readyReplicas") == 2)
     findings = list(run_checks(DoctorContext(release.plane.api, NAMESPACE, None)))
     assert [(e.check, e.level) for e in findings if e.level != "ok"] == [("audit", "warning")]
-    assert len({each.check for each in findings}) == 11
+    silent = {"models", "objects", "fragmentation"}  # The last waits for the leader's status.
+    assert {each.check for each in findings} >= CHECKS.keys() - silent
 
 
 def test_a_stranger_gets_probes_and_metrics_but_no_review(release, tmp_path):

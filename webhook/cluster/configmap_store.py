@@ -27,6 +27,12 @@ class ConfigMap(View, frozen=True):
     metadata: Metadata = Metadata()
     binary_data: dict[str, bytes] = {}
 
+    def text(self, key: str) -> str:
+        """What is stored under the key, gzipped or not. Empty if nothing readable is."""
+        with suppress(KeyError, OSError, EOFError, zlib.error):
+            return gzip.decompress(self.binary_data[f"{key}.gz"]).decode(errors="replace")
+        return self.data.get(key, "")
+
 
 class ConfigMapStore(Generic[T]):
     """One versioned value with one writer. Missing or unreadable is None."""
@@ -73,7 +79,7 @@ class ConfigMapStore(Generic[T]):
         if config_map is None:
             return None
         try:
-            text = self._text(config_map)
+            text = config_map.text(self._key)
             return msgspec.json.decode(text, type=self._into, dec_hook=decode_resources)
         except (msgspec.DecodeError, RecursionError) as error:
             if not self._has_unknown_version(config_map):
@@ -82,13 +88,6 @@ class ConfigMapStore(Generic[T]):
 
     def _find(self) -> ConfigMap | None:
         return self._api.find(f"{self._collection}/{self._name}", ConfigMap)
-
-    def _text(self, config_map: ConfigMap) -> str:
-        with suppress(KeyError, OSError, EOFError, zlib.error):
-            return gzip.decompress(config_map.binary_data[f"{self._key}.gz"]).decode(
-                errors="replace"
-            )
-        return config_map.data.get(self._key, "")
 
     def _put(self, text: str, over: str) -> None:
         """A compare-and-swap on that resourceVersion, or with none a create."""
@@ -101,7 +100,7 @@ class ConfigMapStore(Generic[T]):
         self._written = write(path, body, ConfigMap, metadata_only=True).metadata.resource_version
 
     def _has_unknown_version(self, config_map: ConfigMap) -> bool:
-        if version := unknown_version(self._text(config_map), self._into):
+        if version := unknown_version(config_map.text(self._key), self._into):
             self._warn(left_alone(self._name, version))
         return bool(version)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from webhook.accounting.segment import StoredSegment
+from webhook.cluster.configmap_store import ConfigMap
 from webhook.cluster.install_time import InstallTime
 from webhook.cluster.versions import unknown_version
 from webhook.live.doctor.context import DoctorContext
@@ -24,10 +25,11 @@ _TYPES = {
 
 
 def versions(context: DoctorContext) -> Iterator[DoctorFinding]:
-    for config_map in context.api.list(f"/api/v1/namespaces/{context.namespace}/configmaps"):
-        name = config_map["metadata"]["name"]
+    path = f"/api/v1/namespaces/{context.namespace}/configmaps"
+    for config_map in context.api.list(path, ConfigMap):
+        name = config_map.metadata.name
         subject = re.sub("^gpuwarden-|-[0-9]+$", "", name)
-        text = config_map.get("data", {}).get(f"{subject}.json", "")
+        text = config_map.text(f"{subject}.json")
         if subject in _TYPES and (version := unknown_version(text, _TYPES[subject])):
             yield error(
                 f"ConfigMap {name} has version {version}, which this release does not know. "

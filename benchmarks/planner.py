@@ -1,92 +1,169 @@
-"""One plan over 10,000 pods, 1,000 queues and 1,000 nodes, and how that grows."""
+"""Plans over 10,000 pods, 1,000 queues and 1,000 nodes: from scratch, and after one pod ends."""
 
 import time
 from collections.abc import Iterator
 from functools import partial
 from random import Random
+from statistics import mean
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from benchmarks.figures import BenchmarkError, Row, at_most, interleaved
 from webhook.kube.names import API_VERSION
 from webhook.kube.node import Constraints
 from webhook.kube.resources import Resources
 from webhook.planner.cycle import plan
+from webhook.planner.plan import Stage
 from webhook.planner.records import NodeRecord, PodRecord, Shape, needs_of
 from webhook.planner.state import ClusterState
 from webhook.policy.loading import load_objects
+from webhook.policy.policy_set import PolicySet
 
 GPU = "nvidia.com/gpu"
-MODELS = ("a100", "h100", "l4")
+NOW = 10**6
 # How full the nodes are. When they are full, half of the queues hold every GPU.
 LOADS = {"empty nodes": 0.0, "half-full nodes": 0.5, "full nodes": 1.0}
 
 
-def cluster(size: int, load: float) -> ClusterState:
+class Cluster(NamedTuple):
+    policies: PolicySet
+    nodes: dict[str, NodeRecord]
+    pods: dict[str, PodRecord]
+    past_usage: dict[str, dict[str, float]]
+
+
+def cluster(size: int, load: float, products: int = 3, *, as_models: bool = False) -> Cluster:
     """`size` nodes of 8 GPUs and `size` queues in two levels, with ten times as many pods."""
-    dice = Random(1)
+    dice, names = Random(1), [f"product-{index}" for index in range(products)]
     departments = [f"department-{index}" for index in range(size // 20)]
     teams = [f"team-{index}" for index in range(size - len(departments))]
     specs: dict[str, object] = {name: {} for name in departments}
     for name in teams:
         gpu = {"quota": dice.choice([0, 2, 4]), "limit": dice.choice([-1, 32])}
         specs[name] = {"parentQueue": dice.choice(departments), "resources": {"gpu": gpu}}
+    models = [{"name": name, "nodeSelector": {"matchLabels": {"product": name}}} for name in names]
+    documents = [("Queue", name, spec) for name, spec in specs.items()]
+    documents.append(("Settings", "default", {"gpuModels": models if as_models else []}))
     policies = load_objects(
-        {"apiVersion": API_VERSION, "kind": "Queue", "metadata": {"name": name}, "spec": spec}
-        for name, spec in specs.items()
+        {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        for kind, name, spec in documents
     )
     allocatable = {GPU: 8000, "cpu": 128_000, "memory": 2**40 * 1000, "pods": 110_000}
-    nodes = [NodeRecord(f"node-{i}", allocatable, {"model": MODELS[i % 3]}) for i in range(size)]
-    pods: list[PodRecord] = []
+    nodes = {}
+    for index in range(size):
+        name, labels = f"node-{index}", {"product": names[index % products]}
+        nodes[name] = NodeRecord(name, allocatable, labels, (), policies.settings.model_of(labels))
+    pods: dict[str, PodRecord] = {}
 
     def add(queue: str, gpus: int, node: str = "") -> None:
-        request = Resources.of(gpus * 1000, dice.randint(1, 12) * gpus * 1000, gpus * 2**35)
-        needs = needs_of(
-            {GPU: request.gpu, "cpu": request["cpu"], "memory": request["memory"] * 1000}
-        )
+        cpu, memory = dice.randint(1, 12) * gpus * 1000, gpus * 2**35
+        needs = needs_of({GPU: gpus * 1000, "cpu": cpu, "memory": memory * 1000})
         picky = not node and dice.random() < 0.3
-        where = Constraints(selector=(("model", dice.choice(MODELS)),) if picky else ())
+        where = Constraints(selector=(("product", dice.choice(names)),) if picky else ())
         name, priority = f"pod-{len(pods)}", dice.choice([50] * 8 + [75, 100])
-        pods.append(
-            PodRecord(
-                uid=name,
-                namespace="ns",
-                name=name,
-                queue=queue,
-                request=request,
-                preemptible=priority < 100,
-                priority=priority,
-                shape=Shape(needs, where),
-                created=len(pods),
-                gated=not node,
-                node=node,
-            )
+        model = nodes[node].model if node else ""
+        pods[name] = PodRecord(
+            uid=name,
+            namespace="ns",
+            name=name,
+            workload=f"Pod/{name}",
+            queue=queue,
+            request=Resources.of(gpus * 1000, cpu, memory).on_model(model),
+            model=model,
+            preemptible=priority < 100,
+            priority=priority,
+            shape=Shape(needs, where),
+            created=len(pods),
+            gated=not node,
+            node=node,
         )
 
-    for node in nodes:
+    for name in nodes:
         free = int(8 * load)
         while free:
             gpus = min(free, dice.choice([1, 1, 1, 2, 4]))
-            add(dice.choice(teams[: len(teams) // 2]), gpus, node.name)
+            add(dice.choice(teams[: len(teams) // 2]), gpus, name)
             free -= gpus
     while len(pods) < size * 10:
         add(dice.choice(teams), dice.choice([1, 1, 2, 4, 8]))
     usage = {name: dice.random() / size for name in specs}
-    return ClusterState(
-        queues=policies.queues, settings=policies.settings, pods=pods, nodes=nodes, past_usage=usage
+    return Cluster(
+        policies, nodes, pods, dict.fromkeys(("gpu", *(f"model/{n}" for n in names)), usage)
     )
 
 
 def run() -> Iterator[Row]:
     for title, load in LOADS.items():
-        quarter, whole, double = interleaved(
-            *(partial(_milliseconds, cluster(size, load)) for size in (250, 1000, 2000)), rounds=3
+        quarter, whole = interleaved(
+            *(partial(from_scratch, cluster(size, load)) for size in (250, 1000)), rounds=3
         )
-        yield Row(f"{title}: CPU ms", whole, target=at_most(1000))
-        yield Row(f"{title}, twice the size: CPU ms", double, "an eighth of that", quarter)
+        yield Row(f"{title}, from scratch: CPU ms", whole, "a quarter of the size", quarter)
+    plain, by_model = cluster(1000, 1, 8), cluster(1000, 1, 8, as_models=True)
+    without, with_models = interleaved(
+        *(partial(from_scratch, c) for c in (plain, by_model)), rounds=3
+    )
+    yield Row("8 GPU models, from scratch: CPU ms", with_models, "none", without, at_most(1.5))
+    full = cluster(1000, 1)
+    scratch, one_ends = interleaved(partial(from_scratch, full), AtRest(full).one_ends, rounds=3)
+    yield Row("after one pod ends: CPU ms", one_ends, "from scratch", scratch, at_most(0.05))
 
 
-def _milliseconds(snapshot: ClusterState) -> float:
+def from_scratch(of: Cluster) -> float:
+    """What a new leader does: build the state, and plan."""
     started = time.process_time()
-    decided = plan(snapshot, 10**6)
+    state = ClusterState(of.policies.queues, of.policies.settings)
+    state.past_usage = of.past_usage
+    state.update(NOW, of.pods, of.nodes)
+    decided = plan(state)
     if not (decided.releases or decided.evictions):
         raise BenchmarkError("the plan does nothing")
     return (time.process_time() - started) * 1000
+
+
+class AtRest:
+    """The cluster once every plan has been carried out, and thousands of pods still wait."""
+
+    def __init__(self, of: Cluster) -> None:
+        self._state = ClusterState(of.policies.queues, of.policies.settings)
+        self._state.past_usage, self._dice = of.past_usage, Random(1)
+        self._state.update(NOW, nodes=of.nodes)
+        self._settle(dict(of.pods))
+
+    def one_ends(self) -> float:
+        """The mean over twenty pods of the update, the plan and its commit."""
+        times = []
+        for _ in range(20):
+            uid = self._dice.choice([uid for uid, pod in self._state.pods.items() if pod.node])
+            started = time.process_time()
+            changes = self._plan({uid: None})
+            times.append((time.process_time() - started) * 1000)
+            self._settle(changes)
+        return mean(times)
+
+    def _settle(self, changes: dict[str, PodRecord | None]) -> None:
+        while changes or self._state.requeued:
+            changes = self._plan(changes)
+
+    def _plan(self, changes: dict[str, PodRecord | None]) -> dict[str, PodRecord | None]:
+        """Returns what comes of it, if victims go at once and pods are bound where it expects."""
+        state = self._state
+        state.update(NOW, changes)
+        decided = plan(state)
+        state.commit(decided)
+        victims = (victim.group for each in decided.evictions for victim in each.victims)
+        changes = {pod.uid: None for group in victims for pod in group.pods}
+        changes |= {each.pod.uid: replace(each.pod, gated=False) for each in decided.releases}
+        for each in decided.assignments.values():
+            for placed in each.placements if each and each.stage is Stage.READY else ():
+                if placed.whole:
+                    node = placed.node.name
+                    changes[placed.pod.uid] = replace(
+                        placed.pod, gated=False, node=node, started=NOW
+                    )
+                else:  # The scheduler preempts for it.
+                    lower = (
+                        p for p in placed.node.pods.values() if p.priority < placed.pod.priority
+                    )
+                    changes |= {pod.uid: None for pod in lower}
+        return changes

@@ -83,10 +83,13 @@ class _Cycle:
         previous = current or state.previous.get(group.key)
         if not (candidates := candidates_of(transaction, group, batch, previous)):
             return
-        # The groups of a batch fail alike, unless other pods' anti-affinity selects only some.
-        failure = self._failures.get((batch, in_quota)) or self._start(candidates, batch)
+        # Where one group of a batch finds no nodes, nor will the rest, unless
+        # other pods' anti-affinity selects only some.
+        known = self._failures.get((batch, in_quota))
+        failure = self._start(candidates, search=bool(batch.runnable) and known is None)
         if failure is None:
             return
+        failure = known if known and failure is NO_NODE else failure
         hold, assigned = self._holder.hold(candidates, failure, batch)
         self.holds[batch, in_quota] = hold
         if not state.conflicts.of(group.unplaced[0]):
@@ -94,7 +97,7 @@ class _Cycle:
             if not (in_quota and assigned):
                 self.done[in_quota].add(batch)
 
-    def _start(self, candidates: Sequence[Candidate], batch: Batch) -> Failure | None:
+    def _start(self, candidates: Sequence[Candidate], *, search: bool) -> Failure | None:
         """Returns why the first candidate cannot start, if none can."""
         failures: dict[str, Failure] = {}
         for candidate, evict in self._tries(candidates):
@@ -103,7 +106,7 @@ class _Cycle:
                     _outside_quota_or_budget(attempt, candidate)
                     or behind_a_reservation(attempt, candidate)
                     or preempt_for_limits(attempt, candidate, evict=evict)
-                    or _find_nodes(attempt, candidate, evict=evict, runnable=bool(batch.runnable))
+                    or _find_nodes(attempt, candidate, evict=evict, search=search)
                 )
                 if failure is None:
                     self._assign(attempt, candidate)
@@ -169,12 +172,12 @@ def _outside_quota_or_budget(attempt: Transaction, candidate: Candidate) -> Fail
 
 
 def _find_nodes(
-    attempt: Transaction, candidate: Candidate, *, evict: bool, runnable: bool
+    attempt: Transaction, candidate: Candidate, *, evict: bool, search: bool
 ) -> Failure | None:
     limit_victims = [victim.group for victim in attempt.victims.values()]
     actions = _AT_A_LIMIT if limit_victims else _BY_ANY_MEANS if evict else _WITHOUT_EVICTING
     placed, obstacle, checkpoint = 0, "", attempt.checkpoint()
-    for action in actions if runnable else ():
+    for action in actions if search else ():
         if (failure := action(attempt, candidate)) is None:
             return None
         attempt.rollback(checkpoint)

@@ -1,0 +1,140 @@
+"""Random clusters, queue trees and workloads, and the planner's view of them."""
+
+from dataclasses import replace
+from itertools import count
+
+from tests.cluster import builders
+from tests.planner import model, scenes
+from tests.planner.scenes import BUILD, BUILD_PREEMPTIBLE, INFERENCE, TRAIN
+from webhook.kube.node import CORDON, AntiAffinity, Constraints
+from webhook.kube.selectors import Requirement
+from webhook.planner.records import GangMembership
+from webhook.planner.state import ClusterState
+from webhook.policy.loading import load_objects
+
+START_TIMEOUT = 300
+PRIORITIES = [TRAIN, TRAIN, TRAIN, TRAIN, BUILD_PREEMPTIBLE, BUILD, INFERENCE]
+MODELS = ("big", "small")
+
+
+def random_documents(dice, *, models):
+    documents, parents = [], {}
+    for index in range(dice.randint(2, 6)):
+        name = f"q{index}"
+        parents[name] = dice.choice([None, None, *parents])
+        quota = dice.choice([None, 0, 1, 2, 4, 8])
+        limit = dice.choice([None, None, (quota or 0) + dice.randint(1, 6)])
+        more = {"weight": dice.choice([0, 1, 1, 3]), "priority": dice.choice([100, 100, 200])}
+        more["ordering"] = dice.choice(["Fifo", "Fifo", "Fair"])
+        queue = builders.queue(name, quota, limit, parent=parents[name], **more)
+        gpu = queue["spec"]["resources"]["gpu"]
+        if dice.random() < 0.15:
+            gpu["perUser"] = {"limit": dice.randint(2, 6)}
+        if models and dice.random() < 0.6:
+            gpu["models"] = {"big": {"quota": dice.choice([0, 2, 4]), "limit": dice.choice([4, 8])}}
+        documents.append(queue)
+    selectors = [
+        {"name": each, "nodeSelector": {"matchLabels": {"model": each}}} for each in MODELS
+    ]
+    settings = builders.settings(
+        reclaim={"minRuntime": dice.choice(["0s", "10m"])},
+        fairShare={"kValue": dice.choice([0, 1, 5])},
+        gpuModels=selectors if models else [],
+    )
+    return [*documents, settings]
+
+
+class World:
+    """The model's cluster, and a planner state that is told of its changes."""
+
+    def __init__(self, dice):
+        self.dice, self.now, self._serial = dice, 1000.0, count()
+        self._selectors = {}  # by job, as its template has them
+        self.policies = load_objects(random_documents(dice, models=dice.random() < 0.3))
+        nodes = [
+            model.Node(
+                f"n{i}", dice.choice([2, 4, 8]), 16, {"model": dice.choice(MODELS), "name": f"n{i}"}
+            )
+            for i in range(dice.randint(1, 5))
+        ]
+        self.cluster = model.Cluster(nodes, dice)
+        self.new_leader()
+
+    def new_leader(self):
+        self.state = ClusterState(self.policies.queues, self.policies.settings)
+        self._known = {}, {}
+
+    def add_job(self):
+        dice = self.dice
+        leaves = [each.name for each in self.policies.queues if each.is_leaf]
+        pods = dice.choice([1, 1, 1, 2, 3])
+        like = model.Pod(
+            name="",
+            job=f"job{next(self._serial)}",
+            queue=dice.choice(leaves),
+            gpus=dice.choice([1, 1, 1, 2, 2, 4, 16]),
+            cpus=dice.choice([0, 2, 8]),
+            priority=dice.choice(PRIORITIES),
+            created=self.now,
+            user=dice.choice(["ada", "bo"]),
+            selector=dice.choice(
+                [{}, {}, {}, {"model": "big"}, {"model": "small"}, {"model": "typo"}]
+            ),
+            gang_size=pods if pods > 1 and dice.random() < 0.6 else 0,
+            spread=dice.random() < 0.2,
+            unschedulable=dice.random() < 0.05,
+        )
+        for _ in range(pods):
+            self.add_pod(like)
+
+    def add_pod(self, like):
+        """As its controller would make it: gated, and with no GPU model."""
+        name, fresh = f"p{next(self._serial)}", {"gated": True, "node": None, "deadline": None}
+        selector = self._selectors.setdefault(like.job, like.selector)
+        self.cluster.pods[name] = replace(
+            like, name=name, created=self.now, nominated="", model="", selector=selector, **fresh
+        )
+
+    def update(self, state=None):
+        """Tells the planner what has changed, or a fresh state everything."""
+        current = (
+            {name: self.record(pod) for name, pod in self.cluster.pods.items()},
+            {node.name: self._node_record(node) for node in self.cluster.nodes},
+        )
+        changes = [
+            {key: new.get(key) for key in old | new if old.get(key) != new.get(key)}
+            for old, new in zip(({}, {}) if state else self._known, current, strict=True)
+        ]
+        self._known = self._known if state else current
+        (state or self.state).update(self.now, *changes)
+
+    def record(self, pod):
+        own_job = (Requirement("job", "In", (pod.job,)),)
+        gpu_model = self.policies.settings.model_of(pod.node.labels) if pod.node else pod.model
+        record = scenes.pod(
+            pod.name,
+            pod.queue,
+            pod.gpus,
+            pod.priority,
+            on=pod.node.name if pod.node else "",
+            cpu=pod.cpus,
+            where=Constraints(selector=tuple(pod.selector.items())),
+            avoids=(AntiAffinity("name", own_job, ("ns",)),) if pod.spread else (),
+            labels={"job": pod.job},
+            workload=f"Job/{pod.job}",
+            user=pod.user,
+            model=gpu_model,
+            gang=GangMembership(pod.job, pod.gang_size) if pod.gang_size else None,
+            gated=pod.gated,
+            nominated=pod.nominated,
+            created=pod.created,
+            started=pod.started,
+            deletion_deadline=pod.deadline,
+        )
+        charge = self.policies.queues.get(pod.queue).charge(record.request, gpu_model, pod.user)
+        return scenes.replace(record, request=charge)
+
+    def _node_record(self, node):
+        more = {"labels": node.labels, "model": self.policies.settings.model_of(node.labels)}
+        taints = (CORDON,) if node.cordoned else ()
+        return scenes.node(node.name, node.gpus, cpu=node.cpus, blocking_taints=taints, **more)

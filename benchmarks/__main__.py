@@ -21,6 +21,7 @@ PARTS = (
     "authoring",
     "audit_queries",
     "audit_report",
+    "console",
     "footprint",
     "soak",
 )

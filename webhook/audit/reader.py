@@ -90,9 +90,11 @@ class Reader:
         """After reading. Refuses sources of which none is gpuwarden's log."""
         parsed = any(each.kind in ("invalid", "newer") for each in self.damage.values())
         if self._unrecognised and not self._recognised and not parsed:
+            first = next(iter(self.damage.values()), None)
+            cause = f" ({first.place}: {first.problem})" if first else ""
             raise InputError(
-                f"{min(self._unrecognised)} holds no audit records. Give the server's log, or a"
-                " JSON export of it from Loki, Google Cloud Logging or CloudWatch."
+                f"{min(self._unrecognised)} holds no audit records{cause}. Give the server's log,"
+                " or a JSON export of it from Loki, Google Cloud Logging or CloudWatch."
             )
 
     def source_warnings(self) -> list[str]:

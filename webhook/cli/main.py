@@ -16,7 +16,7 @@ from webhook.errors import InputError
 COMMANDS = (
     *("demo", "sandbox", "simulate"),
     *("init", "check", "lint", "test", "schema", "convert"),
-    *("queues", "top", "pending", "usage", "why", "scan", "doctor"),
+    *("queues", "top", "pending", "usage", "why", "console", "scan", "doctor"),
     *("serve", "certs", "manifests", "uninstall", "audit"),
 )
 

@@ -2,13 +2,14 @@
 
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Annotated
 
 import typer
 
 from webhook.cli.options import Policies
 from webhook.cli.terminal import Exit, note, say
+from webhook.errors import InputError
 
 
 def command(
@@ -24,17 +25,27 @@ def command(
             "GKE, EKS, AKS and the GPU operators.",
         ),
     ] = False,
+    busy: Annotated[
+        bool,
+        typer.Option(
+            "--busy",
+            help="In place of the other options: 112 GPUs, with invented teams that keep "
+            "submitting work, and an invented history.",
+        ),
+    ] = False,
     policies: Policies = None,
 ) -> None:
     """Run a real control plane here, with fake GPU nodes.
 
-    gpuwarden is installed on it. It needs no Docker, runs no containers, and leaves nothing behind
-    after Ctrl-C. The first run may fetch Kubernetes from conda-forge.
+    gpuwarden is installed on it, and its console is started. It needs no Docker, runs no
+    containers, and leaves nothing behind after Ctrl-C. The first run may fetch Kubernetes from
+    conda-forge.
 
     \b
     Example:
       gpuwarden sandbox --nodes 4 --gpus 8
       gpuwarden sandbox --mixed
+      gpuwarden sandbox --busy
     """
     import shlex
     import shutil
@@ -43,14 +54,21 @@ def command(
     from pathlib import Path
 
     from webhook import bundled
+    from webhook.sandbox.console import Console
     from webhook.sandbox.control_plane import ControlPlane
     from webhook.sandbox.installation import Installation
+    from webhook.sandbox.invented import activity, organisation
     from webhook.sandbox.kubelet import node
     from webhook.sandbox.mixed_cluster import mixed_gpu_nodes
+    from webhook.sandbox.replica_pods import ReplicaPods
     from webhook.sandbox.tools import tool
 
+    if busy and (mixed or policies):
+        raise InputError(
+            "--busy brings its own nodes and policy. Leave out --mixed and --policies."
+        )
     uniform = [node(f"gpu-{number}", gpus) for number in range(1, nodes + 1)]
-    gpu_nodes = mixed_gpu_nodes() if mixed else uniform
+    gpu_nodes = organisation.nodes() if busy else mixed_gpu_nodes() if mixed else uniform
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     note("Starting etcd, the API server, the controller manager, the scheduler and gpuwarden...")
@@ -59,9 +77,17 @@ def command(
         tempfile.TemporaryDirectory(prefix="gpuwarden-sandbox-") as directory,
         ControlPlane(Path(directory)) as plane,
         Installation(plane) as installation,
+        ExitStack() as stack,
     ):
         plane.install([node("cpu-1"), *gpu_nodes])
-        replica = installation.add_replica(flags=["--policies", policies] if policies else [])
+        if busy:
+            activity.store_history(plane.api)
+        flags = [f"--policies={policies}"] if policies else []
+        replica = installation.add_replica(flags=flags)
+        stack.enter_context(ReplicaPods(installation))
+        console_log = plane.directory / "console.log"
+        console = stack.enter_context(Console(plane.kubeconfig, console_log, flags))
+        users = activity.Activity(plane) if busy else None
 
         note(f"Ready. Fake GPU nodes: {len(gpu_nodes)}. In another terminal:\n")
         say(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
@@ -70,13 +96,16 @@ def command(
                 say(f'export PATH={shlex.quote(str(program.parent))}:"$PATH"')
         sys.stdout.flush()
         note(
+            f"\nThe console is at {console.url}/\n"
             f"\nThen try:\n\n  kubectl apply -f {shlex.quote(str(bundled.EXAMPLES))}\n"
-            f"  gpuwarden queues\n  gpuwarden audit list {installation.audit_dir}\n\n"
+            "  gpuwarden queues\n  gpuwarden audit list\n\n"
             f"gpuwarden's log is {replica.log}, beside the others.\n"
             "Ctrl-C stops and removes everything."
         )
-        processes = (*plane.processes, replica)
+        processes = (*plane.processes, replica, console)
         while not (stopped := [process for process in processes if not process.running]):
             time.sleep(1)
+            if users:
+                users.step()
         note(f"error: {stopped[0].log.stem} stopped. Its log ends:\n{stopped[0].log_tail()}")
         raise typer.Exit(Exit.FAILED)

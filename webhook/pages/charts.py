@@ -6,7 +6,7 @@ import msgspec
 
 # Neighbours differ in hue, and the second eight differ from the first in lightness.
 _PALETTE = (
-    *("#3b74d9", "#e8862a", "#22a07c", "#c44d9e", "#7c5cd6", "#c9ac1c", "#d6504a", "#2bb0cf"),
+    *("#3b74d9", "#e8862a", "#22a07c", "#7c5cd6", "#c44d9e", "#2bb0cf", "#c9ac1c", "#d6504a"),
     *("#8a5a34", "#9dc0f5", "#4d7a22", "#f5b3cf", "#2a4a8a", "#a5d67a", "#8c2f52", "#c7b3f0"),
 )
 _GOLDEN_ANGLE = 137.5

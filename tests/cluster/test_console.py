@@ -1,0 +1,174 @@
+"""The console in Chromium, on the real control plane."""
+
+import csv
+import json
+import re
+import time
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import watched_page
+from tests.cluster.builders import job, pod, policy, queue, settings
+from tests.cluster.test_roles import kubeconfig_with
+from webhook.cluster.accounting_store import AccountingStore
+from webhook.sandbox.console import Console
+from webhook.sandbox.invented.history import segments
+from webhook.sandbox.replica_pods import ReplicaPods
+
+MARKUP = "<img src=x onerror=alert(1)>"
+SOON = {"timeout": 30_000}
+
+
+@pytest.fixture
+def console(browser, tmp_path):
+    """`console(kubeconfig, *flags)` is a page whose relative addresses lead to a new console."""
+    with ExitStack() as stack:
+
+        def start(kubeconfig, *flags):
+            process = stack.enter_context(Console(kubeconfig, tmp_path / "console.log", flags))
+            page = stack.enter_context(watched_page(browser, process.url))
+            return process, page
+
+        yield start
+    assert "Traceback" not in (tmp_path / "console.log").read_text()
+
+
+def fits_a_phone(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
+    page.set_viewport_size({"width": 1280, "height": 900})
+
+
+def test_from_the_overview_to_why_a_job_waits_and_on_until_it_runs(cluster, console):
+    cluster.add_node("a", 4, labels={"hardware": "gpu", "model": "big"})
+    model = {"name": "big", "nodeSelector": {"matchLabels": {"model": "big"}}}
+    team = queue("team", 2, parent="lab", namespaces=[cluster.namespace])
+    grant = {"gpus": 8, "from": "2999-01-01", "until": "2999-02-01", "reason": MARKUP}
+    team["spec"]["resources"]["gpu"] |= {"grants": [grant], "budget": {"gpuHours": 500}}
+    cluster.apply(settings(gpuModels=[model]), queue("lab", 2), team)
+    cluster.apply(pod("first", 2), pod("second", 1))
+    cluster.wait_running("first", "second")
+    cluster.apply(job("third", 2))
+    process, page = console(cluster.kubeconfig)
+
+    page.goto("/")
+    figures = page.locator("#queue-team .number")  # used, quota, borrowed, waiting, share
+    expect(figures).to_contain_text(["3", "2", "1", "2"], **SOON)
+    expect(page.locator("#model-big")).to_contain_text("3 of 4 in use · 1 free", **SOON)
+    expect(page.get_by_role("img", name="a: team 3, 1 free")).to_be_visible(**SOON)
+    expect(page.locator("#doctor")).to_contain_text("found", **SOON)
+    fits_a_phone(page)
+
+    page.locator("#queue-team a").press("Enter")
+    expect(page.locator("#running tbody tr")).to_contain_text(["Pod/first", "Pod/second"], **SOON)
+    expect(page.locator("#waiting")).to_contain_text(re.compile(r"Job/third[\s\S]*NoRoom"), **SOON)
+    expect(page.locator("#users tbody")).to_contain_text("3")
+    expect(page.locator("#budget")).to_contain_text("of 500 GPU-hours")
+    expect(page.locator("#grants")).to_contain_text(MARKUP)
+    fits_a_phone(page)
+
+    page.get_by_role("link", name="Job/third").press("Enter")
+    expect(page.locator("#answer")).to_contain_text("WaitingNoRoom")
+    expect(page.locator("#position")).to_contain_text("Position 1")
+    fits_a_phone(page)
+    link = page.locator("#facts").get_by_role("link", name="team")
+    link.focus()
+    cluster.delete("first")
+    expect(page.locator("#answer")).to_contain_text("Running on node a", **SOON)
+    expect(link).to_be_focused()
+
+    process.kill()
+    expect(page.locator("#stale")).to_contain_text("The console does not answer", **SOON)
+    expect(page.locator("#answer")).to_be_visible()
+
+
+def test_an_auditor_checks_a_manifest_and_watches_denials_arrive(cluster, console):
+    rule = {"name": "tiers", "require": {"expression": "false", "message": MARKUP}}
+    cluster.apply(policy("house", rule | {"match": {"labels": {"tier": "bad"}}}))
+    kubeconfig_with(cluster, "Role", "gpuwarden-auditor")
+    _, page = console(kubeconfig_with(cluster, "ClusterRole", "gpuwarden-auditor"))
+
+    page.goto("/check")
+    manifests = job("good", 1), pod("bad", 1, labels={"tier": "bad"})
+    page.fill("#manifest", "\n---\n".join(map(json.dumps, manifests)))
+    page.get_by_role("button", name="Check").press("Enter")
+    link = page.get_attribute("#link", "href")
+    page.goto("about:blank"), page.goto(link)
+    good, bad = page.locator(".result").first, page.locator(".result").last
+    expect(good).to_contain_text(re.compile(r"Allowed[\s\S]*shipped/gpu-nodes\s*changed"))
+    expect(good.locator(".diff")).to_contain_text("+  priorityClassName: train")
+    expect(bad).to_contain_text(re.compile(r"Denied[\s\S]*house/tiers"))
+    expect(bad).to_contain_text(MARKUP)
+    fits_a_phone(page)
+
+    with ReplicaPods(cluster.installation):
+        page.goto(f"/denials#namespace={cluster.namespace}")
+        expect(page.locator("#scope")).to_contain_text("The replicas' logs cover", **SOON)
+        record_id = re.search(r"\[record (\w+)", cluster.denial(manifests[1]))[1]
+        expect(page.locator("#records tbody tr")).to_contain_text(["Pod/bad"], **SOON)
+        expect(page.locator("#chain")).to_contain_text("Chain verified")
+        fits_a_phone(page)
+        page.fill("#from", "2020-01-01")
+        expect(page.locator("#warnings")).to_contain_text("Earlier records are missing")
+        page.goto(f"/denials/{record_id}")
+        expect(page.locator("#detail")).to_contain_text(MARKUP)
+
+
+def test_the_usage_page_and_its_csv_agree_with_what_is_stored(cluster, console):
+    stored = list(segments(time.time()))
+    for segment in stored:
+        AccountingStore(cluster.api, cluster.namespace).write(segment)
+    week = stored[-2]
+    cost = sum(c.cost for (_, key), c in week.charges.by_account.items() if key.model == "h100")
+    _, page = console(cluster.kubeconfig, "--system-namespace", cluster.namespace)
+
+    page.goto("/usage")
+    page.fill("[name=since]", str(week.week))
+    page.fill("[name=until]", str(max(day for day, _ in week.charges.by_account)))
+    page.select_option("[name=by]", "model")
+    page.get_by_role("button", name="Show").click()
+    shown = page.locator("#table tr", has_text="h100").locator("td").last.inner_text()
+    assert float(shown.replace(",", "")) == pytest.approx(cost, rel=1e-5)
+    page.press("time-chart", "Home")
+    expect(page.locator(".tooltip")).to_contain_text(re.compile(f"Mon {week.week}.*h100"))
+    fits_a_phone(page)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download CSV").click()
+    rows = csv.DictReader(download.value.path().read_text().splitlines())
+    costs = [float(row["cost"]) for row in rows if row["model"] == "h100"]
+    assert (len(costs), sum(costs)) == (7, pytest.approx(cost, rel=1e-5))
+
+    # That namespace has usage, and no install.
+    page.goto("/")
+    expect(page.locator("#problem")).to_contain_text("whether it is installed")
+
+
+def test_a_page_names_the_role_that_it_needs_and_opens_once_that_is_bound(cluster, console):
+    _, page = console(cluster.plane.kubeconfig_of(cluster.namespace, "default"))
+    for path, fix in [
+        ("/workloads/default/Job/a", "ClusterRole view"),
+        ("/denials", "--role gpuwarden-auditor"),
+        ("/usage", "gpuwarden-viewer"),
+        ("/", "gpuwarden-viewer"),
+    ]:
+        page.goto(path)
+        expect(page.locator("main")).to_contain_text(fix)
+    kubeconfig_with(cluster, "ClusterRole", "gpuwarden-viewer")
+    expect(page.locator("#nodes")).to_contain_text("No node offers a GPU", **SOON)
+
+
+@pytest.mark.soak
+def test_figures_are_marked_as_old_without_a_leader_or_an_api_server(private_cluster, console):
+    cluster = private_cluster()
+    _, page = console(cluster.kubeconfig)
+    page.goto("/")
+    expect(page.locator("#queue-default")).to_be_visible(**SOON)
+    cluster.installation.remove_replica(cluster.installation.replicas[0])
+    expect(page.locator("main")).to_contain_text("has no leader, so this", timeout=90_000)
+    cluster.plane.api_server.kill()
+    expect(page.locator("#stale")).to_contain_text("The cluster does not answer", **SOON)
+    expect(page.locator("#queue-default")).to_be_visible()
+    cluster.plane.restart_api_server()
+    expect(page.locator("#stale")).to_be_hidden(**SOON)

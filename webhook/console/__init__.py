@@ -1,0 +1,1 @@
+"""`gpuwarden console`: read-only pages over live/, offline/ and audit/."""

@@ -1,0 +1,16 @@
+"""What the console is started with."""
+
+from pathlib import Path
+
+import msgspec
+
+from webhook.kube.names import NAMESPACE
+
+
+class ConsoleOptions(msgspec.Struct, frozen=True, kw_only=True):
+    kubeconfig: Path | None = None
+    system_namespace: str = NAMESPACE
+    policies: Path | None = None  # The server's folder, if it does not use custom resources.
+    audit_sources: tuple[str, ...] = ()  # Empty reads the replicas' logs.
+    audit_key: bytes | None = None
+    audit_excerpt: bool = False

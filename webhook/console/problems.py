@@ -1,0 +1,49 @@
+"""Turns an error into a page that names the cause and the fix."""
+
+from http import HTTPStatus
+
+import msgspec
+from flask import render_template, request
+from werkzeug.exceptions import HTTPException
+
+from webhook.cluster.api import ApiError
+from webhook.console.sources import sources
+from webhook.errors import InputError
+
+_ROLES = {
+    "workloads": "the ClusterRole view in the workload's namespace",
+    "check": "the ClusterRole gpuwarden-auditor or gpuwarden-author",
+}
+_USUAL_ROLE = "the ClusterRole gpuwarden-viewer"
+
+
+class Problem(msgspec.Struct, frozen=True):
+    status: int
+    title: str
+    cause: str
+    fix: str = ""
+
+
+def problem_of(error: ApiError | InputError | HTTPException) -> Problem:
+    if isinstance(error, HTTPException):
+        return Problem(error.code or HTTPStatus.BAD_REQUEST, error.name, error.description or "")
+    if isinstance(error, InputError):  # Its message has the fix.
+        return Problem(HTTPStatus.SERVICE_UNAVAILABLE, "This page cannot be shown", str(error))
+    if error.status == HTTPStatus.FORBIDDEN:
+        role = _ROLES.get(request.blueprint or "", _USUAL_ROLE)
+        fix = f"Ask an administrator to bind {role} to you."
+        return Problem(error.status, "You lack the rights for this page", error.message, fix)
+    if error.status == HTTPStatus.UNAUTHORIZED:
+        fix = "Log in again, and check that `kubectl auth whoami` works."
+        return Problem(HTTPStatus.FORBIDDEN, "The cluster refuses your login", error.message, fix)
+    if error.status == HTTPStatus.NOT_FOUND:
+        return Problem(error.status, "Not Found", error.message)
+    fix = "Check that `kubectl version` works. This page tries again by itself."
+    return Problem(HTTPStatus.BAD_GATEWAY, "The cluster does not answer", error.message, fix)
+
+
+def problem_page(error: ApiError | InputError | HTTPException) -> tuple[str, int]:
+    problem = problem_of(error)
+    # If nothing is published, `doctor` can tell a missing install from a missing leader.
+    diagnosis = sources().diagnosis() if isinstance(error, InputError) else None
+    return render_template("problem.html", problem=problem, diagnosis=diagnosis), problem.status

@@ -1,0 +1,167 @@
+"""What the pages read, and how often. A refresh costs two ConfigMaps and the Lease."""
+
+import threading
+import time
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import msgspec
+from flask import current_app
+from werkzeug.exceptions import NotFound
+
+from webhook.audit.filters import Filter
+from webhook.audit.reader import Reader
+from webhook.audit.report import build_report
+from webhook.audit.sources import Source, find_sources
+from webhook.audit.verify import Verifier
+from webhook.cluster.api import Api, ApiError
+from webhook.console.cache import Cache
+from webhook.console.options import ConsoleOptions
+from webhook.errors import InputError
+from webhook.kube.names import API_VERSION
+from webhook.live.detail import read_detail, warnings_about
+from webhook.live.doctor.checks import run_checks
+from webhook.live.doctor.context import DoctorContext
+from webhook.live.doctor.findings import DoctorFinding
+from webhook.live.inventory import read_active_policy
+from webhook.live.queues import read_status
+from webhook.live.replica_logs import ReplicaLogs, replica_logs
+from webhook.live.usage import Period, UsageReport, read_usage
+from webhook.live.why import explain
+from webhook.live.why.explanation import Explanation
+from webhook.policy.documents import QueueSpec
+from webhook.policy.grants import QueueGrant
+from webhook.policy.loading import load_folder
+from webhook.policy.policy_set import PolicySet
+from webhook.policy.stored import StoredResource
+from webhook.quota.status import ClusterDetail, ClusterStatus
+
+# `doctor` lists pods and nodes, so it runs seldom: sooner only while there is an error to clear.
+_DOCTOR_SECONDS, _DOCTOR_SECONDS_AFTER_ERROR = 600, 60
+
+
+class Published(msgspec.Struct, frozen=True):
+    """What the leader last published."""
+
+    status: ClusterStatus
+    detail: ClusterDetail
+    warnings: list[str]
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    time: float
+    findings: list[DoctorFinding]
+
+    @property
+    def errors(self) -> list[DoctorFinding]:
+        return [each for each in self.findings if each.level == "error"]
+
+
+class Sources:
+    """Safe to share between threads."""
+
+    def __init__(self, options: ConsoleOptions) -> None:
+        self.options = options
+        self._namespace = options.system_namespace
+        self._published: Cache[Published] = Cache(seconds=1)
+        self._policies: Cache[PolicySet] = Cache(seconds=5)
+        self._explanations: Cache[Explanation] = Cache(seconds=30, most_keys=32)
+        self._usage: Cache[UsageReport] = Cache(seconds=10, most_keys=4)
+        self._audit_report: Cache[bytes] = Cache(seconds=3600)
+        self._diagnosis: Diagnosis | None = None
+        self._diagnosing = threading.Lock()
+
+    @cached_property
+    def api(self) -> Api:
+        """Made at first use, since the denials page needs no cluster when it reads files."""
+        return Api.connect(self.options.kubeconfig)
+
+    def published(self) -> Published:
+        def read() -> Published:
+            status = read_status(self.api, self._namespace)
+            detail = read_detail(self.api, self._namespace)
+            return Published(status, detail, warnings_about(detail, self.api, self._namespace))
+
+        return self._published.get(read)
+
+    def policies(self) -> PolicySet:
+        folder = self.options.policies
+        return self._policies.get(
+            lambda: load_folder(folder) if folder else read_active_policy(self.api)
+        )
+
+    def grants(self, queue: str) -> list[QueueGrant]:
+        """Reads the one Queue, since a viewer may not list the other policy documents."""
+        if self.options.policies:
+            return [each for each in self.policies().queues.grants if each.queue == queue]
+        entry = StoredResource.of(
+            self.api.get(self.api.resource_path(API_VERSION, "Queue", name=queue))
+        ).entry
+        spec = entry.spec if entry else None
+        grants = spec.resources.gpu.grants if isinstance(spec, QueueSpec) else ()
+        return [QueueGrant.of(queue, grant) for grant in grants]
+
+    def explanation(self, namespace: str, workload: str, state: Hashable) -> Explanation:
+        """`why` lists the namespace's pods, so its answer is kept while `state` is the same."""
+        api = self.api
+        try:
+            return self._explanations.get(
+                lambda: explain(api, namespace, workload, self._namespace),
+                (namespace, workload, state),
+            )
+        except InputError as error:
+            raise NotFound(str(error)) from error
+
+    def usage(self, period: Period, by: Sequence[str]) -> UsageReport:
+        return self._usage.get(
+            lambda: read_usage(self.api, self._namespace, period, by, time.time()), (period, *by)
+        )
+
+    def audit_report(self) -> bytes:
+        """As gzipped JSON. Files are read again only once they have changed."""
+        if not self.options.audit_sources:
+            with replica_logs(self.api, self._namespace) as logs:
+                return self._report(logs.sources, logs)
+        files = find_sources(self.options.audit_sources)
+        state = tuple((file, _changed_at(file)) for file in files)
+        return self._audit_report.get(lambda: self._report(files), state)
+
+    def diagnosis(self) -> Diagnosis | None:
+        """The last that `doctor` found. It runs in the background, so that no page waits for it."""
+        last = self._diagnosis
+        interval = _DOCTOR_SECONDS_AFTER_ERROR if last and last.errors else _DOCTOR_SECONDS
+        due = last is None or time.time() - last.time > interval
+        if due and self._diagnosing.acquire(blocking=False):
+            threading.Thread(target=self._diagnose, daemon=True).start()
+        return last
+
+    def _diagnose(self) -> None:
+        try:
+            with suppress(ApiError, InputError):  # The page itself reports a lost connection.
+                context = DoctorContext(self.api, self._namespace, self.options.policies)
+                findings = list(run_checks(context))
+                self._diagnosis = Diagnosis(time.time(), findings)
+        finally:
+            self._diagnosing.release()
+
+    def _report(self, files: Sequence[Source], logs: ReplicaLogs | None = None) -> bytes:
+        reader, options = Reader(files), self.options
+        excerpt = options.audit_excerpt or logs is not None
+        verifier = Verifier(reader, options.audit_key, excerpt=excerpt)
+        coverage = (logs.complete_since, logs.warnings) if logs else ()
+        report = build_report(reader, Filter(), verifier, *coverage)
+        reader.require_a_log()
+        return report.compressed()
+
+
+def _changed_at(file: Source) -> int | None:
+    with suppress(OSError):  # Its writer has just renamed it.
+        return file.path.stat().st_ctime_ns if file.path else None
+    return None
+
+
+def sources() -> Sources:
+    """The running application's."""
+    found: Sources = current_app.extensions["gpuwarden"]
+    return found

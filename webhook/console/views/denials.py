@@ -1,0 +1,31 @@
+"""`/denials`: the audit report's page, on records that are read again as time passes."""
+
+from flask import Blueprint, Response, jsonify, redirect, render_template, url_for
+from werkzeug.wrappers import Response as Redirect
+
+from webhook.audit.report import SCRIPTS
+from webhook.console.sources import sources
+from webhook.errors import InputError
+
+blueprint = Blueprint("denials", __name__)
+
+
+@blueprint.get("/denials")
+def page() -> str:
+    return render_template(
+        "denials.html", scripts=SCRIPTS, records_url=url_for(".records"), records_base64=""
+    )
+
+
+@blueprint.get("/denials.json")
+def records() -> Response:
+    try:
+        compressed = sources().audit_report()
+    except InputError as error:
+        return jsonify(error=str(error))
+    return Response(compressed, mimetype="application/json", headers={"Content-Encoding": "gzip"})
+
+
+@blueprint.get("/denials/<record_id>")
+def record(record_id: str) -> Redirect:
+    return redirect(url_for(".page", _anchor=f"record={record_id.upper()}"))

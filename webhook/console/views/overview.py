@@ -1,0 +1,57 @@
+"""`/`: is the cluster full, and whose is it?"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import msgspec
+from flask import Blueprint, render_template
+
+from webhook.console.queue_rows import queue_colours, queue_rows
+from webhook.console.sources import sources
+from webhook.live.detail import pending
+from webhook.quota.status import ClusterDetail, ClusterStatus, ModelUsage, NodeUsage
+
+blueprint = Blueprint("overview", __name__)
+
+_MOST_WAITING = 6
+
+
+class ModelNodes(msgspec.Struct, frozen=True):
+    model: ModelUsage
+    nodes: list[NodeUsage]
+    used: dict[str, int]  # by queue
+
+
+@blueprint.get("/")
+def page() -> str:
+    published = sources().published()
+    status, detail = published.status, published.detail
+    return render_template(
+        "overview.html",
+        published=published,
+        status=status,
+        rows=queue_rows(status),
+        colours=queue_colours(status),
+        models=list(_by_model(status, detail)),
+        longest_waiting=sorted(pending(detail), key=lambda row: row.since)[:_MOST_WAITING],
+        diagnosis=sources().diagnosis(),
+    )
+
+
+def _by_model(status: ClusterStatus, detail: ClusterDetail) -> Iterator[ModelNodes]:
+    """Where the Settings name no models, all nodes are of one that has no name."""
+    nodes: dict[str, list[NodeUsage]] = defaultdict(list)
+    for node in sorted(detail.nodes, key=lambda node: (len(node.name), node.name)):
+        nodes[node.model if status.models else ""].append(node)
+    unnamed = ModelUsage(
+        name="",
+        gpus=status.gpus,
+        free_gpus=status.free_on_nodes,
+        most_free_on_a_node=status.most_free_on_a_node,
+    )
+    for model in status.models or [unnamed]:
+        used: Counter[str] = Counter()
+        for node in nodes[model.name]:
+            used.update(node.used)
+        if model.gpus or nodes[model.name]:
+            yield ModelNodes(model, nodes[model.name], dict(used.most_common()))

@@ -1,0 +1,72 @@
+"""`/queues/NAME`: who runs, and who waits and why."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import msgspec
+from flask import Blueprint, abort, render_template
+
+from webhook.cluster.api import ApiError
+from webhook.console.queue_rows import queue_rows
+from webhook.console.sources import sources
+from webhook.errors import InputError
+from webhook.kube.resources import MODEL, USER
+from webhook.live.detail import PendingRow, TopRow, pending, queues_under, top
+from webhook.live.queues import path_to
+from webhook.policy.grants import QueueGrant
+
+blueprint = Blueprint("queues", __name__)
+
+
+class UserGpus(msgspec.Struct):
+    running: float = 0
+    waiting: float = 0
+
+
+@blueprint.get("/queues/<name>")
+def page(name: str) -> str:
+    published = sources().published()
+    status = published.status
+    try:
+        names = queues_under(status, name)
+    except InputError as error:
+        abort(HTTPStatus.NOT_FOUND, str(error))
+    own = [each for each in published.detail.running if each.queue in names]
+    running = top(msgspec.structs.replace(published.detail, running=own))
+    waiting = pending(published.detail, names)
+    *ancestors, usage = path_to(status, name)
+    return render_template(
+        "queue.html",
+        published=published,
+        usage=usage,
+        ancestors=ancestors,
+        rows=queue_rows(status, names),
+        running=running,
+        waiting=waiting,
+        users=_by_user(running, waiting),
+        user_limit=usage.limit.get(f"{USER}*"),
+        models=[(model.name, MODEL + model.name) for model in status.models],
+        grants=_grants(name),
+        now=time.time(),
+    )
+
+
+def _by_user(
+    running: Sequence[TopRow], waiting: Sequence[PendingRow]
+) -> list[tuple[str, UserGpus]]:
+    users: dict[str, UserGpus] = defaultdict(UserGpus)
+    for workload in running:
+        users[workload.user or ""].running += workload.gpus
+    for entry in waiting:
+        users[entry.user].waiting += entry.gpus
+    return sorted(users.items(), key=lambda item: -item[1].running)
+
+
+def _grants(name: str) -> list[QueueGrant] | None:
+    """None if they cannot be read. The rest of the page needs fewer rights."""
+    try:
+        return sources().grants(name)
+    except (ApiError, InputError):
+        return None

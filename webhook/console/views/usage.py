@@ -1,0 +1,108 @@
+"""`/usage`: GPU-hours and cost over time."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from http import HTTPStatus
+from io import BytesIO
+
+from flask import Blueprint, Response, abort, render_template, request, send_file
+
+from webhook.cluster.api import ApiError
+from webhook.console.queue_rows import NEUTRAL, queue_colours
+from webhook.console.sources import sources
+from webhook.errors import InputError
+from webhook.live.usage import AMOUNTS, KEYS, Period, UsageReport, period_of
+from webhook.pages.charts import Chart, Series, colour
+from webhook.pages.rendering import visible
+from webhook.quota.periods import day_of
+from webhook.spreadsheet import write_csv
+
+blueprint = Blueprint("usage", __name__)
+
+_GROUPS = [key for key in KEYS if key != "day"]
+_MEASURES = {"gpu_hours": "GPU-hours", "borrowed_gpu_hours": "Borrowed GPU-hours", "cost": "Cost"}
+_MOST_SERIES = 16
+_MOST_DAYS = 400  # as long as usage is kept
+
+
+@blueprint.get("/usage")
+def page() -> str:
+    period, by = _question()
+    measure = _choice("show", list(_MEASURES))
+    totals = sources().usage(period, [by])
+    ranked = sorted(totals.rows, key=lambda row: -getattr(row, measure))
+    colours = _colours(by, [getattr(row, by) for row in ranked[:_MOST_SERIES]])
+    return render_template(
+        "usage.html",
+        report=totals,
+        rows=ranked,
+        by=by,
+        groups=_GROUPS,
+        measure=measure,
+        measures=_MEASURES,
+        colours=colours,
+        chart=_chart(sources().usage(period, ["day", by]), by, measure, colours),
+    )
+
+
+@blueprint.get("/usage.csv")
+def download() -> Response:
+    period, by = _question()
+    out = BytesIO()
+    rows = (
+        [str(row.day), visible(getattr(row, by)), *(f"{getattr(row, m):f}" for m in _MEASURES)]
+        for row in sources().usage(period, ["day", by]).rows
+    )
+    write_csv(("day", by, *AMOUNTS), rows, out)
+    out.seek(0)
+    name = f"gpu-usage-by-{by}-{period.first}-to-{period.last}.csv"
+    return send_file(out, "text/csv", as_attachment=True, download_name=name)
+
+
+def _question() -> tuple[Period, str]:
+    month, since, until = (request.args.get(name) or None for name in ("month", "since", "until"))
+    try:
+        return period_of(month, since, until, time.time()), _choice("by", _GROUPS)
+    except InputError as error:
+        abort(HTTPStatus.BAD_REQUEST, str(error))
+
+
+def _choice(name: str, choices: Sequence[str]) -> str:
+    """The first is the default."""
+    chosen = request.args.get(name, choices[0])
+    if chosen not in choices:
+        abort(HTTPStatus.BAD_REQUEST, f"`{name}` must be one of {', '.join(choices)}.")
+    return chosen
+
+
+def _colours(by: str, names: Sequence[str]) -> dict[str, str]:
+    """Queues keep the overview's colours, and any other name gets one that no queue has."""
+    known: dict[str, str] = {}
+    with suppress(ApiError, InputError):
+        known = queue_colours(sources().published().status) if by == "queue" else {}
+    others = {name: colour(len(known) + index) for index, name in enumerate(sorted(names))}
+    return {name: known.get(name, others[name]) for name in names}
+
+
+def _chart(report: UsageReport, by: str, measure: str, colours: dict[str, str]) -> Chart:
+    last = min(report.period.last, day_of(time.time()))
+    count = min((last - report.period.first).days + 1, _MOST_DAYS)
+    days = [last - timedelta(days=age) for age in reversed(range(count))]
+    places = {day: place for place, day in enumerate(days)}
+    values: dict[str | None, list[float]] = defaultdict(lambda: [0.0] * count)
+    for row in report.rows:
+        if row.day in places:
+            name = getattr(row, by)
+            values[name if name in colours else None][places[row.day]] += getattr(row, measure)
+    series = [Series(name or "(unknown)", values[name], tone) for name, tone in colours.items()]
+    if None in values:
+        series.append(Series("all others", values[None], NEUTRAL))
+    return Chart(
+        title=f"{_MEASURES[measure]} per day, by {by}",
+        periods=[f"{day:%a %Y-%m-%d}" for day in days],
+        ticks=[(place + 0.5, f"{day:%b} {day.day}") for day, place in places.items()],
+        series=series,
+    )

@@ -1,0 +1,1 @@
+"""An invented organisation for `gpuwarden sandbox --busy`: its cluster, its past and its work."""

@@ -257,6 +257,16 @@ spec:
                           description: CEL that is true of the pod.
                       description: Pods to leave out. All fields must hold.
                       x-kubernetes-preserve-unknown-fields: true
+                    queue:
+                      type: object
+                      properties:
+                        default:
+                          type: string
+                          description: The queue of a pod that names none. It must be allowed to use it.
+                      required:
+                      - default
+                      description: 'Action: set the queue.'
+                      x-kubernetes-preserve-unknown-fields: true
                     priority:
                       type: object
                       properties:
@@ -1200,7 +1210,7 @@ spec:
                       ["hub.jupyter.org/username"].'
                   annotateWorkloads:
                     type: boolean
-                    description: Note on a new workload who applied it.
+                    description: Note on a new workload who applied it, so that its pods have a user.
                 description: How a pod's user is known.
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-preserve-unknown-fields: true
@@ -2547,12 +2557,733 @@ webhooks:
       object.spec.?tolerations != oldObject.spec.?tolerations ||
       object.spec.?affinity != oldObject.spec.?affinity ||
       object.spec.?priorityClassName != oldObject.spec.?priorityClassName ||
-      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key,
+      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged","gpuwarden.dev/user","gpuwarden.dev/workload"].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
       ["gpuwarden.dev/queue","gpuwarden.dev/gang","gpuwarden.dev/gpu-model"].exists(key,
         object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
         oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
+- name: claimed-users.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - replicationcontrollers
+    - replicationcontrollers/status
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deployments
+    - statefulsets
+    - replicasets
+    - daemonsets
+    - deployments/status
+    - statefulsets/status
+    - replicasets/status
+    - daemonsets/status
+    scope: Namespaced
+  - apiGroups:
+    - apps.openshift.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deploymentconfigs
+    scope: Namespaced
+  - apiGroups:
+    - argoproj.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - workflows
+    - rollouts
+    scope: Namespaced
+  - apiGroups:
+    - batch
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    - cronjobs
+    - jobs/status
+    - cronjobs/status
+    scope: Namespaced
+  - apiGroups:
+    - batch.volcano.sh
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    scope: Namespaced
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobsets
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - notebooks
+    - pytorchjobs
+    - tfjobs
+    - mpijobs
+    - xgboostjobs
+    - paddlejobs
+    - jaxjobs
+    scope: Namespaced
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - leaderworkersets
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rayclusters
+    - rayjobs
+    - rayservices
+    scope: Namespaced
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - services
+    scope: Namespaced
+  - apiGroups:
+    - serving.kserve.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - inferenceservices
+    scope: Namespaced
+  - apiGroups:
+    - sparkoperator.k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - sparkapplications
+    scope: Namespaced
+  - apiGroups:
+    - trainer.kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - trainjobs
+    scope: Namespaced
+  - apiGroups:
+    - apps.nvidia.com
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - nimservices
+    - nimpipelines
+    - nimcaches
+    - nimbuilds
+    scope: Namespaced
+  - apiGroups:
+    - argoproj.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - cronworkflows
+    scope: Namespaced
+  - apiGroups:
+    - flyte.lyft.com
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - flyteworkflows
+    scope: Namespaced
+  - apiGroups:
+    - kaito.sh
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - workspaces
+    scope: Namespaced
+  - apiGroups:
+    - keda.sh
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - scaledjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeai.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - models
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - experiments
+    - trials
+    - scheduledworkflows
+    scope: Namespaced
+  - apiGroups:
+    - kubernetes.dask.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - daskclusters
+    - daskworkergroups
+    - daskjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubevirt.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - virtualmachines
+    - virtualmachineinstances
+    scope: Namespaced
+  - apiGroups:
+    - machinelearning.seldon.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - seldondeployments
+    scope: Namespaced
+  - apiGroups:
+    - nvidia.com
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - dynamographdeployments
+    - dynamocomponentdeployments
+    scope: Namespaced
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - configurations
+    - revisions
+    scope: Namespaced
+  - apiGroups:
+    - serving.kserve.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - llminferenceservices
+    - inferencegraphs
+    scope: Namespaced
+  - apiGroups:
+    - sparkoperator.k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - scheduledsparkapplications
+    scope: Namespaced
+  - apiGroups:
+    - tekton.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - taskruns
+    - pipelineruns
+    scope: Namespaced
+  - apiGroups:
+    - workload.codeflare.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - appwrappers
+    scope: Namespaced
+  matchConditions:
+  - name: a-person-writes-the-user
+    expression: |-
+      object.metadata.?annotations[?'gpuwarden.dev/user'].hasValue() &&
+      object.metadata.?annotations[?'gpuwarden.dev/user'].orValue('') != (oldObject == null ? '' :
+        oldObject.metadata.?annotations[?'gpuwarden.dev/user'].orValue('')) &&
+      !(has(object.metadata.ownerReferences) && request.userInfo.username.startsWith('system:'))
+- name: workload-users.gpuwarden.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: NoneOnDryRun
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  clientConfig:
+    service:
+      name: gpuwarden
+      namespace: gpuwarden-system
+      port: 443
+      path: /mutate
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - gpuwarden-system
+      - kube-system
+      - gpu-operator
+      - nvidia-gpu-operator
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - replicationcontrollers
+    - replicationcontrollers/status
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deployments
+    - statefulsets
+    - replicasets
+    - daemonsets
+    - deployments/status
+    - statefulsets/status
+    - replicasets/status
+    - daemonsets/status
+    scope: Namespaced
+  - apiGroups:
+    - apps.openshift.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deploymentconfigs
+    scope: Namespaced
+  - apiGroups:
+    - argoproj.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - workflows
+    - rollouts
+    scope: Namespaced
+  - apiGroups:
+    - batch
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    - cronjobs
+    - jobs/status
+    - cronjobs/status
+    scope: Namespaced
+  - apiGroups:
+    - batch.volcano.sh
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobs
+    scope: Namespaced
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jobsets
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - notebooks
+    - pytorchjobs
+    - tfjobs
+    - mpijobs
+    - xgboostjobs
+    - paddlejobs
+    - jaxjobs
+    scope: Namespaced
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - leaderworkersets
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rayclusters
+    - rayjobs
+    - rayservices
+    scope: Namespaced
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - services
+    scope: Namespaced
+  - apiGroups:
+    - serving.kserve.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - inferenceservices
+    scope: Namespaced
+  - apiGroups:
+    - sparkoperator.k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - sparkapplications
+    scope: Namespaced
+  - apiGroups:
+    - trainer.kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - trainjobs
+    scope: Namespaced
+  - apiGroups:
+    - apps.nvidia.com
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - nimservices
+    - nimpipelines
+    - nimcaches
+    - nimbuilds
+    scope: Namespaced
+  - apiGroups:
+    - argoproj.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - cronworkflows
+    scope: Namespaced
+  - apiGroups:
+    - flyte.lyft.com
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - flyteworkflows
+    scope: Namespaced
+  - apiGroups:
+    - kaito.sh
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - workspaces
+    scope: Namespaced
+  - apiGroups:
+    - keda.sh
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - scaledjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeai.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - models
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - experiments
+    - trials
+    - scheduledworkflows
+    scope: Namespaced
+  - apiGroups:
+    - kubernetes.dask.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - daskclusters
+    - daskworkergroups
+    - daskjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubevirt.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - virtualmachines
+    - virtualmachineinstances
+    scope: Namespaced
+  - apiGroups:
+    - machinelearning.seldon.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - seldondeployments
+    scope: Namespaced
+  - apiGroups:
+    - nvidia.com
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - dynamographdeployments
+    - dynamocomponentdeployments
+    scope: Namespaced
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - configurations
+    - revisions
+    scope: Namespaced
+  - apiGroups:
+    - serving.kserve.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - llminferenceservices
+    - inferencegraphs
+    scope: Namespaced
+  - apiGroups:
+    - sparkoperator.k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - scheduledsparkapplications
+    scope: Namespaced
+  - apiGroups:
+    - tekton.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - taskruns
+    - pipelineruns
+    scope: Namespaced
+  - apiGroups:
+    - workload.codeflare.dev
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - appwrappers
+    scope: Namespaced
+  matchConditions:
+  - name: applied-or-user-changed
+    expression: |-
+      object.metadata.?annotations[?'gpuwarden.dev/user'].orValue('') != (oldObject == null ? '' :
+        oldObject.metadata.?annotations[?'gpuwarden.dev/user'].orValue('')) ||
+      request.operation == 'CREATE' && !(has(object.metadata.ownerReferences) && request.userInfo.username.startsWith('system:'))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -2692,7 +3423,7 @@ webhooks:
     expression: request.userInfo.username != 'system:serviceaccount:gpuwarden-system:gpuwarden'
   - name: marks-or-gate-changed
     expression: |-
-      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key,
+      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged","gpuwarden.dev/user","gpuwarden.dev/workload"].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
       ["gpuwarden.dev/queue","gpuwarden.dev/gang","gpuwarden.dev/gpu-model"].exists(key,
         object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
@@ -2776,7 +3507,7 @@ webhooks:
   - name: sets-our-marks
     expression: |-
       ["gpuwarden.dev/queue","gpuwarden.dev/gang","gpuwarden.dev/gpu-model"].exists(key, object.metadata.?labels[?key].hasValue()) ||
-      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged"].exists(key, object.metadata.?annotations[?key].hasValue())
+      ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged","gpuwarden.dev/user","gpuwarden.dev/workload"].exists(key, object.metadata.?annotations[?key].hasValue())
 - name: workloads.gpuwarden.dev
   admissionReviewVersions:
   - v1

@@ -6,6 +6,7 @@ from webhook.admission.marks import MARKS
 from webhook.admission.queue_advice import has_spent_budget, pause_or_budget
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
+from webhook.admission.user_limit import is_per_user, user_limit
 from webhook.kube.names import GROUP, PRIORITY_LABEL, QUEUE_LABEL
 from webhook.kube.resources import Resources, describe
 
@@ -54,7 +55,10 @@ def wait_or_borrow(subject: Subject, request: Resources, who: str) -> Iterator[s
     if subject.models and not request.model:
         choices = [request.on_model(model) for model in subject.models]
         request = next((each for each in choices if not released.shortfall(queue, each)), request)
-    if over := released.shortfall(subject.queue, request, "limit"):
+    over = released.shortfall(subject.queue, request, "limit")
+    if over and is_per_user(over):
+        yield f"{who} will wait: {user_limit(subject, over, level_name(subject, over.level))}."
+    elif over:
         resource, level = over.resource, over.level
         yield (
             f"{who} will wait, or displace lower priorities: {level_name(subject, level)} "

@@ -55,6 +55,7 @@ def _variables(subject: Subject) -> dict[str, Any]:
         "namespaceLabels": dict(facts.namespace_labels),
         "gpus": subject.request.gpu / ONE_GPU,
         "queue": subject.queue.name if subject.queue else "",
+        "user": subject.user,
         "priorityClass": subject.priority_class,
         "preemptible": subject.preemptible,
         "gpuModel": subject.only_model,

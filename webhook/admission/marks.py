@@ -13,6 +13,7 @@ from webhook.admission.subject import Subject
 from webhook.kube import names, patch
 from webhook.kube.meta import Metadata
 from webhook.kube.patch import Operation
+from webhook.kube.top_owner import top_workload
 
 
 class Mark(msgspec.Struct, frozen=True, eq=False):
@@ -21,6 +22,8 @@ class Mark(msgspec.Struct, frozen=True, eq=False):
     check: str  # the first word of the denial when someone changes it
     # What a new pod must carry. "" removes the mark, and None leaves it as it is.
     value: Callable[[Subject], str | None]
+    # During an upgrade, an older replica may have mutated the pod without writing this mark.
+    optional: bool = False
 
     def on(self, metadata: Metadata) -> str | None:
         return (metadata.labels if self.kind == "label" else metadata.annotations).get(self.key)
@@ -53,13 +56,30 @@ def _model(subject: Subject) -> str | None:
 
 
 MODEL = Mark("label", names.MODEL_LABEL, "model", _model)
+
+
+def _user(subject: Subject) -> str | None:
+    return subject.user if subject.queued else None
+
+
+def _workload(subject: Subject) -> str | None:
+    """Only where the pod's own owner reference would suggest another."""
+    metadata = subject.pod.metadata
+    if metadata.owner and subject.queued:
+        return "" if subject.top_workload == top_workload(metadata) else subject.top_workload
+    return None
+
+
 QUEUE = Mark("label", names.QUEUE_LABEL, "queue", _queue)
+USER = Mark("annotation", names.USER_ANNOTATION, "user", _user, optional=True)
 MARKS = (
     QUEUE,
     Mark("annotation", names.CLAIMED_ANNOTATION, "claim", _claimed),
     Mark("label", names.GANG_LABEL, "gang", _gang),
     Mark("annotation", names.GANG_SIZE_ANNOTATION, "gang", _gang_size),
     Mark("annotation", names.GANG_STAGED_ANNOTATION, "gang", _gang_staged),
+    USER,
+    Mark("annotation", names.WORKLOAD_ANNOTATION, "user", _workload, optional=True),
     MODEL,
 )
 

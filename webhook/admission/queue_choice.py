@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from webhook.admission.subject import PodInput
+from webhook.admission.matching import mutating_rules
+from webhook.admission.subject import PodInput, Subject
 from webhook.admission.violation import Problems
 from webhook.kube.meta import Owner
 from webhook.kube.names import KAI_QUEUE_LABEL, QUEUE_LABEL, QUEUE_SOURCE_ANNOTATION
+from webhook.policy.documents import DefaultQueue
 from webhook.policy.tree import DEFAULT_QUEUE, QueueTree
 
 _MAX_NAMES_LISTED = 8
@@ -50,10 +52,12 @@ def names_its_queue(given: PodInput) -> bool:
     return bool(labelled_queue(given.facts.owners, {} if ours else metadata.labels))
 
 
-def choose_queue(given: PodInput, gpus: int, problems: Problems, history: PodHistory) -> str:
-    """Like `queue_of`, and notes why the pod may not have that queue."""
-    facts, labels = given.facts, given.pod.metadata.labels
+def choose_queue(given: Subject, problems: Problems, history: PodHistory) -> str:
+    """Like `queue_of`, with the rules' default for a new pod. Notes why it may not have that."""
+    facts, labels, gpus = given.facts, given.pod.metadata.labels, given.request.gpu
     name = queue_of(given.policies.queues, facts.namespace, labels, facts.owners, gpus, history)
+    if history == "new" and not labelled_queue(facts.owners, labels):
+        name = _default_by_rule(given) or name
     if history != "admitted" and (refusal := _refusal(given, name, gpus)):
         problems.deny("queue", f"{given.title} {refusal}.\n{_fix(given)}")
         return ""
@@ -64,6 +68,13 @@ def choose_queue(given: PodInput, gpus: int, problems: Problems, history: PodHis
             f'labelled for "{name}".\nRemove one of the two labels, or make them agree.',
         )
     return name
+
+
+def _default_by_rule(subject: Subject) -> str:
+    for rule in mutating_rules(subject, lambda action: isinstance(action, DefaultQueue)):
+        assert isinstance(rule.action, DefaultQueue)
+        return rule.action.default
+    return ""
 
 
 def _top(owners: tuple[Owner, ...]) -> Owner | None:

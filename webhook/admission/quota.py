@@ -12,9 +12,10 @@ from webhook.admission.model_quota import (
     usage_by_model,
 )
 from webhook.admission.subject import Subject
+from webhook.admission.user_limit import is_per_user, user_limit
 from webhook.admission.violation import Violation
 from webhook.kube.names import PRIORITY_LABEL
-from webhook.kube.resources import MODEL, ONE_GPU, describe, format_amount, unit
+from webhook.kube.resources import MODEL, ONE_GPU, USER, describe, format_amount, unit
 from webhook.policy.tree import Queue
 from webhook.quota.ledger import GANG_MODEL, MemberReservation, Reservation, growth
 from webhook.quota.usage import Shortfall, Usage
@@ -55,6 +56,8 @@ def with_shortfall(decision: Decision, shortfall: Shortfall | None) -> Decision:
         # Waiting can cure it. Argo Workflows and Tekton retry a 403 only if it has these words.
         message = f"exceeded quota: {violation.message}"
         violation = msgspec.structs.replace(violation, message=message)
+    elif is_per_user(shortfall) and Usage().shortfall(subject.queue, shortfall.request, "limit"):
+        return decision  # `above_limit` has said it.
     found = apply_mode([violation], subject.policies.settings.enforcing)
     return msgspec.structs.replace(
         decision,
@@ -104,6 +107,8 @@ def over_quota(subject: Subject, shortfall: Shortfall) -> Violation:
 
 def quota_in_use(subject: Subject, shortfall: Shortfall) -> str:
     resource, level = shortfall.resource, shortfall.level
+    if is_per_user(shortfall):
+        return user_limit(subject, shortfall, level_name(subject, level))
     quota = level.quota[resource]
     what = "memory" if resource == "memory" else unit(resource, quota)
     if not quota:
@@ -116,6 +121,8 @@ def quota_in_use(subject: Subject, shortfall: Shortfall) -> str:
 
 def borrowing(subject: Subject, resource: str) -> str:
     """How to run without quota: as a preemptible pod."""
+    if resource.startswith(USER):  # Preemptible pods count towards that limit too.
+        return "use another queue"
     values, threshold = subject.facts.classes.values, subject.policies.settings.non_preemptible_from
     preemptible = [name for name, value in values.items() if value < threshold]
     name = "train" if "train" in preemptible else next(reversed(preemptible), "")
@@ -131,12 +138,14 @@ def above_limit(subject: Subject) -> Iterator[Violation]:
         if resource := request.first_above(level.limit):
             asker = gang_title(subject) if subject.gang else subject.title
             most = describe(resource, level.limit[resource])
+            scope = " for each user" if resource.startswith(USER) else ""
             fix = f"Ask for at most {most}, or use" if level.limit[resource] else "Use"
             other = model_within_limit(subject, request) if resource.startswith(MODEL) else ""
             yield Violation(
                 "limit",
                 f"{asker} asks for {describe(resource, request[resource])}, but "
-                f"{level_name(subject, level)} is limited to {most}.\n{fix} another queue.{other}",
+                f"{level_name(subject, level)} is limited to {most}{scope}.\n"
+                f"{fix} another queue.{other}",
                 source=level.source,
             )
             return

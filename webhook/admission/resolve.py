@@ -1,7 +1,9 @@
-"""Works out what a pod asks for, and its queue, class, gang and GPU model.
+"""Works out what a pod asks for, and its user, queue, class, gang and GPU model.
 
 Each answer comes from a function in a file of its own, which notes what is wrong in `Problems`.
 """
+
+from functools import partial
 
 from msgspec.structs import astuple, replace
 
@@ -11,49 +13,72 @@ from webhook.admission.measure import measure
 from webhook.admission.model_choice import with_candidates, with_model
 from webhook.admission.queue_choice import PodHistory, choose_queue, labelled_queue, names_its_queue
 from webhook.admission.subject import PodInput, Subject
+from webhook.admission.user_choice import choose_user
 from webhook.admission.violation import Problems
+from webhook.kube.names import USER_ANNOTATION
+from webhook.kube.top_owner import top_workload
+from webhook.policy.tree import Queue
 
 
 def resolve(given: PodInput, *, mutated: bool = False, history: PodHistory = "new") -> Subject:
     """Once the pod is `mutated`, the priority that it carries is final."""
     problems = Problems()
-    subject = _resolve_alone(given, problems, mutated, history)
+    noted = given.pod.metadata.annotations.get(USER_ANNOTATION, "")
+    user = choose_user(given) if history == "new" else noted
+    subject = _resolve_alone(given, user, problems, mutated, history)
     _check_owners(subject, problems)
+    resolve_template = partial(_resolve_template, user)
     subject = replace(
         subject,
-        gang=choose_gang(subject, problems, _resolve_template) if history == "new" else None,
+        gang=choose_gang(subject, problems, resolve_template) if history == "new" else None,
         problems=tuple(problems.violations),
         warnings=tuple(problems.warnings),
     )
     return with_model(subject)
 
 
-def _resolve_template(given: PodInput) -> Subject:
-    return _resolve_alone(given, Problems(), mutated=False, history="new")
+def _resolve_template(user: str, given: PodInput) -> Subject:
+    return _resolve_alone(given, user, Problems(), mutated=False, history="new")
 
 
 def _resolve_alone(
-    given: PodInput, problems: Problems, mutated: bool, history: PodHistory
+    given: PodInput, user: str, problems: Problems, mutated: bool, history: PodHistory
 ) -> Subject:
-    """All that does not depend on the other pods of its gang."""
-    labels = given.pod.metadata.labels
+    """All that does not depend on the other pods of its gang.
+
+    Rules give the default queue, and then the default class. They match on what is known by then.
+    """
+    metadata, facts = given.pod.metadata, given.facts
     request, claims, unmeasurable = measure(given, problems)
-    queue = given.policies.queues.get(choose_queue(given, request.gpu, problems, history))
-    counted = queue is not None and (request.gpu > 0 or queue.bounds(request))
-    # Rules give the default class, and they match on all of this.
-    classless = Subject(
+    unqueued = Subject(
         *astuple(given),
         request=request,
         claims=claims,
         unmeasurable=unmeasurable,
-        queue=queue,
-        queued=bool(queue or request.gpu or labelled_queue(given.facts.owners, labels)),
-        counted=counted,
-        metered=counted or request.gpu > 0 or names_its_queue(given),
+        queue=None,
+        queued=bool(request.gpu or labelled_queue(facts.owners, metadata.labels)),
+        counted=False,
+        metered=request.gpu > 0 or names_its_queue(given),
+        user=user,
+        top_workload=top_workload(metadata, facts.owners),
     )
+    queue = given.policies.queues.get(choose_queue(unqueued, problems, history))
+    classless = _in_queue(unqueued, queue) if queue else unqueued
     priority_class, priority = choose_class(classless, problems, mutated=mutated)
     subject = replace(classless, priority_class=priority_class, priority=priority)
     return with_candidates(subject, problems, mutated=mutated)
+
+
+def _in_queue(subject: Subject, queue: Queue) -> Subject:
+    request = subject.request
+    counted = request.gpu > 0 or queue.bounds(request)
+    if queue.tracks_users:  # The same key as the leader's `PodRecord.user_or_workload`.
+        user = subject.user or f"{subject.facts.namespace}/{subject.top_workload}"
+        request = queue.charge(request, "", user)
+    metered = counted or subject.metered
+    return replace(
+        subject, request=request, queue=queue, queued=True, counted=counted, metered=metered
+    )
 
 
 def _check_owners(subject: Subject, problems: Problems) -> None:

@@ -48,8 +48,12 @@ def _messages(rule: Rule, subject: Subject) -> Iterator[str]:
     elif check := CHECKS.get(type(rule.action)):
         if applies(rule, subject):
             yield from check(rule.action, subject)
-    elif (rule.mode != "Enforce" or exception_for(rule, subject)) and applies(rule, subject):
+    elif (
+        (mutate := MUTATIONS.get(type(rule.action)))
+        and (rule.mode != "Enforce" or exception_for(rule, subject))
+        and applies(rule, subject)
+    ):
         # A rule that is not enforced for this pod says what it would have changed.
-        operations = MUTATIONS[type(rule.action)]([rule.action], subject)
+        operations = mutate([rule.action], subject)
         if paths := dict.fromkeys(step.path.removesuffix("/-") for step in operations):
             yield f"if enforced, this rule would change {', '.join(paths)} of {subject.title}."

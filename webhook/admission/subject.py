@@ -70,6 +70,8 @@ class Subject(PodInput, frozen=True, kw_only=True):
     queued: bool  # it has a queue, or needs one and is refused it
     counted: bool  # it asks its queue for GPUs, or for something else that the queue bounds
     metered: bool  # it is counted, or asks for GPUs, or names its queue by label
+    user: str  # empty if unknown
+    top_workload: str  # as in Job/sweep
     priority_class: str = ""
     priority: int = 0
     gang: Membership | None = None

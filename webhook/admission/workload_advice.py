@@ -6,6 +6,7 @@ from typing import Any
 from webhook.admission.model_quota import replicas_in_quota
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
+from webhook.admission.user_limit import is_per_user
 from webhook.kube.gangs.job import JobSpec
 from webhook.kube.gangs.membership import asks_for_gang
 from webhook.kube.names import GANG_SIZE_ANNOTATION
@@ -33,7 +34,8 @@ def rollout_stalls(
     bound: Bound = "limit" if subject.preemptible else "quota"
     one_more = subject.request_of(2) - subject.request
     if shortfall := used.shortfall(subject.queue, one_more, bound):
-        yield _stall(workload, f"the {bound} of {level_name(subject, shortfall.level)}")
+        what = "limit per user" if is_per_user(shortfall) else bound
+        yield _stall(workload, f"the {what} of {level_name(subject, shortfall.level)}")
 
 
 def _stall(workload: Workload, bound: str) -> str:

@@ -19,6 +19,7 @@ from webhook.admission.model_quota import (
 )
 from webhook.admission.quota import borrowing, gang_title, level_name, over_quota, quota_in_use
 from webhook.admission.subject import Subject
+from webhook.admission.user_limit import is_per_user
 from webhook.admission.violation import Violation
 from webhook.admission.workload_advice import eviction_fails_job, rollout_stalls, starts_in_part
 from webhook.kube.meta import Json
@@ -142,23 +143,23 @@ def _pod_of(template: Template, workload: Workload) -> Json:
 def _never_fits(subject: Subject, workload: Workload) -> Iterator[Violation]:
     assert subject.queue
     together = subject.request_of(subject.replicas)
-    if subject.gang and (shortfall := Usage().shortfall(subject.queue, subject.gang.request)):
-        yield _gang_never_fits(subject, shortfall)
-    elif shortfall := Usage().shortfall(
-        subject.queue, subject.request.on_model(subject.only_model)
-    ):
-        yield over_quota(subject, shortfall)
+    one_pod = subject.request.on_model(subject.only_model)
+    of_gang = Usage().shortfall(subject.queue, subject.gang.request) if subject.gang else None
+    if shortfall := of_gang or Usage().shortfall(subject.queue, one_pod):
+        if not is_per_user(shortfall):  # `above_limit` has said that.
+            yield (_gang_never_fits if of_gang else over_quota)(subject, shortfall)
     elif workload.kind in _LONG_RUNNING and (
         shortfall := Usage().shortfall(subject.queue, together)
     ):
         resource, quota = of_the_model(shortfall).resource, shortfall.level.quota
         most, _ = replicas_in_quota(subject, Usage(), subject.replicas)
+        bound = describe(resource, quota[resource])
+        bound = f"allows each user {bound}" if is_per_user(shortfall) else f"is guaranteed {bound}"
         yield Violation(
             "quota",
             f"{workload.title} asks for {describe(resource, together[resource])} in "
             f"{subject.replicas} replicas as {subject.priority_class} (non-preemptible), but "
-            f"{level_name(subject, shortfall.level)} is guaranteed "
-            f"{describe(resource, quota[resource])}.\n"
+            f"{level_name(subject, shortfall.level)} {bound}.\n"
             f"Set replicas to {most}, or {borrowing(subject, resource)}."
             + model_with_quota(subject, subject.facts.usage.non_preemptible, together),
             source=shortfall.level.source,
@@ -218,10 +219,10 @@ def _quota_advice(subject: Subject, request: Resources, replaced: Resources) -> 
     held = used[subject.queue.name]  # The replaced pods may not all have been admitted.
     used.subtract(subject.queue, Resources({key: min(n, held[key]) for key, n in replaced.items()}))
     added = used.claims.uncounted(subject.queue.name, request, subject.shareable_claims)
-    if shortfall := Usage().shortfall(subject.queue, request):
+    if (shortfall := Usage().shortfall(subject.queue, request)) and not is_per_user(shortfall):
         quota = format_amount(shortfall.resource, shortfall.level.quota[shortfall.resource])
         cause = f" in {level_name(subject, shortfall.level)}, and the quota is {quota}"
-    elif shortfall := used.shortfall(subject.queue, added):
+    elif shortfall := shortfall or used.shortfall(subject.queue, added):
         cause = f", but {quota_in_use(subject, shortfall)}"
     else:
         existing = replaced.gpu // (subject.request.gpu or 1)

@@ -28,6 +28,7 @@ VARIABLES = {
     "namespaceLabels": _TEXTS,
     "gpus": _T.DYN,
     "queue": _T.STRING,
+    "user": _T.STRING,
     "priorityClass": _T.STRING,
     "preemptible": _T.BOOL,
     "gpuModel": _T.STRING,

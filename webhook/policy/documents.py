@@ -150,6 +150,12 @@ class Priority(Section, frozen=True):
     forbidden: Annotated[Names, doc("Classes that pods may not use, such as `system-*`.")] = ()
 
 
+class DefaultQueue(Section, frozen=True):
+    default: Annotated[
+        str, doc("The queue of a pod that names none. It must be allowed to use it.")
+    ]
+
+
 class TolerationSpec(Section, frozen=True):
     key: Annotated[str, doc("The taint's key. Empty, with Exists, is every taint.")] = ""
     operator: Annotated[Literal["Equal", "Exists"] | None, doc("Unset is Equal.")] = None
@@ -212,7 +218,7 @@ class DeviceVariables(Section, frozen=True):
     harmless_values: Annotated[Names, doc("Values that expose none.")] = ("", "none", "void")
 
 
-Action = Priority | Placement | Maximum | Defaults | Require | DeviceVariables
+Action = DefaultQueue | Priority | Placement | Maximum | Defaults | Require | DeviceVariables
 
 
 class RuleSpec(Section, frozen=True):
@@ -220,6 +226,7 @@ class RuleSpec(Section, frozen=True):
     mode: Annotated[Mode | None, doc("Overrides the policy's mode.")] = None
     match: Annotated[Match, doc("The pods it is for. All fields must hold.")] = Match()
     exclude: Annotated[Match | None, doc("Pods to leave out. All fields must hold.")] = None
+    queue: Annotated[DefaultQueue | None, doc("Action: set the queue.")] = None
     priority: Annotated[Priority | None, doc("Action: set or restrict the class.")] = None
     placement: Annotated[Placement | None, doc("Action: add tolerations and node affinity.")] = None
     maximum: Annotated[Maximum | None, doc("Action: refuse a pod that is too large.")] = None
@@ -297,7 +304,9 @@ class Users(Section, frozen=True):
     labels: Annotated[
         Names, doc("Labels that name the user of a pod that a service account creates.")
     ] = ("hub.jupyter.org/username",)
-    annotate_workloads: Annotated[bool, doc("Note on a new workload who applied it.")] = False
+    annotate_workloads: Annotated[
+        bool, doc("Note on a new workload who applied it, so that its pods have a user.")
+    ] = False
 
 
 class SettingsSpec(Section, frozen=True):

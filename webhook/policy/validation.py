@@ -11,6 +11,7 @@ from webhook.kube.resources import RESOURCES
 from webhook.policy import syntax
 from webhook.policy.documents import (
     Action,
+    DefaultQueue,
     Defaults,
     DeviceVariables,
     ExceptionSpec,
@@ -39,8 +40,10 @@ MAX_GPU_MODELS = 64
 _NAME = ("metadata", "name")
 _READS_CLASS = re.compile(r"""(?<![-\w./'"])(priorityClass|preemptible)\b""")
 _READS_MODEL = re.compile(r"""(?<![-\w./'"])gpuModels?\b""")
+_READS_QUEUE = re.compile(r"""(?<![-\w./'"])queue\b""")
 # An action's field in a rule is its type's name, with a lower-case first letter.
 _ACTION_FIELDS = {kind: kind.__name__[0].lower() + kind.__name__[1:] for kind in get_args(Action)}
+_ACTION_FIELDS[DefaultQueue] = "queue"
 
 
 def field_errors(name: str, spec: Spec) -> FieldErrors:
@@ -67,6 +70,9 @@ def _queue(name: str, spec: QueueSpec) -> FieldErrors:
             value = getattr(getattr(spec.resources, resource), bound)
             path: FieldPath = ("spec", "resources", resource, bound)
             yield from syntax.quantity(value, path, or_unbounded=True)
+    if per_user := spec.resources.gpu.per_user:
+        path = ("spec", "resources", "gpu", "perUser", "limit")
+        yield from syntax.quantity(per_user.limit, path, or_unbounded=True)
     for model, bounds in spec.resources.gpu.models.items():
         path = ("spec", "resources", "gpu", "models", model)
         yield from syntax.form("model name", model, path)
@@ -121,6 +127,23 @@ def _rule(rule: RuleSpec, path: FieldPath) -> FieldErrors:
     for field, match in (("match", rule.match), ("exclude", rule.exclude)):
         if match:
             yield from _match(match, (*path, field), sets_class=sets_class)
+            yield from _known_before_the_queue(match, (*path, field)) if rule.queue else ()
+
+
+def _known_before_the_queue(match: Match, path: FieldPath) -> FieldErrors:
+    later = (_READS_QUEUE, _READS_CLASS, _READS_MODEL)
+    for field, depends in (
+        ("queues", match.queues),
+        ("priorityClasses", match.priority_classes),
+        ("gpuModels", match.gpu_models),
+        ("expression", any(each.search(match.expression or "") for each in later)),
+    ):
+        if depends:
+            yield (
+                (*path, field),
+                "a rule that sets the queue cannot depend on the queue, the class or the GPU "
+                "model, which are chosen later; match on namespaces, labels or ownerKinds",
+            )
 
 
 def _match(match: Match, path: FieldPath, *, sets_class: bool = False) -> FieldErrors:
@@ -172,6 +195,8 @@ def _action(action: Action, path: FieldPath) -> FieldErrors:
     if not any(_filled(value) for value in msgspec.to_builtins(action).values()):
         yield path, "is empty, so the rule would do nothing"
     match action:
+        case DefaultQueue() if action.default:
+            yield from syntax.form("queue name", action.default, (*path, "default"))
         case Priority():
             if action.default:
                 yield from syntax.form("name", action.default, (*path, "default"))
@@ -269,6 +294,7 @@ def _settings(name: str, spec: SettingsSpec) -> FieldErrors:
         else:
             yield from syntax.form("name", accelerator.device_class, (*path, "deviceClass"))
         yield from syntax.quantity(accelerator.gpus, (*path, "gpus"))
+    yield from syntax.forms("label name", spec.users.labels, ("spec", "users", "labels"))
     yield from _gpu_models(spec.gpu_models, ("spec", "gpuModels"))
     half_life = spec.fair_share.half_life
     yield from syntax.duration(half_life, ("spec", "fairShare", "halfLife"), positive=True)

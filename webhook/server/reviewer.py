@@ -24,15 +24,14 @@ class Reviewer:
         self._backend, self._recorder = backend, recorder
 
     def mutate(self, request: Request, deadline: float) -> Response:
-        if not _is_pod(request):  # A mutated ReplicaSet would make its Deployment loop.
-            return Response(request.uid, allowed=True)
         return self._guarded(self._mutate, request, deadline)
 
     def validate(self, request: Request, deadline: float) -> Response:
         return self._guarded(self._validate, request, deadline)
 
     def _mutate(self, call: Call) -> Response:
-        return answers.patched(call.request.uid, pods.mutate(call, self._backend))
+        mutate = pods.mutate if _is_pod(call.request) else workloads.mutate
+        return answers.patched(call.request.uid, mutate(call, self._backend))
 
     def _validate(self, call: Call) -> Response:
         decision = _validator_for(call.request)(call, self._backend)

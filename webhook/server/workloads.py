@@ -3,6 +3,8 @@
 import msgspec
 
 from webhook.admission.decision import Decision
+from webhook.admission.marks import USER, mark_patch
+from webhook.admission.workload_user import workload_user
 from webhook.admission.workloads import (
     as_relabelling,
     asks_for_nothing_new,
@@ -10,11 +12,27 @@ from webhook.admission.workloads import (
     is_relabelled,
     validate_workload,
 )
-from webhook.kube.meta import Json, Metadata
+from webhook.kube.meta import Json, Metadata, Owner
+from webhook.kube.patch import Operation
 from webhook.kube.pod import Pod
 from webhook.kube.review import MalformedReviewError
 from webhook.kube.workloads import Workload
 from webhook.server.backend import Backend, Call
+
+
+def mutate(call: Call, backend: Backend) -> list[Operation]:
+    """Never touches a template: a mutated ReplicaSet would make its Deployment loop."""
+    request, settings = call.request, call.policies.settings
+    if not settings.annotate_workloads or request.operation not in ("CREATE", "UPDATE"):
+        return []
+    new = _read(request.object).metadata
+    old = _read(request.old_object).metadata if request.operation == "UPDATE" else None
+
+    def read_owners() -> tuple[Owner, ...]:
+        return backend.facts(call, [Pod(Metadata(owner_references=new.owner_references))]).owners
+
+    user = workload_user(new, old, request.user_info, settings, read_owners)
+    return [] if user == (USER.on(new) or "") else mark_patch(new, {USER: user})
 
 
 def validate(call: Call, backend: Backend) -> Decision:

@@ -7,3 +7,5 @@ annotations:
   - gpuwarden.dev/claimed-milligpus
   - gpuwarden.dev/gang-size
   - gpuwarden.dev/gang-staged
+  - gpuwarden.dev/user
+  - gpuwarden.dev/workload

@@ -505,6 +505,16 @@ spec:
                           description: CEL that is true of the pod.
                       description: Pods to leave out. All fields must hold.
                       x-kubernetes-preserve-unknown-fields: true
+                    queue:
+                      type: object
+                      properties:
+                        default:
+                          type: string
+                          description: The queue of a pod that names none. It must be allowed to use it.
+                      required:
+                      - default
+                      description: 'Action: set the queue.'
+                      x-kubernetes-preserve-unknown-fields: true
                     priority:
                       type: object
                       properties:
@@ -1199,7 +1209,7 @@ spec:
                       ["hub.jupyter.org/username"].'
                   annotateWorkloads:
                     type: boolean
-                    description: Note on a new workload who applied it.
+                    description: Note on a new workload who applied it, so that its pods have a user.
                 description: How a pod's user is known.
                 x-kubernetes-preserve-unknown-fields: true
             x-kubernetes-preserve-unknown-fields: true

@@ -60,3 +60,14 @@ namespaceSelector:
 {{ include "gpuwarden.isGated" "object" }} !=
   {{ include "gpuwarden.isGated" "oldObject" }}
 {{- end }}
+
+{{/* CEL: a workload's user annotation is added, changed or removed. */}}
+{{- define "gpuwarden.userChanged" -}}
+object.metadata.?annotations[?'gpuwarden.dev/user'].orValue('') != (oldObject == null ? '' :
+  oldObject.metadata.?annotations[?'gpuwarden.dev/user'].orValue(''))
+{{- end }}
+
+{{/* CEL: a controller writes a workload on behalf of its owner. */}}
+{{- define "gpuwarden.byController" -}}
+(has(object.metadata.ownerReferences) && request.userInfo.username.startsWith('system:'))
+{{- end }}

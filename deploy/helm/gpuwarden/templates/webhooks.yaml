@@ -42,6 +42,40 @@ webhooks:
           object.spec.?affinity != oldObject.spec.?affinity ||
           object.spec.?priorityClassName != oldObject.spec.?priorityClassName ||
           {{- include "gpuwarden.marksChanged" . | nindent 10 }}
+  # For the Settings' users.annotateWorkloads. While that is off, these two change nothing. They are
+  # always registered, so that the annotation is guarded from the moment that it is believed.
+  - name: claimed-users.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/mutate" "Fail") | nindent 4 }}
+    rules: &owners
+      {{- $kinds := .Files.Get "kinds.yaml" | fromYaml }}
+      {{- range list $kinds.workloads $kinds.owners .Values.ownerResources }}
+      {{- range $group, $resources := . }}
+      {{- /* A write to the status of a built-in kind can change its annotations. */}}
+      {{- $status := list }}
+      {{- if has $group (list "" "apps" "batch") }}
+      {{- range $resources }}{{ $status = append $status (print . "/status") }}{{ end }}
+      {{- end }}
+      - apiGroups: [{{ quote $group }}]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: {{ concat $resources $status | toJson }}
+        scope: Namespaced
+      {{- end }}
+      {{- end }}
+    matchConditions:
+      - name: a-person-writes-the-user
+        expression: |-
+          object.metadata.?annotations[?'gpuwarden.dev/user'].hasValue() &&
+          {{ include "gpuwarden.userChanged" . | indent 10 | trim }} &&
+          !{{ include "gpuwarden.byController" . }}
+  - name: workload-users.gpuwarden.dev
+    {{- include "gpuwarden.webhook" (list . "/mutate" "Ignore") | nindent 4 }}
+    rules: *owners
+    matchConditions:
+      - name: applied-or-user-changed
+        expression: |-
+          {{ include "gpuwarden.userChanged" . | indent 10 | trim }} ||
+          request.operation == 'CREATE' && !{{ include "gpuwarden.byController" . }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -52,7 +52,7 @@ def test_labelled_nodes_with_nothing_running_give_the_shipped_policy(plane, tmp_
 
 
 def test_a_busy_mixed_cluster_gets_models_and_queues_for_what_runs(plane, tmp_path):
-    namespaces = ["research", "serving", "kai", "monitoring"]
+    namespaces = ["research", "serving", "kai", "monitoring", "typo"]
     plane.install([*mixed_gpu_nodes(), *(document("v1", "Namespace", n) for n in namespaces)])
     for name in namespaces:
         wait_for(lambda n=name: plane.api.find(f"/api/v1/namespaces/{n}/serviceaccounts/default"))
@@ -63,6 +63,8 @@ def test_a_busy_mixed_cluster_gets_models_and_queues_for_what_runs(plane, tmp_pa
             job("sweep", 8, parallelism=3, namespace="research", **H100),  # One of them waits.
             deployment("chat", 2, replicas=3, namespace="serving", **A100),
             deployment("asleep", 8, replicas=0, namespace="serving", **A100),
+            deployment("anywhere", 8, replicas=0, namespace="research"),
+            deployment("mistyped", 1, namespace="typo", nodeSelector={"gpu": "h200"}),
             pod("notebook", 1, namespace="default", **A100),
             pod("tagged", 2, namespace="kai", labels={KAI_QUEUE_LABEL: "team-a"}, **A100),
             pod("exporter", namespace="monitoring", containers=[sees_all], **ANYWHERE),
@@ -75,16 +77,18 @@ def test_a_busy_mixed_cluster_gets_models_and_queues_for_what_runs(plane, tmp_pa
 
     models = [each.name for each in policies.settings.gpu_models]
     assert models == ["t4", "l4", "mi300x", "a100", "h100"]
+    models.append("other")
     quotas = {
         queue.name: {name: n // 1000 for name in models if (n := queue.quota.get(MODEL + name))}
         for queue in policies.queues
     }
     assert quotas == {
-        "default": {"t4": 4, "l4": 4, "mi300x": 8, "a100": 5},
+        "default": {"t4": 3, "l4": 4, "mi300x": 8, "a100": 5},
         "default-namespace": {"a100": 1},
         "kai": {},
         "research": {"h100": 16},
         "serving": {"a100": 8},
+        "typo": {"other": 1},
         "labelled": {"a100": 2},
         "team-a": {"a100": 2},
     }

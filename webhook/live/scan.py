@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from functools import cache
+from http import HTTPStatus
 
 import msgspec
 
@@ -14,8 +15,9 @@ from webhook.admission.validate import validate_pod
 from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.audit.record import Finding, Reference
 from webhook.audit.recording import findings_of, verdict_of
-from webhook.cluster.api import Api
+from webhook.cluster.api import Api, ApiError
 from webhook.cluster.claims import read_claims
+from webhook.cluster.model_nodes import list_model_nodes
 from webhook.cluster.owners import Owners
 from webhook.kube.meta import Metadata, Owner, OwnerReference
 from webhook.kube.names import QUEUE_LABEL
@@ -23,6 +25,7 @@ from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.workloads import Workload
 from webhook.live.inventory import Inventory
+from webhook.policy.model_nodes import ModelNodes
 from webhook.policy.policy_set import PolicySet
 from webhook.quota.usage import Usage
 
@@ -87,6 +90,7 @@ class Scanner:
         # A folder's classes stand in for those that an install would bring.
         classes = {each.metadata.name: each for each in (*inventory.classes, *policies.classes)}
         self._classes = PriorityClasses.of(classes.values())
+        self._nodes = self._read_nodes()
         self._owners = Owners(api)
         self._chain = cache(self._read_chain)
 
@@ -149,8 +153,19 @@ class Scanner:
             now=time.time(),
             owners=self._chain(metadata.namespace, metadata.owner) if metadata.owner else (),
             claims=read_claims(self._api, metadata.namespace, claims),
+            nodes=self._nodes,
             gates=False,  # A running pod has passed the gate, and has its nodeName.
         )
+
+    def _read_nodes(self) -> ModelNodes | None:
+        """A bound pod is charged to the GPU model of its node."""
+        try:
+            return list_model_nodes(self._api, self._policies.settings)
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            self._inventory.unread.append("the nodes, which tell each pod's GPU model")
+            return None
 
     def _read_chain(self, namespace: str, owner: OwnerReference) -> tuple[Owner, ...]:
         chain, _ = self._owners.chain(namespace, Metadata(owner_references=(owner,)))

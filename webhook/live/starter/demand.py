@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import reduce
 
 import msgspec
 
+from webhook.admission.model_choice import labelled_model, requests_of
 from webhook.admission.queue_choice import labelled_queue
 from webhook.admission.subject import Subject
-from webhook.kube.gpu_nodes import GpuNode
+from webhook.kube.names import OTHER_MODEL
 from webhook.kube.node import Constraints
-from webhook.kube.requests import pod_requests
-from webhook.kube.resources import NOTHING, Resources, total
+from webhook.kube.resources import MODEL, NOTHING, Resources, total
+from webhook.kube.tolerations import Toleration
 from webhook.live.scan import Evaluated
-from webhook.policy.settings import Settings
+from webhook.policy.model_nodes import ModelNodes
 
 
 class Submitter(msgspec.Struct, frozen=True, order=True):
@@ -29,9 +29,10 @@ class Demand(msgspec.Struct, frozen=True):
     broken_rules: dict[str, set[str]]  # by rule id, the namespaces that break it
 
 
-def demand_of(found: Iterable[Evaluated], nodes: Sequence[GpuNode], settings: Settings) -> Demand:
+def demand_of(
+    found: Iterable[Evaluated], nodes: ModelNodes | None, tolerations: Sequence[Toleration]
+) -> Demand:
     """`found` was evaluated with no queues, so any queue label is the author's own."""
-    models = _NodeModels(nodes, settings)
     workloads: dict[tuple[Submitter, str], _WorkloadDemand] = defaultdict(_WorkloadDemand)
     broken_rules: dict[str, set[str]] = defaultdict(set)
     largest_pod = 0
@@ -43,69 +44,69 @@ def demand_of(found: Iterable[Evaluated], nodes: Sequence[GpuNode], settings: Se
             if label or subject.request.gpu:
                 largest_pod = max(largest_pod, subject.request.gpu)
                 workload = workloads[Submitter(each.namespace, label), each.workload.uid]
-                workload.add(subject, models, is_template=each.object.kind != "Pod")
+                add = workload.add_pod if each.object.kind == "Pod" else workload.add_template
+                add(subject, _models_for(subject, nodes, tolerations))
 
     quotas: dict[Submitter, Resources] = {}
     for (submitter, _), workload in workloads.items():
         quotas[submitter] = quotas.get(submitter, NOTHING) + workload.quota()
+    # These hold nothing, but each is denied unless one of its pods would fit the quota.
     for (submitter, _), workload in workloads.items():
-        quotas[submitter] = reduce(_at_least, workload.scaled_to_zero, quotas[submitter])
+        for pod in workload.scaled_to_zero:
+            quotas[submitter] += _uncovered(pod, quotas[submitter])
     return Demand(dict(sorted(quotas.items())), largest_pod, dict(broken_rules))
 
 
-def _at_least(quota: Resources, pod: Resources) -> Resources:
-    missing = max((amount - quota[key] for key, amount in pod.items()), default=0)
-    return quota + dict.fromkeys(pod, max(missing, 0))
-
-
-class _NodeModels:
-    def __init__(self, nodes: Sequence[GpuNode], settings: Settings) -> None:
-        self._settings = settings
-        self._nodes = {node.name: node for node in nodes}
-
-    def model_for(self, subject: Subject) -> str:
-        """The model of the pod's node, or else of the first node that it could run on."""
-        spec = subject.pod.spec
-        node = self._nodes.get(spec.node_name)
-        if node is None and self._settings.gpu_models and subject.request.gpu:
-            constraints = Constraints.of(spec)
-            wanted = set(filter(self._settings.accelerators.weight, pod_requests(spec)))
-            eligible = (
-                each
-                for each in self._nodes.values()
-                if wanted <= each.resources and constraints.allow(each.name, each.labels, ())
-            )
-            node = next(eligible, None)
-        return self._settings.model_of(node.labels if node else {})
+class _Need(msgspec.Struct, frozen=True):
+    gpus: int
+    models: tuple[str, ...]  # any of them will do; only "" where there are no models
 
 
 class _WorkloadDemand:
-    """A workload needs what its pods hold, or what its replicas will hold if that is more."""
+    """A workload needs what its pods hold, or what its replicas will hold if that is more.
+
+    A preemptible pod that has no node needs nothing: it is never denied for quota.
+    """
 
     def __init__(self) -> None:
-        # One pod of each. It holds nothing, but is denied if it could never fit its quota.
-        self.scaled_to_zero: list[Resources] = []
+        self.scaled_to_zero: list[_Need] = []
         self._pods = NOTHING
-        self._templates: list[Resources] = []
-        self._running_model: str | None = None
+        self._templates: dict[tuple[str, ...], int] = defaultdict(int)  # GPUs, by their models
 
-    def add(self, subject: Subject, models: _NodeModels, *, is_template: bool) -> None:
-        bound = bool(subject.pod.spec.node_name) and not is_template
-        if subject.preemptible and not bound:
-            return  # It waits for idle GPUs, and is never denied for quota.
-        model = models.model_for(subject)
-        gpus = Resources.of(subject.request.gpu).on_model(model)
-        if is_template and subject.replicas:
-            self._templates.append(gpus * subject.replicas)
-        elif is_template:
-            self.scaled_to_zero.append(gpus)
-        else:
-            self._pods += gpus
-            self._running_model = model
+    def add_pod(self, subject: Subject, models: tuple[str, ...]) -> None:
+        if subject.pod.spec.node_name or not subject.preemptible:
+            self._pods += Resources.of(subject.request.gpu).on_model(models[0])
+
+    def add_template(self, subject: Subject, models: tuple[str, ...]) -> None:
+        if subject.preemptible:
+            return
+        self._templates[models] += subject.request.gpu * subject.replicas
+        if not subject.replicas:
+            self.scaled_to_zero.append(_Need(subject.request.gpu, models))
 
     def quota(self) -> Resources:
-        templates = total(self._templates)
-        if self._running_model is None:
-            return templates
-        missing = max(0, templates.gpu - self._pods.gpu)
-        return self._pods + Resources.of(missing).on_model(self._running_model)
+        needs = (_Need(gpus, models) for models, gpus in self._templates.items())
+        return self._pods + total(_uncovered(need, self._pods) for need in needs)
+
+
+def _uncovered(need: _Need, held: Resources) -> Resources:
+    """What is missing from `held`, as GPUs of the model that it already has most of."""
+    by_model = {model: held[MODEL + model] if model else held.gpu for model in need.models}
+    missing = max(0, need.gpus - sum(by_model.values()))
+    return Resources.of(missing).on_model(max(by_model, key=by_model.__getitem__))
+
+
+def _models_for(
+    subject: Subject, nodes: ModelNodes | None, tolerations: Sequence[Toleration]
+) -> tuple[str, ...]:
+    """The model of the pod's node, or else those that it could run on."""
+    if not (nodes and subject.request.gpu):
+        return ("",)
+    spec, named = (
+        subject.pod.spec,
+        labelled_model(subject.facts.owners, subject.pod.metadata.labels),
+    )
+    if model := nodes.model_of.get(spec.node_name) or (named if named in nodes.models else ""):
+        return (model,)
+    constraints = Constraints.of(spec).with_more((), tolerations)
+    return nodes.candidates(constraints, requests_of(subject)) or (OTHER_MODEL,)

@@ -9,6 +9,7 @@ import msgspec
 from webhook import bundled
 from webhook.cluster.api import Api
 from webhook.cluster.gpu_nodes import list_gpu_nodes
+from webhook.cluster.model_nodes import list_model_nodes
 from webhook.cluster.seed import stored_settings
 from webhook.kube.meta import Json
 from webhook.kube.names import API_VERSION
@@ -62,7 +63,8 @@ def fitted_files(api: Api) -> FittedFiles:
     inventory = Inventory(api, None)
     classes = _classes_text(inventory.classes)
     draft = load_objects([fit.policy(), plain, *(each.data for each in read_text(classes))])
-    demand = demand_of(Scanner(api, draft, inventory).evaluate(), nodes, settings)
+    found = Scanner(api, draft, inventory).evaluate()
+    demand = demand_of(found, list_model_nodes(api, settings), fit.tolerations)
 
     if (largest := -(-demand.largest_pod // ONE_GPU)) > fit.maximum:
         reason = f"A pod may have {whole_gpus(largest)}: the most that one asks for today."

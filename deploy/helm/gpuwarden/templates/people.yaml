@@ -30,6 +30,9 @@ rules:
     resources: [namespaces, pods, events]
     verbs: [get, list, watch]
   # For `gpuwarden scan`.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [gpuwarden]

@@ -21,11 +21,16 @@ from webhook import metrics
 from webhook.server.metrics import exposition
 metrics.share_between_processes(2)
 from webhook.kube.resources import Bounds
-from webhook.quota.status import ClusterStatus, QueueUsage
+from webhook.quota.status import ClusterStatus, ModelUsage, QueueUsage
 def queue(name): return QueueUsage(name=name, quota=Bounds(gpu=4000), limit=Bounds(gpu=8000))
-def publish(queues):
-    status = ClusterStatus(version=1, enforcing=True, gpus=0, free_gpus=0, queues=queues)
+def publish(queues, **more):
+    status = ClusterStatus(version=1, enforcing=True, gpus=0, free_gpus=0, queues=queues, **more)
     metrics.publish_status(status)
+def publish_h100s(queue):
+    from msgspec.structs import replace
+    quota, used = Bounds({"gpu": 4000, "model/h100": 4000, "model/*": 0}), {"model/l4": 1000}
+    h100 = ModelUsage(name="h100", gpus=8000, free_gpus=3000, most_free_on_a_node=3000)
+    publish([replace(queue, quota=quota, used=used)], models=[h100])
 def in_child(work):
     if not (pid := os.fork()):
         metrics.count_as_process(1), work(), os._exit(0)
@@ -90,6 +95,14 @@ publish([queue("b")])""")
     assert [key[1] for key in seen if key[0] == "gpuwarden_queue_quota_gpus"] == ["b"]
 
 
+def test_a_queues_gauges_are_also_given_by_model(scrape):
+    seen = scrape('publish_h100s(queue("a"))')
+    quotas = {key[2]: n for key, n in seen.items() if key[0] == "gpuwarden_queue_model_quota_gpus"}
+    assert quotas == {"h100": 4, "l4": 0}
+    assert seen["gpuwarden_queue_model_used_gpus", "a", "l4"] == 1
+    assert seen["gpuwarden_model_free_gpus", "h100"] == 3
+
+
 def test_series_are_bounded_and_nothing_goes_uncounted(scrape):
     seen = scrape("for n in range(3000): metrics.count_violation(f'p/{n}', 'Enforce')")
     counts = [value for key, value in seen.items() if key[0] == "gpuwarden_violations_total"]
@@ -102,7 +115,7 @@ metrics.observe_request("/validate", "denied", 0), metrics.count_violation("quot
 metrics.count_eviction("a", "reclaimed"), metrics.count_dropped_event("backlog")
 metrics.count_policy_load(failed=False), metrics.set_certificate_expiry(1)
 from msgspec.structs import replace
-publish([replace(queue("a"), budget=10, budget_used=1)])""")
+publish_h100s(replace(queue("a"), budget=10, budget_used=1))""")
     text = "".join(path.read_text() for path in MONITORING.iterdir())
     assert set(re.findall(r"gpuwarden_\w+", text)) - {key[0] for key in seen} == set()
 

@@ -5,6 +5,7 @@ from tests.audit.records import decided, denial, write_log
 from tests.cluster.builders import container, deployment, job, pod, policy, queue
 from tests.cluster.distributed import kubeflow_job, role
 from tests.cluster.gangs import bare_member
+from tests.cluster.models import CLOUD, model_queue, three_models
 from webhook.policy.loading import load_folder, load_objects
 
 
@@ -93,3 +94,19 @@ def test_a_gang_is_replayed_whole(tmp_path, audit, quota, changed):
     (tmp_path / "proposed/all.yaml").write_text(yaml.safe_dump(queue("default", quota)))
     done = audit("replay", tmp_path / "audit", "--policies", tmp_path / "proposed", "-o", "json")
     assert [each["workload"] for each in done.json["changes"]] == changed
+
+
+def test_a_replay_chooses_the_gpu_model_again_and_says_where_it_lacks_the_nodes(tmp_path, audit):
+    today = load_objects([three_models(), model_queue("default", l4=1)])
+    shapes = {"free": {}, "by-cloud": {"nodeSelector": {CLOUD: "nvidia-l4"}}}
+    pods = [pod(name, 2, priority="inference", **shape) for name, shape in shapes.items()]
+    records = [decided(each, today) for each in pods]
+    assert (records[0].gpu_model, records[0].usage[-1].resource) == ("l4", "model/l4")
+    write_log(tmp_path / "audit", records)
+    proposed = [three_models(), model_queue("default", l4=1, h100=2)]
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump_all(proposed))
+    result = audit("replay", tmp_path / "audit", "--policies", tmp_path / "all.yaml", "-o", "json")
+    assert {"Pod/free": "allowed"}.items() <= {
+        each["workload"]: each["now"] for each in result.json["changes"]
+    }.items()
+    assert {each["rule"]: each["records"] for each in result.json["undecided"]}["model"] == 1

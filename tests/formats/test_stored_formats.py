@@ -26,11 +26,17 @@ def holds(whole, part):
 
 
 @pytest.mark.parametrize(
-    ("name", "store"),
-    [("usage", usage_store), ("status", status_store), ("install", install_store)],
+    ("name", "version", "store"),
+    [
+        ("usage", 1, usage_store),
+        ("usage", 2, usage_store),
+        ("status", 1, status_store),
+        ("status", 2, status_store),
+        ("install", 1, install_store),
+    ],
 )
-def test_the_leaders_config_maps(name, store):
-    text = (HERE / f"{name}-v1.json").read_text()
+def test_the_leaders_config_maps(name, version, store):
+    text = (HERE / f"{name}-v{version}.json").read_text()
     opened = store(None, "any").opened(ConfigMap({f"{name}.json": text}))
     assert holds(msgspec.to_builtins(opened), json.loads(text))
 

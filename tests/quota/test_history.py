@@ -1,5 +1,9 @@
+from pathlib import Path
+
+import msgspec
 import pytest
 
+from webhook.kube.resources import Resources
 from webhook.quota.history import History
 
 DAY = 86400
@@ -31,3 +35,13 @@ def test_a_clock_that_goes_back_changes_nothing():
 def test_a_queue_that_has_long_been_idle_is_forgotten():
     idle = NEW.advanced(DAY, {"a": 1000}, 2000, DAY).advanced(50 * DAY, {}, 2000, DAY)
     assert idle.advanced(51 * DAY, {}, 2000, DAY).used == {}
+
+
+def test_a_history_of_version_one_gives_each_new_model_the_same_past():
+    stored = (Path(__file__).parents[1] / "formats" / "usage-v1.json").read_bytes()
+    old = msgspec.json.decode(stored, type=History)
+    gpus = Resources({"gpu": 16000, "model/h100": 12000, "model/l4": 4000})
+    new = old.following(old.at, {}, gpus, DAY)
+    assert (new.version, new.used) == (2, old.used)
+    assert new.fractions_by_key() == dict.fromkeys(gpus, old.fractions())
+    assert new.following(old.at, {}, Resources.of(gpu=16000), DAY) == old

@@ -38,11 +38,13 @@ def validate_change(
         # Refused even in Warn mode: it could never take effect.
         problems = error.problems[:_MAX_PROBLEMS]
         return Decision(violations=tuple(Violation("document", str(each)) for each in problems))
-    if entry and isinstance(entry.spec, QueueSpec) and entry.spec.parent_queue:
-        return _validate_parent(entry.name, entry.spec.parent_queue, policies, cluster)
-    return Decision(
-        advice=tuple(islice(reference_warnings(entry, policies), _MAX_PROBLEMS)) if entry else ()
-    )
+    if entry is None:
+        return Decision()
+    decision = Decision()
+    if isinstance(entry.spec, QueueSpec) and entry.spec.parent_queue:
+        decision = _validate_parent(entry.name, entry.spec.parent_queue, policies, cluster)
+    warnings = islice(reference_warnings(entry, policies), _MAX_PROBLEMS)
+    return Decision(violations=decision.violations, advice=(*decision.advice, *warnings))
 
 
 def validate_deletion(old: Json, policies: PolicySet, cluster: Occupancy) -> Decision:

@@ -22,6 +22,8 @@ from webhook.policy.source import did_you_mean, quoted
 from webhook.quota.ledger import gang_key
 from webhook.quota.usage import Usage
 
+_ON_EVERY_NODE = {"kubernetes.io/os", "kubernetes.io/arch"}
+
 
 def labelled_model(owners: tuple[Owner, ...], labels: Mapping[str, str]) -> str:
     """The model that the top readable owner names, or else the pod."""
@@ -45,6 +47,11 @@ def with_candidates(subject: Subject, problems: Problems, *, mutated: bool) -> S
     if model := nodes.model_of.get(subject.pod.spec.node_name):
         return _with(subject, (model,), model)
     constraints = _constraints(subject, mutated)
+    if labels := unchecked_labels(subject):
+        problems.warn(
+            f"{subject.title} selects nodes by {', '.join(labels)}. Without a cluster's nodes, it "
+            "cannot be told which GPU models that allows, so all are assumed."
+        )
     if name and (refusal := _refusal(subject, name, constraints)):
         problems.deny("model", f"{subject.title} {refusal}")
         return subject
@@ -75,6 +82,19 @@ def with_model(subject: Subject) -> Subject:
     if gang and (only := subject.only_model):
         return replace(subject, gang=replace(gang, request=_rest_on(gang.request, only)))
     return subject
+
+
+def unchecked_labels(subject: Subject) -> list[str]:
+    """Where there are no nodes: the labels that it selects by and that may imply a model."""
+    settings = subject.policies.settings
+    if subject.facts.nodes or not (settings.gpu_models and subject.request.gpu):
+        return []
+    spec, rules = subject.pod.spec, subject.policies.rules_for(subject.facts.namespace)
+    terms = (term.match_expressions + term.match_fields for term in spec.node_affinity.terms)
+    keys = {*spec.node_selector, *(each.key for term in terms for each in term)}
+    added = placement.requirements_of(r.action for r in rules if isinstance(r.action, Placement))
+    defining = (each for model in settings.gpu_models for each in model.selector)
+    return sorted(keys - {each.key for each in (*added, *defining)} - _ON_EVERY_NODE)
 
 
 def nodes_of(subject: Subject) -> ModelNodes:

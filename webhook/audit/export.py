@@ -11,6 +11,7 @@ from webhook.audit.entry import Entry
 _COLUMNS = (
     *("id", "time", "decision", "about", "dryRun", "person", "user", "groups", "namespace"),
     *("workload", "object", "queue", "priorityClass", "gpus", "rules", "messages", "policyHash"),
+    "gpuModel",
 )
 
 
@@ -43,5 +44,5 @@ def _cells(entry: Entry) -> list[str]:
         *(record.queue, record.priority_class, f"{record.gpus:g}"),
         " ".join(each.rule for each in record.violations),
         " | ".join(messages).replace("\n", " "),
-        record.policy_hash,
+        *(record.policy_hash, record.gpu_model),
     ]

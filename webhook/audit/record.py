@@ -55,7 +55,10 @@ class Finding(_Value, frozen=True):
 
 
 class Use(_Value, frozen=True):
-    """Non-preemptible use of one resource at one level of the tree: GPUs, cores or bytes."""
+    """Non-preemptible use of one resource at one level of the tree: GPUs, cores or bytes.
+
+    The resource of one model's GPUs is written as in model/h100.
+    """
 
     queue: str
     resource: str
@@ -82,6 +85,7 @@ class Record(_Value, frozen=True, kw_only=True):
     queue: str = ""
     priority_class: str = ""
     gpus: float = 0
+    gpu_model: str = ""
     violations: tuple[Finding, ...] = ()
     # What happened, where no violation says it: why a pod was evicted, how a policy changed.
     message: str = ""

@@ -9,13 +9,10 @@ from webhook.audit.record import About, Finding, Record, Reference, Use, Verdict
 from webhook.audit.redacted_input import expressions_of, secrets_named, seen_by_rules
 from webhook.kube.meta import Metadata, Owner
 from webhook.kube.names import GROUP
-from webhook.kube.resources import NOTHING, RESOURCES, UNBOUNDED, Resource
+from webhook.kube.resources import MODEL, NOTHING, RESOURCES, UNBOUNDED
 from webhook.kube.review import Request
 from webhook.policy.documents import Require
 from webhook.policy.policy_set import PolicySet
-
-# How many of the engine's units make a GPU, a core and a byte.
-SCALE: dict[Resource, int] = {"gpu": 1000, "cpu": 1000, "memory": 1}
 
 _LONGEST_MESSAGE = 4096
 _OF_PODS = ("Pod", "Binding", "")
@@ -63,6 +60,7 @@ def record_of(
         queue=subject.queue.name if subject and subject.queue else "",
         priority_class=subject.priority_class if subject else "",
         gpus=_in_units("gpu", subject.request.gpu) if subject else 0,
+        gpu_model=subject.only_model if subject else "",
         violations=findings_of(decision, policies),
         usage=tuple(_usage(subject, decision)) if subject else (),
         policy_hash=policies.digest,
@@ -105,12 +103,18 @@ def _usage(subject: Subject, decision: Decision) -> Iterator[Use]:
     for level in subject.queue.path_to_root() if subject.queue else ():
         used = subject.facts.usage.non_preemptible.get(level.name, NOTHING)
         used = short.used if short and short.level.name == level.name else used
-        for resource in RESOURCES:
+        models = (key for key in level.quota if key.startswith(MODEL) and key != f"{MODEL}*")
+        for resource in (*RESOURCES, *models):
             if (quota := level.quota[resource]) < UNBOUNDED or resource == "gpu":
                 bound = _in_units(resource, quota) if quota < UNBOUNDED else None
                 yield Use(level.name, resource, _in_units(resource, used[resource]), bound)
 
 
-def _in_units(resource: Resource, amount: int) -> float:
-    whole, part = divmod(min(amount, UNBOUNDED), SCALE[resource])
-    return whole + part / SCALE[resource] if part else whole
+def scale_of(resource: str) -> int:
+    """How many of the engine's units make a byte, or else a GPU or a core."""
+    return 1 if resource == "memory" else 1000
+
+
+def _in_units(resource: str, amount: int) -> float:
+    whole, part = divmod(min(amount, UNBOUNDED), scale_of(resource))
+    return whole + part / scale_of(resource) if part else whole

@@ -10,11 +10,17 @@ from typing import Any
 
 import msgspec
 
+from webhook.admission.model_placement import written_model
 from webhook.admission.queue_choice import queue_of
 from webhook.admission.subject import Subject
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Json, Owner, View
-from webhook.kube.names import GANG_SIZE_ANNOTATION, QUEUE_LABEL
+from webhook.kube.names import (
+    GANG_SIZE_ANNOTATION,
+    MODEL_CANDIDATES_ANNOTATION,
+    MODEL_LABEL,
+    QUEUE_LABEL,
+)
 from webhook.policy.documents import Require
 from webhook.policy.policy_set import Rule
 from webhook.quota.ledger import gang_key
@@ -126,6 +132,8 @@ class SeenPod(View, frozen=True):
     priority: int = 0
     # Its queue came from its namespace, so a replay under another policy chooses it again.
     default_queue: bool = False
+    # If we chose its GPU model, a replay does so again: the nodeSelector keys that we added.
+    chosen_model: tuple[str, ...] | None = None
     gang: SeenGang | None = None
 
     def document(self) -> Json:
@@ -134,6 +142,10 @@ class SeenPod(View, frozen=True):
             document.get("metadata", {}).get("labels", {}).pop(QUEUE_LABEL, None)
         size = {GANG_SIZE_ANNOTATION: str(self.gang.size if self.gang else 1)}
         document.setdefault("metadata", {})["annotations"] = size
+        if self.chosen_model is not None:
+            document.get("metadata", {}).get("labels", {}).pop(MODEL_LABEL, None)
+            for key in self.chosen_model:
+                document.get("spec", {}).get("nodeSelector", {}).pop(key, None)
         return document
 
 
@@ -189,7 +201,23 @@ def _seen_pod(subject: Subject) -> SeenPod:
     tree, namespace = subject.policies.queues, subject.facts.namespace
     usual = tree.get(queue_of(tree, namespace, {}, (), subject.request.gpu, "new"))
     is_usual = usual is not None and usual is subject.queue
-    return SeenPod(pod, subject.replicas, subject.priority, is_usual, _seen_gang(subject))
+    return SeenPod(
+        pod,
+        subject.replicas,
+        subject.priority,
+        is_usual,
+        _chosen_model(subject),
+        _seen_gang(subject),
+    )
+
+
+def _chosen_model(subject: Subject) -> tuple[str, ...] | None:
+    """Where the nodes or its gang left it no choice, the selector stays and stands in for them."""
+    model = written_model(subject)
+    if model is None or MODEL_CANDIDATES_ANNOTATION not in subject.pod.metadata.annotations:
+        return None
+    had_choice = len(subject.models) > 1 and not subject.gang
+    return tuple(model.node_selector_and_rest()[0]) if had_choice else ()
 
 
 def _seen_gang(subject: Subject) -> SeenGang | None:

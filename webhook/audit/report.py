@@ -127,6 +127,7 @@ def _row(record: Record, person: str, fault: Fault | None) -> _Row:
         "queue": record.queue,
         "priorityClass": record.priority_class,
         "gpus": f"{record.gpus:g}",
+        "gpuModel": record.gpu_model,
         "rules": tuple(dict.fromkeys(each.rule for each in record.violations)),
         "violations": record.violations,
         "message": record.message,

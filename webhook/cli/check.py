@@ -110,7 +110,11 @@ def _junit(report: "CheckReport") -> str:
 def _describe(pod: "PodResult") -> str:
     pods = "1 pod" if pod.replicas == 1 else f"{pod.replicas} pods"
     gpus = "1 GPU" if pod.gpus == 1 else f"{pod.gpus or 'no'} GPUs"
-    return f"{pods} with {gpus}, class {pod.priority_class or 'none'}, queue {pod.queue or 'none'}"
+    text = f"{pods} with {gpus}, class {pod.priority_class or 'none'}, queue {pod.queue or 'none'}"
+    if pod.gpu_model:
+        spreads = pod.replicas > 1 and len(pod.gpu_models) > 1
+        return f"{text}, GPU model {pod.gpu_model}{' first' if spreads else ''}"
+    return f"{text}, GPU model one of {', '.join(pod.gpu_models)}" if pod.gpu_models else text
 
 
 def _describe_gang(gang: "GangResult") -> str:

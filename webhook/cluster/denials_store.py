@@ -48,9 +48,11 @@ class DenialsStore:
         """Of a new pod that was denied. Returns at once."""
         if not (decision.shortfall and decision.reservation):
             return
-        reservation, owner = decision.reservation, decision.subjects[0].pod.metadata.owner
+        (subject,) = decision.subjects
+        reservation, owner = decision.reservation, subject.pod.metadata.owner
         if not (owner and owner.kind in _KINDS and self._is_news(owner.uid)):
             return
+        request = Resources.of(*(subject.request[each] for each in RESOURCES))
         denial = Denial(
             version=1,
             api_version=owner.api_version,
@@ -58,7 +60,7 @@ class DenialsStore:
             namespace=reservation.namespace,
             name=owner.name,
             queue=reservation.queue,
-            request=Resources.of(*(decision.subjects[0].request[each] for each in RESOURCES)),
+            request=request.on_model(subject.models[0] if len(subject.models) == 1 else ""),
         )
         data = {owner.uid: msgspec.json.encode(denial).decode()}
         threading.Thread(target=self._add, args=[data], name="denial", daemon=True).start()

@@ -170,6 +170,7 @@ class Evictor:
             queue=evicted.queue,
             priority_class=pod.spec.priority_class_name,
             gpus=evicted.request.gpu / ONE_GPU,
+            gpu_model=evicted.model,
             usage=tuple(
                 Use(
                     level.name,

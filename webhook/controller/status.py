@@ -12,7 +12,7 @@ from webhook.cluster.policies import ClusterPolicies, collection
 from webhook.controller.context import LeaderContext
 from webhook.kube.meta import Json
 from webhook.kube.quantity import format_thousandths
-from webhook.kube.resources import UNBOUNDED
+from webhook.kube.resources import MODEL, UNBOUNDED
 from webhook.policy.documents import ExceptionSpec
 from webhook.policy.entries import Key
 from webhook.policy.status import IN_FORCE
@@ -26,6 +26,7 @@ _WATCH_DELAY_SECONDS = 0.05  # for our own writes to come back on the watch
 # Every worker watches these resources, so changing usage is written at most this often.
 _USAGE_SECONDS = 1.0
 _SECONDS_PER_WRITE = 0.05
+_USAGE_FIELDS = ("quota", "limit", "used", "waiting", "models")
 
 
 class StatusWriter:
@@ -106,13 +107,18 @@ def status_of(state: ResourceState, usage: QueueUsage | None, current: Json, now
         "observedGeneration": state.stored.generation,
     }
     if state.active is None:
-        return {"conditions": [condition]} | dict.fromkeys(("quota", "limit", "used", "waiting"))
+        return {"conditions": [condition]} | dict.fromkeys(_USAGE_FIELDS)
     spec = msgspec.json.encode(state.active.spec).decode()
     status: Json = {"conditions": [condition], "lastValidSpec": spec}
     if usage:
-        status["quota"], status["limit"] = _gpus(usage.quota.gpu), _gpus(usage.limit.gpu)
-        status["used"], status["waiting"] = _gpus(usage.used.gpu), usage.waiting_pods
+        models = [{"name": name} | _amounts(usage, MODEL + name) for name in usage.models]
+        status |= _amounts(usage, "gpu") | {"waiting": usage.waiting_pods, "models": models or None}
     return status
+
+
+def _amounts(usage: QueueUsage, key: str) -> Json:
+    amounts = {"quota": usage.quota, "limit": usage.limit, "used": usage.used}
+    return {field: _gpus(each[key]) for field, each in amounts.items()}
 
 
 def _reason_and_message(state: ResourceState, now: float) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import astuple
 
 from webhook.cluster.api import Api
 from webhook.cluster.configmap_store import status_store
@@ -38,6 +39,10 @@ class ResourceReport(msgspec.Struct, frozen=True, rename="camel"):
     denied: float  # asked for by replicas that are being denied for quota
 
 
+class ModelReport(ResourceReport, frozen=True):
+    fair_share: float
+
+
 class BudgetReport(msgspec.Struct, frozen=True, rename="camel"):
     gpu_hours: float
     used_gpu_hours: float
@@ -49,6 +54,7 @@ class QueueReport(msgspec.Struct, frozen=True, rename="camel"):
     gpu: ResourceReport
     cpu: ResourceReport
     memory: ResourceReport
+    models: dict[str, ModelReport]
     waiting_pods: int
     past_usage: float
     fair_share: float
@@ -100,7 +106,7 @@ def _free(resource: str, free: int, most_on_a_node: int) -> str:
 
 
 def report_of(queue: QueueUsage) -> QueueReport:
-    def use(resource: Resource) -> ResourceReport:
+    def use(resource: str) -> ResourceReport:
         scale = 1 if resource == "memory" else 1000
         quota, limit, *rest = _amounts(queue, resource)
         bounds = [None if bound >= UNBOUNDED else bound / scale for bound in (quota, limit)]
@@ -116,6 +122,12 @@ def report_of(queue: QueueUsage) -> QueueReport:
         gpu=use("gpu"),
         cpu=use("cpu"),
         memory=use("memory"),
+        models={
+            name: ModelReport(
+                *astuple(use(MODEL + name)), queue.model_shares.get(name, 0) / ONE_GPU
+            )
+            for name in queue.models
+        },
         waiting_pods=queue.waiting_pods,
         past_usage=queue.past_usage,
         fair_share=queue.share / ONE_GPU,
@@ -125,7 +137,7 @@ def report_of(queue: QueueUsage) -> QueueReport:
 
 
 def rows(queues: list[QueueUsage], resource: Resource) -> Iterator[list[str]]:
-    """Children are indented under their parent, which must come first."""
+    """Children are indented under their parent, which must come first. GPU models have a dash."""
     depths = {"": -1}
     for queue in queues:
         depth = depths[queue.name] = depths.get(queue.parent, -1) + 1
@@ -139,6 +151,10 @@ def rows(queues: list[QueueUsage], resource: Resource) -> Iterator[list[str]]:
                 "; ".join(notes_on(queue)),
             ]
         yield ["  " * depth + queue.name, *cells]
+        for name in queue.models if resource == "gpu" else ():
+            cells = [_cell("gpu", amount) for amount in _amounts(queue, MODEL + name)]
+            share = _cell("gpu", queue.model_shares.get(name, 0))
+            yield [f"{'  ' * depth}- {name}", *cells, "", share, ""]
 
 
 def notes_on(queue: QueueUsage) -> Iterator[str]:
@@ -152,7 +168,7 @@ def notes_on(queue: QueueUsage) -> Iterator[str]:
         yield f"budget{spent}: {queue.budget_used:,.1f} of {queue.budget:,.10g} GPU-hours used"
 
 
-def _amounts(queue: QueueUsage, resource: Resource) -> tuple[int, ...]:
+def _amounts(queue: QueueUsage, resource: str) -> tuple[int, ...]:
     quota, used = queue.quota[resource], queue.used[resource]
     non_preemptible, waiting = queue.non_preemptible[resource], queue.waiting[resource]
     return quota, queue.limit[resource], used, non_preemptible, max(0, used - quota), waiting

@@ -20,7 +20,7 @@ from webhook.cluster.claims import read_claims
 from webhook.cluster.model_nodes import list_model_nodes
 from webhook.cluster.owners import Owners
 from webhook.kube.meta import Metadata, Owner, OwnerReference
-from webhook.kube.names import QUEUE_LABEL
+from webhook.kube.names import MODEL_LABEL, QUEUE_LABEL
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.workloads import Workload
@@ -73,13 +73,14 @@ def scan(api: Api, policies: PolicySet, namespace: str | None = None) -> Scan:
 
 
 def _as_submitted(raw: msgspec.Raw) -> Pod:
-    """Without a queue label that we added, since today's policy may choose another.
+    """Without a queue or model label that we added, since today's policy may choose another.
 
     The API server lists a field's manager before admission, so what a webhook adds has none.
     """
     pod, text = msgspec.json.decode(raw, type=Pod), bytes(raw)
-    if b'"managedFields"' in text and f'"f:{QUEUE_LABEL}"'.encode() not in text:
-        pod.metadata.labels.pop(QUEUE_LABEL, None)
+    for label in (QUEUE_LABEL, MODEL_LABEL) if b'"managedFields"' in text else ():
+        if f'"f:{label}"'.encode() not in text:
+            pod.metadata.labels.pop(label, None)
     return pod
 
 

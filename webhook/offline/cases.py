@@ -8,7 +8,7 @@ import msgspec
 
 from webhook.errors import InputError
 from webhook.kube.meta import Json, Metadata
-from webhook.kube.names import PRIORITY_LABEL, QUEUE_LABEL
+from webhook.kube.names import MODEL_LABEL, PRIORITY_LABEL, QUEUE_LABEL
 from webhook.kube.quantity import Quantity
 from webhook.policy import syntax
 from webhook.policy.decoding import decode
@@ -28,13 +28,20 @@ class PodShorthand(Section, frozen=True):
     memory: Annotated[Quantity | None, doc("Its container's request.")] = None
     queue: Annotated[str, doc("Becomes the queue label.")] = ""
     priority_class: Annotated[str, doc("Becomes the label priorityClassName.")] = ""
+    gpu_model: Annotated[str, doc("Becomes the label that names a GPU model.")] = ""
     owner: Annotated[str, doc("The kind that owns it, such as apps/Deployment.")] = ""
     labels: Annotated[dict[str, str], doc("More labels.")] = {}
     container: Annotated[dict[str, Any], doc("More fields of its container, such as image.")] = {}
     spec: Annotated[dict[str, Any], doc("More fields of its spec.")] = {}
 
     def manifest(self, unnamed: str) -> Json:
-        labels = _given({QUEUE_LABEL: self.queue, PRIORITY_LABEL: self.priority_class})
+        labels = _given(
+            {
+                QUEUE_LABEL: self.queue,
+                PRIORITY_LABEL: self.priority_class,
+                MODEL_LABEL: self.gpu_model,
+            }
+        )
         metadata = {"name": self.name or unnamed, "namespace": self.namespace}
         group, _, kind = self.owner.rpartition("/")
         owner = {"apiVersion": f"{group}/v1".lstrip("/"), "kind": kind, "name": metadata["name"]}
@@ -62,6 +69,7 @@ class Expectation(Section, frozen=True):
     priority_class: Annotated[str | None, doc('Its final class; "" for none.')] = None
     queue: Annotated[str | None, doc('Its queue; "" for none.')] = None
     gpus: Annotated[Quantity | None, doc("The GPUs that one pod counts as.")] = None
+    gpu_model: Annotated[str | None, doc('Its GPU model; "" if it gets one at release.')] = None
     gangs: Annotated[tuple[int, ...] | None, doc("The size of each of its gangs; [] for none.")] = (
         None
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from webhook.admission.dry_run import DryRun
+from webhook.admission.model_choice import unchecked_labels
 from webhook.kube.claims import claim_source
 from webhook.kube.meta import group_of
 from webhook.kube.names import GROUP
@@ -28,6 +29,8 @@ class PodResult(msgspec.Struct, frozen=True, rename="camel"):
     queue: str | None
     gpus: float
     replicas: int
+    gpu_model: str | None  # that it names or is given; for a workload, that of its first pod
+    gpu_models: list[str]  # its candidates
     explanation: PodTrace | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -130,6 +133,7 @@ def _result(applied: Applied, explain: bool) -> WorkloadResult:
         for each in subjects
         for claim in each.pod.spec.resource_claims
     )
+    unseen = uncounted or workload.hides_pods or any(map(unchecked_labels, subjects))
     warnings = [*uncounted, *decision.warnings]
     if applied.exempt:
         warnings = [f'namespace "{applied.namespace}" is exempt: gpuwarden never sees its pods.']
@@ -141,7 +145,7 @@ def _result(applied: Applied, explain: bool) -> WorkloadResult:
         namespace=applied.namespace,
         source=applied.document.where(),
         allowed=decision.allowed,
-        checked=applied.exempt or (claims_known and not uncounted and not workload.hides_pods),
+        checked=applied.exempt or (claims_known and not unseen),
         warnings=warnings,
         violations=[ViolationResult(v.rule, v.message, v.source) for v in decision.denials],
         pods=[_pod_result(pod, applied, explain) for pod in applied.pods],
@@ -158,5 +162,7 @@ def _pod_result(pod: DryRun, applied: Applied, explain: bool) -> PodResult:
         queue=subject.queue.name if subject.queue and not exempt else None,
         gpus=subject.request.gpu / ONE_GPU if part else whole,
         replicas=subject.replicas,
+        gpu_model=None if exempt else subject.only_model or None,
+        gpu_models=[] if exempt else list(subject.models),
         explanation=pod_trace(pod, applied.decision) if explain and not exempt else msgspec.UNSET,
     )

@@ -43,7 +43,14 @@ def mismatches(expect: Expectation, applied: Applied) -> Iterator[Mismatch]:
 def is_about_pods(expect: Expectation) -> bool:
     return any(
         each is not None
-        for each in (expect.priority_class, expect.queue, expect.gpus, expect.gangs, expect.patch)
+        for each in (
+            expect.priority_class,
+            expect.queue,
+            expect.gpus,
+            expect.gpu_model,
+            expect.gangs,
+            expect.patch,
+        )
     )
 
 
@@ -55,6 +62,8 @@ def _of_pod(expect: Expectation, subject: Subject) -> Iterator[Mismatch]:
         yield Mismatch("queue", expect.queue, queue)
     if expect.gpus is not None and thousandths(expect.gpus) != subject.request.gpu:
         yield Mismatch("gpus", str(expect.gpus), format_thousandths(subject.request.gpu))
+    if expect.gpu_model not in (None, subject.only_model):
+        yield Mismatch("gpuModel", expect.gpu_model, subject.only_model)
     if expect.patch is not None:
         yield from _missing(expect.patch, subject.object, "patch")
 

@@ -10,17 +10,18 @@ from webhook.admission.decision import Decision, apply_mode
 from webhook.admission.dry_run import dry_run_pod
 from webhook.admission.facts import Facts, GangFacts, RecentUsage
 from webhook.admission.matching import first_mismatch
+from webhook.admission.model_choice import unchecked_labels
 from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.audit.entry import Entry
 from webhook.audit.record import Finding, Record
-from webhook.audit.recording import SCALE, findings_of, verdict_of
+from webhook.audit.recording import findings_of, scale_of, verdict_of
 from webhook.audit.redacted_input import Seen, expressions_of, left_out_named
 from webhook.kube.meta import Metadata
 from webhook.kube.priority import PriorityClasses
-from webhook.kube.resources import RESOURCES, UNBOUNDED, Resources
+from webhook.kube.resources import UNBOUNDED, Resources
 from webhook.kube.review import User
 from webhook.kube.workloads import Template, Workload
 from webhook.policy.documents import DeviceVariables
@@ -30,7 +31,7 @@ from webhook.quota.usage import Usage
 
 # The built-in checks that a policy can change. The others, such as a class that did not exist or
 # an owner that could not be read, would have failed under any policy.
-_FROM_POLICY = {"claim", "limit", "node-name", "queue", "quota", "resources"}
+_FROM_POLICY = {"claim", "limit", "model", "node-name", "queue", "quota", "resources"}
 
 
 class Change(msgspec.Struct, kw_only=True):
@@ -87,7 +88,11 @@ def replay(batches: Iterable[list[Entry]], proposed: PolicySet, classes: Priorit
         changed=sum(change.count for change in changes.values()),
         not_replayable=counts["not replayable"],
         changes=sorted(changes.values(), key=lambda change: change.time),
-        undecided=[each for each in (*replayer.undecided.values(), replayer.quota) if each.records],
+        undecided=[
+            each
+            for each in (*replayer.undecided.values(), replayer.quota, replayer.model)
+            if each.records
+        ],
     )
 
 
@@ -119,6 +124,9 @@ class _Replayer:
         self.quota = UndecidedRule(
             "quota", ["the use of other queues or resources"], "none was in use"
         )
+        self.model = UndecidedRule(
+            "model", ["the nodes' labels"], "the pod's node selector allows every GPU model"
+        )
         self._classes = classes
         self._policies = PolicySet(
             rules=[rule for rule in proposed.rules if rule not in self.undecided],
@@ -136,6 +144,7 @@ class _Replayer:
         except (ValueError, IndexError):  # The record has no input, or one of another shape.
             return None
         self.quota.records += _lacks_usage(record, decision)
+        self.model.records += any(map(unchecked_labels, decision.subjects))
         kept = apply_mode(self._carried_over(record, decision), self._policies.settings.enforcing)
         return msgspec.structs.replace(decision, violations=decision.violations + kept)
 
@@ -176,10 +185,12 @@ class _Replayer:
         }
         for rule in applicable.values():
             self.undecided[rule].records += 1
+        needs_nodes = any(map(unchecked_labels, decision.subjects))
+        from_policy = _FROM_POLICY - {"model"} if needs_nodes else _FROM_POLICY
         for each in record.violations:
             if rule_now := applicable.get(each.rule):
                 yield Violation(each.rule, each.message, rule_now.mode, each.source, each.exception)
-            elif "/" not in each.rule and each.rule not in _FROM_POLICY:
+            elif "/" not in each.rule and each.rule not in from_policy:
                 yield Violation(each.rule, each.message)
 
 
@@ -206,8 +217,8 @@ def _lacks_usage(record: Record, decision: Decision) -> bool:
     return any(
         (level.name, resource) not in known
         for level in queue.path_to_root()
-        for resource in RESOURCES
-        if decision.reservation.request[resource] and level.quota[resource] < UNBOUNDED
+        for resource in decision.reservation.request
+        if 0 < level.quota[resource] < UNBOUNDED
     )
 
 
@@ -228,6 +239,5 @@ def _recorded_gangs(record: Record, seen: Seen) -> GangFacts:
 def _recorded_usage(record: Record) -> Usage:
     used = Usage()
     for use in record.usage:
-        amounts = (round(use.used * SCALE[r]) if r == use.resource else 0 for r in RESOURCES)
-        used[use.queue] += Resources.of(*amounts)
+        used[use.queue] += {use.resource: round(use.used * scale_of(use.resource))}
     return used

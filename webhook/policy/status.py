@@ -25,6 +25,13 @@ class ResourceStatus(Section, frozen=True):
     ] = ""
 
 
+class ModelStatus(Section, frozen=True):
+    name: Annotated[str, doc("The GPU model.")]
+    quota: Annotated[str, doc("The active quota of it.")]
+    limit: Annotated[str, doc("The active limit of it.")]
+    used: Annotated[str, doc("Held by bound pods.")]
+
+
 class QueueStatus(ResourceStatus, frozen=True):
     """Written by gpuwarden. Amounts are in GPUs, and include the queue's descendants."""
 
@@ -32,3 +39,4 @@ class QueueStatus(ResourceStatus, frozen=True):
     limit: Annotated[str, doc("The active limit.")] = ""
     used: Annotated[str, doc("Held by released pods.")] = ""
     waiting: Annotated[int | None, doc("How many pods wait at the gate.")] = None
+    models: Annotated[tuple[ModelStatus, ...], doc("The same by GPU model.")] = ()

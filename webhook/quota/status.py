@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from webhook.kube.resources import NO_BOUND, NOTHING, Bounds, Resources
+from webhook.kube.resources import MODEL, NO_BOUND, NOTHING, Bounds, Resources
 
 
 class _Published(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
@@ -33,6 +33,12 @@ class QueueUsage(_Published, frozen=True, kw_only=True):
     paused: bool = False
     budget: float | None = None  # GPU-hours a period
     budget_used: float = 0.0
+
+    @property
+    def models(self) -> list[str]:
+        """The GPU models that it has a quota or a limit of, uses or waits for."""
+        keys = {*self.quota, *self.limit, *self.used, *self.waiting} - {f"{MODEL}*"}
+        return sorted(key.removeprefix(MODEL) for key in keys if key.startswith(MODEL))
 
 
 class ModelUsage(_Published, frozen=True, kw_only=True):

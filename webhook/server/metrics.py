@@ -9,8 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from webhook import metrics
-from webhook.kube.resources import ONE_GPU, UNBOUNDED
-from webhook.quota.status import QueueUsage
+from webhook.kube.resources import MODEL, ONE_GPU, UNBOUNDED
+from webhook.quota.status import ClusterStatus, QueueUsage
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -37,6 +37,15 @@ _QUEUE_GAUGES: dict[str, tuple[str, Callable[[QueueUsage], float | None]]] = {
         lambda q: None if q.budget is None else q.budget_used,
     ),
 }
+# The same for one model, given by its key in Resources.
+_MODEL_GAUGES: dict[str, Callable[[QueueUsage, str], int]] = {
+    "quota_gpus": lambda q, key: q.quota[key],
+    "limit_gpus": lambda q, key: q.limit[key],
+    "used_gpus": lambda q, key: q.used[key],
+    "non_preemptible_gpus": lambda q, key: q.non_preemptible[key],
+    "share_gpus": lambda q, key: q.model_shares.get(key.removeprefix(MODEL), 0),
+    "waiting_gpus": lambda q, key: q.waiting[key],
+}
 
 
 def exposition() -> bytes:
@@ -51,7 +60,9 @@ class _Replica(Collector):
             yield metric
             if metric.name == "gpuwarden_request_duration_seconds":
                 yield _requests(metric)
-        yield from _queue_gauges()
+        status = metrics.published_status()
+        yield from _queue_gauges(status)
+        yield from _model_gauges(status)
 
 
 def _combined() -> Iterable[Metric]:
@@ -93,14 +104,32 @@ def _requests(latency: Metric) -> Metric:
     return requests
 
 
-def _queue_gauges() -> Iterator[Metric]:
-    status = metrics.published_status()
+def _queue_gauges(status: ClusterStatus | None) -> Iterator[Metric]:
     for name, (description, value_of) in _QUEUE_GAUGES.items():
         gauge = GaugeMetricFamily(f"gpuwarden_queue_{name}", description, labels=["queue"])
         for queue in status.queues if status else ():
             if (value := value_of(queue)) is not None:
                 gauge.add_metric([queue.name], value)
         yield gauge
+
+
+def _model_gauges(status: ClusterStatus | None) -> Iterator[Metric]:
+    if not (status and status.models):
+        return
+    for name, amount_of in _MODEL_GAUGES.items():
+        description, labels = f"{_QUEUE_GAUGES[name][0]} By GPU model.", ["queue", "model"]
+        gauge = GaugeMetricFamily(f"gpuwarden_queue_model_{name}", description, labels=labels)
+        for queue in status.queues:
+            for model in queue.models:
+                if (value := _gpus(amount_of(queue, MODEL + model))) is not None:
+                    gauge.add_metric([queue.name, model], value)
+        yield gauge
+    gpus = GaugeMetricFamily("gpuwarden_model_gpus", "GPUs on its nodes.", labels=["model"])
+    free = GaugeMetricFamily("gpuwarden_model_free_gpus", "Those that are free.", labels=["model"])
+    for usage in status.models:
+        gpus.add_metric([usage.name], usage.gpus / ONE_GPU)
+        free.add_metric([usage.name], usage.free_gpus / ONE_GPU)
+    yield from (gpus, free)
 
 
 def _gpus(thousandths: int) -> float | None:

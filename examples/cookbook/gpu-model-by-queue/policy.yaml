@@ -1,26 +1,16 @@
-# Production runs on H100s only. Experiments stay off them, and try the small cards first.
+# Production paid for 4 H100s and 2 L4s. Experiments paid for L4s, and may never use an H100.
 # NVIDIA's GPU Feature Discovery sets the label; see yours with
 # `kubectl get nodes -L nvidia.com/gpu.product`.
 apiVersion: gpuwarden.dev/v1
-kind: Policy
+kind: Settings
 metadata:
-  name: gpu-model
+  name: default
 spec:
-  rules:
-    - name: production
-      match: {gpu: true, queues: [production]}
-      placement:
-        nodeAffinity:
-          required:
-            - {key: nvidia.com/gpu.product, operator: In, values: [NVIDIA-H100-80GB-HBM3]}
-    - name: experiments
-      match: {gpu: true, queues: [experiments]}
-      placement:
-        nodeAffinity:
-          required:
-            - {key: nvidia.com/gpu.product, operator: NotIn, values: [NVIDIA-H100-80GB-HBM3]}
-          preferred:
-            - {key: nvidia.com/gpu.product, operator: In, values: [NVIDIA-L4], weight: 80}
+  gpuModels:  # A pod that names none tries the small cards first.
+    - name: l4
+      nodeSelector: {matchLabels: {nvidia.com/gpu.product: NVIDIA-L4}}
+    - name: h100
+      nodeSelector: {matchLabels: {nvidia.com/gpu.product: NVIDIA-H100-80GB-HBM3}}
 ---
 apiVersion: gpuwarden.dev/v1
 kind: Queue
@@ -29,7 +19,10 @@ metadata:
 spec:
   namespaces: [production]
   resources:
-    gpu: {quota: 8}
+    gpu:
+      models:
+        l4: {quota: 2}
+        h100: {quota: 4}
 ---
 apiVersion: gpuwarden.dev/v1
 kind: Queue
@@ -38,4 +31,7 @@ metadata:
 spec:
   namespaces: [experiments]
   resources:
-    gpu: {quota: 4}
+    gpu:
+      models:
+        l4: {quota: 4}
+        h100: {limit: 0}

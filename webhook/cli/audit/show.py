@@ -81,6 +81,7 @@ def _print_record(entry: "Entry", record: "Record", history: list["FoldedRow"]) 
         "Queue": record.queue,
         "Class": record.priority_class,
         "GPUs per pod": f"{record.gpus:g}" if record.about != "policy" else "",
+        "GPU model": record.gpu_model,
         "Policy": record.policy_hash,
     }
     for name, value in facts.items():

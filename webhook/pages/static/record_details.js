@@ -22,6 +22,7 @@ function recordDetail({ row, count, oldest }) {
     ["Queue", of("queue")],
     ["Priority class", of("priorityClass")],
     ["GPUs per pod", gpusOf(row)],
+    ["GPU model", of("gpuModel")],
     ["Policy hash", of("policyHash") && html("code", {}, of("policyHash"))],
   ].filter(([, value]) => value);
   const violations = of("violations").map(({ rule, mode, source, exception, message }) => {
@@ -60,7 +61,7 @@ function printedTable(rows) {
 function csvOf(rows) {
   const columns = [
     "id", "time", "decision", "about", "dryRun", "person", "user", "groups", "namespace", "workload",
-    "object", "queue", "priorityClass", "gpus", "rules", "messages", "policyHash", "fault",
+    "object", "queue", "priorityClass", "gpus", "rules", "messages", "policyHash", "gpuModel", "fault",
   ];
   const derived = {
     dryRun: (row) => `${Boolean(get("dryRun", row))}`,

@@ -4,8 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import count
 
+from webhook.kube.names import OTHER_MODEL
 from webhook.kube.priority import SYSTEM_VALUES
-from webhook.policy.documents import ExceptionSpec, Match, PolicySpec, RuleSpec
+from webhook.policy.documents import (
+    ExceptionSpec,
+    Match,
+    PolicySpec,
+    QueueSpec,
+    RuleSpec,
+    SettingsSpec,
+)
 from webhook.policy.entries import PolicyEntry
 from webhook.policy.lint.finding import LintFinding
 from webhook.policy.lint.pattern_index import PatternIndex
@@ -19,6 +27,7 @@ Reference = tuple[str, str, FieldPath]
 _OUR_OWN_CLASS = "gpuwarden-critical"
 _FIXES = {
     "class": "; if the cluster has it, add its PriorityClass to this folder",
+    "model": "; define it in the Settings' gpuModels",
     "queue": "",
     "rule": "",
 }
@@ -47,12 +56,13 @@ def findings(
     classes = (each.metadata.name for each in (*policies.classes, *shipped.classes))
     known = {
         "class": {*classes, *SYSTEM_VALUES, _OUR_OWN_CLASS},
+        "model": set(policies.queues.gpu_models),
         "queue": {queue.name for each in sets for queue in each.queues},
         "rule": {rule.id for each in sets for rule in each.rules},
     }
     indexes, unknown = {sort: PatternIndex(names) for sort, names in known.items()}, count()
     for entry in entries:
-        for sort, name, path in _references(entry):
+        for sort, name, path in _references(entry.spec):
             if sort == "expression":
                 for message in _misspelt_fields(name):
                     yield LintFinding.at(entry, path, "unknown-field", message)
@@ -68,11 +78,12 @@ def reference_warnings(entry: PolicyEntry, policies: PolicySet) -> Iterator[str]
     """Warnings for a document that is being applied. What it names may be applied next."""
     title = f'{entry.kind} "{entry.name}"'
     known = {
+        "model": list(policies.queues.gpu_models),
         "queue": [queue.name for queue in policies.queues],
         "rule": [rule.id for rule in policies.rules],
     }
     indexes = {sort: PatternIndex(names) for sort, names in known.items()}
-    for sort, name, _ in _references(entry):
+    for sort, name, _ in _references(entry.spec):
         if sort == "expression":
             yield from _misspelt_fields(name)
         elif sort in known and not any(indexes[sort].overlapping(name)):
@@ -80,6 +91,21 @@ def reference_warnings(entry: PolicyEntry, policies: PolicySet) -> Iterator[str]
             yield f'{title} names the {sort} "{name}", which is not there yet{hint}'
     if isinstance(entry.spec, ExceptionSpec) and entry.spec.match == Match():
         yield f"{title} has no match, so it excuses every pod in the cluster"
+    if isinstance(entry.spec, SettingsSpec):
+        yield from _removed_models(entry.spec, policies)
+
+
+def _removed_models(spec: SettingsSpec, policies: PolicySet) -> Iterator[str]:
+    kept = [model.name for model in spec.gpu_models]
+    removed = set(policies.queues.gpu_models) - {*kept, OTHER_MODEL}
+    for key, other in policies.specs.items() if removed else ():
+        kind, _, name = key.partition("/")
+        named = {model for sort, model, _ in _references(other) if sort == "model"}
+        for model in sorted(named & removed):
+            yield (
+                f'{kind} "{name}" names the GPU model "{model}", which these Settings do not '
+                "define. That has no effect until you change it too."
+            )
 
 
 def _of_exception(entry: PolicyEntry, spec: ExceptionSpec, now: float) -> Iterator[LintFinding]:
@@ -93,13 +119,16 @@ def _of_exception(entry: PolicyEntry, spec: ExceptionSpec, now: float) -> Iterat
         yield LintFinding.at(entry, ("spec", "match"), "empty-match", message)
 
 
-def _references(entry: PolicyEntry) -> Iterator[Reference]:
-    if isinstance(entry.spec, ExceptionSpec):
-        yield from _each("rule", entry.spec.rules, ("spec", "rules"))
-        yield from _in_match(entry.spec.match, ("spec", "match"))
-    elif isinstance(entry.spec, PolicySpec):
-        for index, rule in enumerate(entry.spec.rules):
+def _references(spec: object) -> Iterator[Reference]:
+    if isinstance(spec, ExceptionSpec):
+        yield from _each("rule", spec.rules, ("spec", "rules"))
+        yield from _in_match(spec.match, ("spec", "match"))
+    elif isinstance(spec, PolicySpec):
+        for index, rule in enumerate(spec.rules):
             yield from _in_rule(rule, ("spec", "rules", index))
+    elif isinstance(spec, QueueSpec):
+        for model in spec.resources.gpu.models:
+            yield "model", model, ("spec", "resources", "gpu", "models", model)
 
 
 def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:
@@ -118,6 +147,7 @@ def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:
 
 def _in_match(match: Match, path: FieldPath) -> Iterator[Reference]:
     yield from _each("queue", match.queues, (*path, "queues"))
+    yield from _each("model", match.gpu_models, (*path, "gpuModels"))
     yield from _each("class", match.priority_classes, (*path, "priorityClasses"))
     if match.expression:
         yield "expression", match.expression, (*path, "expression")

@@ -101,6 +101,7 @@ def _covers(wide: Match, narrow: Match) -> bool:
         and _lists_all(wide.owner_kinds, narrow.owner_kinds)
         and _lists_all(wide.queues, narrow.queues)
         and _lists_all(wide.priority_classes, narrow.priority_classes)
+        and _lists_all(wide.gpu_models, narrow.gpu_models)
         and (wide.labels or {}).items() <= (narrow.labels or {}).items()
         and wide.namespace_selector in (None, narrow.namespace_selector)
         and wide.expression in (None, narrow.expression)

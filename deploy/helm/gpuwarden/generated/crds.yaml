@@ -251,6 +251,30 @@ spec:
               waiting:
                 type: integer
                 description: How many pods wait at the gate.
+              models:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                      description: The GPU model.
+                    quota:
+                      type: string
+                      description: The active quota of it.
+                    limit:
+                      type: string
+                      description: The active limit of it.
+                    used:
+                      type: string
+                      description: Held by bound pods.
+                  required:
+                  - name
+                  - quota
+                  - limit
+                  - used
+                  x-kubernetes-preserve-unknown-fields: true
+                description: The same by GPU model.
             x-kubernetes-preserve-unknown-fields: true
         x-kubernetes-preserve-unknown-fields: true
 ---

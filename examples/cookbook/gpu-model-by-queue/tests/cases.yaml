@@ -1,26 +1,24 @@
 apiVersion: gpuwarden.dev/v1
 kind: Test
 metadata:
-  name: each-queue-gets-its-model
+  name: a-service-gets-the-first-model-with-quota-left
 spec:
   steps:
-    - pod: {namespace: production, gpus: 1}
+    - pod: {namespace: production, gpus: 2, priorityClass: inference}
       expect:
-        patch:
-          spec:
-            affinity:
-              nodeAffinity:
-                requiredDuringSchedulingIgnoredDuringExecution:
-                  nodeSelectorTerms:
-                    - matchExpressions: [{operator: In, values: [NVIDIA-H100-80GB-HBM3]}]
-    - pod: {namespace: experiments, gpus: 1}
-      expect:
-        patch:
-          spec:
-            affinity:
-              nodeAffinity:
-                requiredDuringSchedulingIgnoredDuringExecution:
-                  nodeSelectorTerms:
-                    - matchExpressions: [{operator: NotIn, values: [NVIDIA-H100-80GB-HBM3]}]
-                preferredDuringSchedulingIgnoredDuringExecution:
-                  - {weight: 80, preference: {matchExpressions: [{values: [NVIDIA-L4]}]}}
+        gpuModel: l4
+        patch: {spec: {nodeSelector: {nvidia.com/gpu.product: NVIDIA-L4}}}
+    - pod: {namespace: production, gpus: 2, priorityClass: inference}
+      expect: {gpuModel: h100}
+    - pod: {namespace: production, gpus: 1, priorityClass: inference, gpuModel: l4}
+      expect: {denied: [quota], message: 2 guaranteed h100 GPUs left}
+---
+apiVersion: gpuwarden.dev/v1
+kind: Test
+metadata:
+  name: experiments-stay-off-the-h100s
+spec:
+  steps:
+    - pod: {namespace: experiments, gpus: 1, gpuModel: h100}
+      expect: {denied: [limit]}
+    - pod: {namespace: experiments, gpus: 1, gpuModel: l4}

@@ -16,6 +16,7 @@ PARTS = (
     "gate",
     "many_rules",
     "many_pods",
+    "models",
     "planner",
     "reports",
     "authoring",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from webhook.cluster.api import Api
 from webhook.cluster.configmap_store import status_store
@@ -124,7 +124,7 @@ def report_of(queue: QueueUsage) -> QueueReport:
         memory=use("memory"),
         models={
             name: ModelReport(
-                *astuple(use(MODEL + name)), queue.model_shares.get(name, 0) / ONE_GPU
+                **asdict(use(MODEL + name)), fair_share=queue.model_shares.get(name, 0) / ONE_GPU
             )
             for name in queue.models
         },

@@ -137,7 +137,7 @@ class Events:
     """
 
     def __init__(self, api: Api) -> None:
-        self._known: OrderedDict[tuple[str, Reference, str], _Series] = OrderedDict()
+        self._known: OrderedDict[tuple[str, Reference, str, str], _Series] = OrderedDict()
         self._lock = threading.Lock()
         self._important = _Backlog(api, capacity=10_000, per_second=50)
         self._routine = _Backlog(api, capacity=200, per_second=10)
@@ -146,11 +146,10 @@ class Events:
         self, namespace: str, about: Reference, reason: str, message: str, *, warning: bool = True
     ) -> None:
         """Returns at once. `reason` is one CamelCase word."""
-        key = (namespace, about, reason)
+        key = (namespace, about, reason, "Warning" if warning else "Normal")
         with self._lock:
             if (series := self._known.get(key)) is None:
-                kind = "Warning" if warning else "Normal"
-                series = self._known[key] = _Series(*key, kind, timestamp())
+                series = self._known[key] = _Series(*key, timestamp())
                 if len(self._known) > _REMEMBERED:
                     self._known.popitem(last=False)
             series.count += 1

@@ -1,8 +1,8 @@
 """Making and looking at gangs from a test, in place of the operators that are not installed."""
 
-from tests.cluster.builders import pod, policy, stand_in_crd
+from tests.cluster.builders import pod, policy
 from tests.cluster.distributed import annotated
-from tests.cluster.gate import wait_held
+from tests.cluster.gate import condition
 from webhook.kube.names import API_VERSION, GANG_LABEL, GANG_SIZE_ANNOTATION
 
 
@@ -12,16 +12,6 @@ def sized(size):
 
 def bare_member(name, gang, size, gpus=1, **shape):
     return pod(name, gpus, labels={GANG_LABEL: gang}, annotations=sized(size), **shape)
-
-
-def apply_custom(cluster, workload):
-    """With a stand-in for its CRD."""
-    crd = stand_in_crd(workload["apiVersion"], workload["kind"])
-    if not cluster.api.find(
-        f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd['metadata']['name']}"
-    ):
-        cluster.apply(crd)
-    return cluster.apply(workload)
 
 
 def owned(manifest, owner):
@@ -55,9 +45,14 @@ def wait_all_running(cluster, prefix, pods, timeout=30):
 
 
 def wait_all_held(cluster, prefix, pods, reason, saying=""):
-    """The message on the first of them."""
-    cluster.wait_for(lambda: len(named(prefix, cluster.gated())) == pods)
-    return wait_held(cluster, named(prefix, cluster.gated())[0], reason, saying)
+    """Until that many are gated, and one of them says why. The others may be told later."""
+
+    def told():
+        gated = named(prefix, cluster.gated())
+        said = (condition(cluster, name) for name in reversed(gated) if len(gated) == pods)
+        return any(each["reason"] == reason and saying in each["message"] for each in said)
+
+    cluster.wait_for(told)
 
 
 def allow_whole_nodes(cluster):

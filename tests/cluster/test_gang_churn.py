@@ -1,0 +1,191 @@
+"""Random churn against the real scheduler, and what must hold whatever it does."""
+
+import random
+import re
+import time
+from collections import Counter
+from itertools import count
+
+import pytest
+
+from tests.cluster.builders import deployment, document, pod, settings
+from tests.cluster.distributed import annotated, stateful_set
+from tests.cluster.gangs import marks, sized
+from tests.cluster.traffic import Witness, queue_in
+from webhook.cluster.api import ApiError
+from webhook.kube.names import PRIORITY_LABEL, QUEUE_LABEL
+
+NODES = [f"gpu-{n}" for n in range(4)]
+CLASSES = ["train", "train", "train", "build-preemptible", "build", "inference"]
+START_TIMEOUT, SLACK, QUIET = 4, 8, 1.5  # seconds
+ROUNDS, MOST_WORKLOADS = 40, 9
+
+
+class GangWitness(Witness):
+    """Also notes which pods were bound, which were lost, and how long a gang was in part."""
+
+    def __init__(self, cluster):
+        super().__init__(cluster)
+        self.changed_at = time.monotonic()
+        self.bound, self.lost, self.deleted = set(), set(), set()
+        self._in_part_since, self._longest_in_part = {}, 0
+
+    def longest_in_part(self):
+        now = time.monotonic()
+        return max([self._longest_in_part, *(now - each for each in self._in_part_since.values())])
+
+    def _judge(self, pods):
+        super()._judge(pods)
+        self.changed_at = time.monotonic()
+        members = Counter()
+        for name, each in pods.items():
+            if "deletionTimestamp" in each["metadata"]:
+                if each["spec"]["priority"] >= 100 and name.partition("-")[0] not in self.deleted:
+                    self.lost.add(name)
+            elif "nodeName" in each["spec"]:
+                self.bound.add(name)
+                members[marks(each)] += 1
+        self._longest_in_part = self.longest_in_part()
+        self._in_part_since = {
+            gang: self._in_part_since.get(gang, self.changed_at)
+            for (gang, size), bound in members.items()
+            if gang and bound < int(size)
+        }
+
+
+class Churn:
+    """A workload's name has no dash, so that it is the first part of its pods' names."""
+
+    def __init__(self, cluster, witness, seed):
+        self.cluster, self.witness, self.random = cluster, witness, random.Random(seed)
+        self.workloads, self._numbers = [], count()
+
+    def act(self):
+        if len(self.workloads) >= MOST_WORKLOADS:
+            return self.delete()
+        acts = [self.create] * 6 + [self.delete, self.cordon, self.lose_member]
+        return self.random.choice(acts)()
+
+    def create(self):
+        name, choice = f"w{next(self._numbers)}", self.random.choice
+        labels = {QUEUE_LABEL: choice("ab"), PRIORITY_LABEL: choice(CLASSES)}
+        make = choice([self._gang, self._gang, self._spread, self._with_volume, self._lone])
+        workload = make(name, choice([1, 2]))
+        workload["metadata"]["labels"] = labels | {"app": name}
+        try:
+            self.cluster.apply(workload)
+        except ApiError as error:
+            if "quota: " not in error.message:
+                raise
+            return
+        self.workloads.append(workload)
+        if self.random.random() < 0.2:
+            spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": name}}}
+            self.cluster.apply(document("policy/v1", "PodDisruptionBudget", name, spec=spec))
+            workload["budgeted"] = True
+
+    def delete(self):
+        if self.workloads:
+            gone = self.workloads.pop(self.random.randrange(len(self.workloads)))
+            name = gone["metadata"]["name"]
+            self.witness.deleted.add(name)
+            self.cluster.kubectl("delete", gone["kind"], name, "--ignore-not-found", "--wait=false")
+
+    def cordon(self):
+        chosen = self.random.choice([*NODES, None])
+        for name in NODES:
+            self.cluster.api.patch(
+                f"/api/v1/nodes/{name}", {"spec": {"unschedulable": name == chosen}}
+            )
+
+    def lose_member(self):
+        """Of a gang that gpuwarden may evict. Any other is left in part if no node is free."""
+        gangs = [
+            each["metadata"]["name"]
+            for each in self.workloads
+            if each["kind"] == "StatefulSet" and "budgeted" not in each
+            if each["metadata"]["labels"][PRIORITY_LABEL] in ("train", "build-preemptible")
+        ]
+        if gangs:
+            member = f"{self.random.choice(gangs)}-0"
+            self.cluster.kubectl("delete", "pod", member, "--ignore-not-found", "--wait=false")
+
+    def _gang(self, name, gpus):
+        pods, order = self.random.randint(2, 4), self.random.choice(["Parallel", "OrderedReady"])
+        return annotated(stateful_set(name, pods, gpus, podManagementPolicy=order), sized(pods))
+
+    def _spread(self, name, gpus):
+        term = {
+            "topologyKey": "kubernetes.io/hostname",
+            "labelSelector": {"matchLabels": {"app": name}},
+        }
+        affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+        return deployment(name, gpus, replicas=self.random.randint(2, 3), affinity=affinity)
+
+    def _with_volume(self, name, gpus):
+        claim = {"claimName": self.random.choice(NODES)}
+        return pod(name, gpus, volumes=[{"name": "data", "persistentVolumeClaim": claim}])
+
+    def _lone(self, name, gpus):
+        return pod(name, gpus)
+
+
+def add_local_volume(cluster, node):
+    """Its claim has the node's name."""
+    size, volume = {"storage": "1Gi"}, f"{cluster.namespace}-{node}"
+    both = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
+    affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
+    local = both | {"capacity": size, "local": {"path": "/data"}, "nodeAffinity": affinity}
+    claim = both | {"resources": {"requests": size}, "volumeName": volume}
+    cluster.apply(document("v1", "PersistentVolume", volume, spec=local))
+    cluster.apply(document("v1", "PersistentVolumeClaim", node, spec=claim))
+    path = cluster.path(node, kind="PersistentVolumeClaim")
+    cluster.wait_for(lambda: cluster.api.get(path)["status"]["phase"] == "Bound")
+
+
+@pytest.fixture
+def witness(cluster):
+    watching = GangWitness(cluster)
+    watching.watch.start()
+    yield watching
+    watching.watch.stop()
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_churn_leaves_no_gang_in_part_loses_no_protected_pod_and_ends(cluster, witness, seed):
+    def wait_quiet(seconds):
+        since = time.monotonic()
+        cluster.wait_for(lambda: time.monotonic() - max(since, witness.changed_at) > seconds, 60)
+
+    def helped(eviction):
+        """Whether the pod that it was for is bound, or both of the first two of that gang."""
+        taker = re.match(r"Evicted for (pod|gang) \S*/([\w-]+)", eviction["message"])
+        if taker is None:
+            return "startTimeout" in eviction["message"]
+        if taker[1] == "pod":
+            return taker[2] in witness.bound
+        return {f"{taker[2]}-0", f"{taker[2]}-1"} <= set(cluster.running())
+
+    cluster.apply(settings(startTimeout=f"{START_TIMEOUT}s", reclaim={"minRuntime": "0s"}))
+    cluster.apply(queue_in("company", None), *(queue_in(leaf, "company") for leaf in "ab"))
+    for name in NODES:
+        cluster.add_node(name, gpus=4)
+        add_local_volume(cluster, name)
+    churn = Churn(cluster, witness, seed)
+
+    for _ in range(ROUNDS):
+        before, acts = len(cluster.evicted()), churn.random.choice([1, 1, 4])
+        for _ in range(acts):
+            churn.act()
+        wait_quiet(QUIET)
+        if acts == 1:  # In a burst, a later act may take away what an eviction was for.
+            evictions = cluster.records("evicted")[before:]
+            cluster.wait_for(lambda evictions=evictions: all(map(helped, evictions)))
+    wait_quiet(START_TIMEOUT + SLACK)
+
+    assert (witness.breaches, witness.lost) == ([], set())
+    assert witness.longest_in_part() < START_TIMEOUT + SLACK
+    assert cluster.evicted(), "the churn was too gentle to show anything"

@@ -67,6 +67,7 @@ def _pod(name: str) -> Json:
         "spec": {
             "nodeName": NODE,
             "serviceAccountName": NAME,
+            "priorityClassName": "system-cluster-critical",
             "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
             "containers": [
                 {

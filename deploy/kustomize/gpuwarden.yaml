@@ -1409,6 +1409,7 @@ rules:
   - persistentvolumeclaims
   - persistentvolumes
   verbs:
+  - get
   - list
   - watch
 - apiGroups:

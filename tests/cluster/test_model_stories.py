@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cluster.builders import deployment, job, pod, queue, settings
+from tests.cluster.builders import deployment, document, job, pod, queue, settings
 from tests.cluster.distributed import distributed_job
 from tests.cluster.gangs import allow_whole_nodes, named, wait_all_running
 from tests.cluster.gate import condition, gpuwarden
@@ -176,6 +176,21 @@ def test_models_are_added_renamed_and_removed_under_running_pods_and_no_charge_i
     cluster.apply(settings())
     cluster.wait_for(lambda: cluster.ledger()["settled"]["a"] == {"gpu": 5000})
     assert (cluster.running(), cluster.evicted()) == (["a100", "l4", "more"], [])
+
+
+def test_a_pod_is_given_a_model_whose_nodes_can_reach_its_volume(mixed):
+    on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": ["a100-2"]}
+    shared = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    volume = shared | {"capacity": {"storage": "1Gi"}, "local": {"path": "/data"}}
+    volume["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}}
+    claim = shared | {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": mixed.namespace}
+    mixed.apply(
+        model_queue("a", l4=4, a100=4),
+        document("v1", "PersistentVolume", mixed.namespace, spec=volume),
+        document("v1", "PersistentVolumeClaim", "data", spec=claim),
+    )
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    assert model_of(mixed.apply(serving("db", queue="a", volumes=volumes), dry_run=True)) == "a100"
 
 
 def test_a_pods_model_cannot_be_changed_and_outlasts_a_second_apply(mixed):

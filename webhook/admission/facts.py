@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from webhook.kube.affinity import Term
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Metadata, Owner
 from webhook.kube.priority import PriorityClasses
@@ -47,5 +48,6 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     owners_error: str = ""
     gang: GangFacts = GangFacts()
     nodes: ModelNodes | None = None  # where GPU models are defined, and there is a cluster
+    volumes: tuple[tuple[Term, ...], ...] = ()  # with `nodes`: each bound volume's node affinity
     # False where no controller would ever remove a gate.
     gates: bool = True

@@ -57,7 +57,9 @@ def with_candidates(subject: Subject, problems: Problems, *, mutated: bool) -> S
         return subject
     if name:
         return _with(subject, _earlier_candidates(subject, name), name)
-    models = nodes.candidates(constraints, requests_of(subject))
+    models = nodes.candidates(
+        replace(constraints, volumes=subject.facts.volumes), requests_of(subject)
+    )
     if not models:
         _no_candidate(subject, problems)
     elif len(models) > 1 and any(subject.claims.values()):

@@ -6,31 +6,9 @@ from msgspec.structs import replace
 
 from webhook.cluster.api import Api
 from webhook.cluster.cache import Cache
-from webhook.kube.affinity import NodeSelector, Term
-from webhook.kube.meta import Metadata, View
+from webhook.kube.affinity import Term
+from webhook.kube.volumes import PersistentVolume, PersistentVolumeClaim
 from webhook.planner.records import PodRecord, shared
-
-
-class _ClaimSpec(View, frozen=True):
-    volume_name: str = ""
-
-
-class _VolumeClaim(View, frozen=True):
-    metadata: Metadata = Metadata()
-    spec: _ClaimSpec = _ClaimSpec()
-
-
-class _VolumeAffinity(View, frozen=True):
-    required: NodeSelector = NodeSelector()
-
-
-class _VolumeSpec(View, frozen=True):
-    node_affinity: _VolumeAffinity = _VolumeAffinity()
-
-
-class _Volume(View, frozen=True):
-    metadata: Metadata = Metadata()
-    spec: _VolumeSpec = _VolumeSpec()
 
 
 class Volumes:
@@ -41,7 +19,7 @@ class Volumes:
         self._volume_names: Cache[str] = Cache(
             api,
             "/api/v1/persistentvolumeclaims",
-            _VolumeClaim,
+            PersistentVolumeClaim,
             _volume_name,
             lambda _: self.on_change(),
             optional=True,
@@ -49,7 +27,7 @@ class Volumes:
         self._affinities: Cache[tuple[Term, ...]] = Cache(
             api,
             "/api/v1/persistentvolumes",
-            _Volume,
+            PersistentVolume,
             _node_affinity,
             lambda _: self.on_change(),
             optional=True,
@@ -70,10 +48,10 @@ class Volumes:
         return replace(pod, shape=shape, missing_claim=missing)
 
 
-def _volume_name(claim: _VolumeClaim) -> str | None:
+def _volume_name(claim: PersistentVolumeClaim) -> str | None:
     """Empty until it is bound. The scheduler treats a claim that is being deleted as missing."""
     return None if claim.metadata.deletion_timestamp else claim.spec.volume_name
 
 
-def _node_affinity(volume: _Volume) -> tuple[Term, ...] | None:
-    return shared(volume.spec.node_affinity.required.node_selector_terms) or None
+def _node_affinity(volume: PersistentVolume) -> tuple[Term, ...] | None:
+    return shared(volume.terms) or None

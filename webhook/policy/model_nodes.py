@@ -95,7 +95,8 @@ class ModelNodes:
 
     def _candidates(self, constraints: Constraints, requests: Requests) -> tuple[str, ...]:
         """In the Settings' order, but last those that have no node and are not expected to."""
-        names = candidate_models(self.models, constraints, self._nodes, self.selected(constraints))
+        selected = self.selected(msgspec.structs.replace(constraints, volumes=()))
+        names = candidate_models(self.models, constraints, self._nodes, selected)
         if not self.known:
             spelt_out = any(self.models[name].is_selected_by(constraints) for name in names)
             no_other = spelt_out or self.contradicts(OTHER_MODEL, constraints)

@@ -21,10 +21,12 @@ from webhook.cluster.model_nodes import ModelNodesWatch
 from webhook.cluster.occupancy import LiveOccupancy
 from webhook.cluster.owners import Owners
 from webhook.cluster.policies import PolicySource
+from webhook.cluster.volume_affinities import volume_affinities
 from webhook.cluster.watch import Informer
+from webhook.kube.affinity import Term
 from webhook.kube.claims import Claim, claim_source
 from webhook.kube.meta import Object, Owner
-from webhook.kube.names import API_VERSION
+from webhook.kube.names import API_VERSION, MODEL_LABEL
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass, PriorityClasses
 from webhook.kube.workloads import Workload
@@ -104,6 +106,7 @@ class ClusterBackend:
             owners_error=error,
             gang=gang,
             nodes=nodes,
+            volumes=self._volumes(call, pods[0]) if nodes and pods else (),
             claims=self._claims(call, pods) | self._claims_of_fellows(call, gang),
             usage=RecentUsage(
                 self._non_preemptible_use(call.policies, ledger), self._released, self._budgets_used
@@ -215,6 +218,15 @@ class ClusterBackend:
         if nodes := self._nodes.view(settings, call.deadline - time.monotonic() - 1):
             return nodes
         raise UnavailableError("the nodes have not been listed yet; may it read them?")
+
+    def _volumes(self, call: Call, pod: Pod) -> tuple[tuple[Term, ...], ...]:
+        """Read only for a new pod whose GPU model is still to be chosen."""
+        if call.request.operation != "CREATE" or MODEL_LABEL in pod.metadata.labels:
+            return ()
+        claims = pod.volume_claims
+        if not (claims and pod.spec.has_devices):
+            return ()
+        return volume_affinities(self._api, call.request.namespace, claims)
 
     def _namespace(self, name: str, deadline: float) -> Object:
         if known := self._namespaces.items.get(name):

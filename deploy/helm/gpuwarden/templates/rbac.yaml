@@ -41,7 +41,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   # Releasing and evicting pods, and saying why.
   - apiGroups: [""]
     resources: [pods, pods/status]

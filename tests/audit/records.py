@@ -55,14 +55,15 @@ def retry(name="chat-1", **fields):
 
 
 def decided(document, policies, used=None):
-    """The record of a manifest that the real engine judged. `used` is GPUs by queue."""
+    """The record of a manifest that the real engine judged. `used` is its user's GPUs, by queue."""
+    user = User("team-a-engineer")
+    own = Resources({"gpu": 1000, f"user/{user.username}": 1000})
     facts = Facts(
         namespace="team-a",
+        user=user,
         classes=PriorityClasses.of(load_folder(None).classes),
         now=0,
-        usage=RecentUsage(
-            Usage({queue: Resources.of(gpu=gpus * 1000) for queue, gpus in (used or {}).items()})
-        ),
+        usage=RecentUsage(Usage({queue: own * gpus for queue, gpus in (used or {}).items()})),
     )
     workload = Workload.of(document)
     if workload.is_pod:
@@ -70,7 +71,7 @@ def decided(document, policies, used=None):
     else:
         decision = validate_workload(workload, dry_run_templates(workload, policies, facts))
     kind = GroupKind(workload.as_owner.group, "v1", workload.kind)
-    request = Request("", kind, namespace="team-a", user_info=User("team-a-engineer"))
+    request = Request("", kind, namespace="team-a", user_info=user)
     verdict = verdict_of(decision) or "submitted"
     return record_of(decision, verdict, request, workload.metadata, policies)
 

@@ -6,6 +6,7 @@ from tests.cluster.builders import container, deployment, job, pod, policy, queu
 from tests.cluster.distributed import kubeflow_job, role
 from tests.cluster.gangs import bare_member
 from tests.cluster.models import CLOUD, model_queue, three_models
+from tests.cluster.people import per_user
 from webhook.policy.loading import load_folder, load_objects
 
 
@@ -110,3 +111,12 @@ def test_a_replay_chooses_the_gpu_model_again_and_says_where_it_lacks_the_nodes(
         each["workload"]: each["now"] for each in result.json["changes"]
     }.items()
     assert {each["rule"]: each["records"] for each in result.json["undecided"]}["model"] == 1
+
+
+@pytest.mark.parametrize(("limit", "changes"), [(2, []), (3, ["allowed"])])
+def test_a_limit_per_user_is_replayed_against_that_users_gpus(tmp_path, audit, limit, changes):
+    today = load_objects([per_user("default", 8, 2)])
+    write_log(tmp_path / "audit", [decided(pod("nb", 1, priority="build"), today, {"default": 2})])
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump(per_user("default", 8, limit)))
+    done = audit("replay", tmp_path / "audit", "--policies", tmp_path / "all.yaml", "-o", "json")
+    assert ([each["now"] for each in done.json["changes"]], done.json["undecided"]) == (changes, [])

@@ -9,7 +9,7 @@ from webhook.audit.record import About, Finding, Record, Reference, Use, Verdict
 from webhook.audit.redacted_input import expressions_of, secrets_named, seen_by_rules
 from webhook.kube.meta import Metadata, Owner
 from webhook.kube.names import GROUP
-from webhook.kube.resources import MODEL, NOTHING, RESOURCES, UNBOUNDED
+from webhook.kube.resources import MODEL, NOTHING, RESOURCES, UNBOUNDED, USER
 from webhook.kube.review import Request
 from webhook.policy.documents import Require
 from webhook.policy.policy_set import PolicySet
@@ -104,7 +104,8 @@ def _usage(subject: Subject, decision: Decision) -> Iterator[Use]:
         used = subject.facts.usage.non_preemptible.get(level.name, NOTHING)
         used = short.used if short and short.level.name == level.name else used
         models = (key for key in level.quota if key.startswith(MODEL) and key != f"{MODEL}*")
-        for resource in (*RESOURCES, *models):
+        users = (key for key in subject.request if key.startswith(USER))
+        for resource in (*RESOURCES, *models, *users):
             if (quota := level.quota[resource]) < UNBOUNDED or resource == "gpu":
                 bound = _in_units(resource, quota) if quota < UNBOUNDED else None
                 yield Use(level.name, resource, _in_units(resource, used[resource]), bound)

@@ -13,10 +13,11 @@ from webhook.admission.facts import Facts
 from webhook.admission.memory_cluster import MemoryCluster
 from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
+from webhook.admission.workload_user import workload_user
 from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Object, OwnerReference
-from webhook.kube.names import EXEMPT_NAMESPACES, NAMESPACE
+from webhook.kube.names import EXEMPT_NAMESPACES, NAMESPACE, USER_ANNOTATION
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClass
 from webhook.kube.review import User
@@ -119,7 +120,7 @@ class Applier:
     ) -> tuple[list[DryRun], Decision]:
         try:
             if not workload.is_pod:
-                pods = dry_run_templates(workload, self.policies, facts)
+                pods = dry_run_templates(self._with_user(workload), self.policies, facts)
                 return pods, validate_workload(workload, pods)
             pod = dry_run_pod(workload.document, self.policies, facts)
             return [pod], check_quota(pod.decision)
@@ -128,6 +129,13 @@ class Applier:
                 if template.path[-1] == "spec":
                     decode(document, Pod, *template.path[:-1])
             raise document.error(("spec",), f"a pod template cannot be read: {error}") from None
+
+    def _with_user(self, workload: Workload) -> Workload:
+        """As /mutate would leave it. Its pods ignore the annotation unless that is turned on."""
+        own = workload.metadata
+        user = workload_user(own, None, self.user, self.policies.settings, read_owners=tuple)
+        annotations = own.annotations | {USER_ANNOTATION: user}
+        return replace(workload, metadata=replace(own, annotations=annotations))
 
     def _start(self, key: Key, subjects: Sequence[Subject]) -> None:
         self._running[key] = subjects

@@ -68,6 +68,7 @@ class Expectation(Section, frozen=True):
     warning: Annotated[str, doc("Text that a warning contains.")] = ""
     priority_class: Annotated[str | None, doc('Its final class; "" for none.')] = None
     queue: Annotated[str | None, doc('Its queue; "" for none.')] = None
+    user: Annotated[str | None, doc('Its user; "" for unknown.')] = None
     gpus: Annotated[Quantity | None, doc("The GPUs that one pod counts as.")] = None
     gpu_model: Annotated[str | None, doc('Its GPU model; "" if it gets one at release.')] = None
     gangs: Annotated[tuple[int, ...] | None, doc("The size of each of its gangs; [] for none.")] = (

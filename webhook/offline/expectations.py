@@ -46,6 +46,7 @@ def is_about_pods(expect: Expectation) -> bool:
         for each in (
             expect.priority_class,
             expect.queue,
+            expect.user,
             expect.gpus,
             expect.gpu_model,
             expect.gangs,
@@ -60,6 +61,8 @@ def _of_pod(expect: Expectation, subject: Subject) -> Iterator[Mismatch]:
         yield Mismatch("priorityClass", expect.priority_class, subject.priority_class)
     if expect.queue not in (None, queue):
         yield Mismatch("queue", expect.queue, queue)
+    if expect.user not in (None, subject.user):
+        yield Mismatch("user", expect.user, subject.user)
     if expect.gpus is not None and thousandths(expect.gpus) != subject.request.gpu:
         yield Mismatch("gpus", str(expect.gpus), format_thousandths(subject.request.gpu))
     if expect.gpu_model not in (None, subject.only_model):

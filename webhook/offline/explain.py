@@ -11,13 +11,14 @@ from webhook.admission.class_choice import labelled_class
 from webhook.admission.decision import Decision
 from webhook.admission.dry_run import DryRun
 from webhook.admission.matching import exception_for, first_mismatch
+from webhook.admission.queue_choice import labelled_queue
 from webhook.admission.resolve import resolve
 from webhook.admission.subject import PodInput, Subject
 from webhook.admission.violation import Violation
 from webhook.kube.names import PRIORITY_LABEL
 from webhook.kube.patch import Operation
 from webhook.kube.pod import Pod
-from webhook.policy.documents import Action, Priority
+from webhook.policy.documents import Action, DefaultQueue, Priority
 from webhook.policy.policy_set import Rule
 
 Outcome = Literal["skipped", "matched", "changed", "denied", "warned", "audited", "excused"]
@@ -61,7 +62,7 @@ def trace(pod: DryRun) -> Iterator[RuleTrace]:
     found = {each.rule: each for each in pod.decision.violations}
     for rule in after.policies.rules:
         # Mutation sees the pod as submitted, and checks see it patched.
-        mutates = type(rule.action) in MUTATIONS or _default_class(rule)
+        mutates = type(rule.action) in MUTATIONS or _default_of(rule)
         skipped = _why_skipped(rule, mutation.subject if mutates else after)
         outcome: Outcome
         outcome, detail = ("skipped", skipped) if skipped else mutation.effect_of(rule)
@@ -90,13 +91,16 @@ def _without_environment(value: object) -> object:
     return list(map(_without_environment, value)) if isinstance(value, list) else value
 
 
-def _default_class(rule: Rule) -> str:
-    return rule.action.default if isinstance(rule.action, Priority) else ""
+def _default_of(rule: Rule) -> str:
+    return rule.action.default if isinstance(rule.action, Priority | DefaultQueue) else ""
 
 
 def _why_skipped(rule: Rule, subject: Subject) -> str:
     if subject.unmeasurable:
         return "the pod's resources cannot be read"
+    if isinstance(rule.action, DefaultQueue):  # It is matched before the pod has a queue.
+        gpus = subject.request.gpu > 0
+        subject = msgspec.structs.replace(subject, queued=gpus, metered=gpus)
     if field := first_mismatch(rule.match, subject, in_doubt=True):
         return f"match.{field} does not hold"
     return "excluded" if rule.exclude and not first_mismatch(rule.exclude, subject) else ""
@@ -109,16 +113,18 @@ class _Mutation:
         self.subject = resolve(submitted)
         self._actions: dict[type[Action], list[Action]] = defaultdict(list)
         pod, facts = submitted.pod, submitted.facts
-        self._class_from = ""
+        self._chosen_by: dict[str, str] = {}  # where the class and the queue come from
+        if labelled_queue(facts.owners, pod.metadata.labels):
+            self._chosen_by["queue"] = "a label"
         if pod.spec.scheduling_group:
-            self._class_from = "spec.schedulingGroup"
+            self._chosen_by["class"] = "spec.schedulingGroup"
         elif labelled_class(facts.owners, pod.metadata.labels):
-            self._class_from = f"the label {PRIORITY_LABEL}"
+            self._chosen_by["class"] = f"the label {PRIORITY_LABEL}"
         elif pod.spec.priority_class_name not in ("", facts.classes.global_default):
-            self._class_from = "spec.priorityClassName"
+            self._chosen_by["class"] = "spec.priorityClassName"
 
     def effect_of(self, rule: Rule) -> tuple[Outcome, str]:
-        kind, default = type(rule.action), _default_class(rule)
+        kind, default = type(rule.action), _default_of(rule)
         if kind not in MUTATIONS and not default:
             return "matched", "the pod passes"
         if rule.mode != "Enforce":
@@ -126,10 +132,10 @@ class _Mutation:
         if exception := exception_for(rule, self.subject):
             return "excused", f"by {exception.name}"
         if default:
-            if self._class_from:
-                return "matched", f"the class comes from {self._class_from}"
-            self._class_from = rule.id
-            return "changed", f"sets the class {default}"
+            what = "queue" if kind is DefaultQueue else "class"
+            if (source := self._chosen_by.setdefault(what, rule.id)) != rule.id:
+                return "matched", f"the {what} comes from {source}"
+            return "changed", f"sets the {what} {default}"
         before = MUTATIONS[kind](self._actions[kind], self.subject)
         self._actions[kind].append(rule.action)
         added = [

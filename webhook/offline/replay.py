@@ -13,6 +13,7 @@ from webhook.admission.matching import first_mismatch
 from webhook.admission.model_choice import unchecked_labels
 from webhook.admission.quota import check_quota
 from webhook.admission.subject import Subject
+from webhook.admission.user_choice import noted_user
 from webhook.admission.violation import Violation
 from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.audit.entry import Entry
@@ -20,6 +21,7 @@ from webhook.audit.record import Finding, Record
 from webhook.audit.recording import findings_of, scale_of, verdict_of
 from webhook.audit.redacted_input import Seen, expressions_of, left_out_named
 from webhook.kube.meta import Metadata
+from webhook.kube.names import USER_ANNOTATION
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.resources import UNBOUNDED, Resources
 from webhook.kube.review import User
@@ -157,7 +159,8 @@ class _Replayer:
             for each, pod in ((each, each.document()) for each in seen.pods)
         )
         own, labels = record.object, seen.owners[0].labels if seen.owners else {}
-        metadata = Metadata(name=own.name, uid=own.uid, labels=labels)
+        user = {USER_ANNOTATION: noted_user(seen.owners)}
+        metadata = Metadata(name=own.name, uid=own.uid, labels=labels, annotations=user)
         workload = Workload(own.api_version, own.kind, metadata, {}, templates)
         return validate_workload(workload, dry_run_templates(workload, self._policies, facts))
 

@@ -138,6 +138,8 @@ def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:
         yield "expression", rule.require.expression, (*path, "require", "expression")
         for quoted in PLACEHOLDER.findall(rule.require.message):
             yield "expression", quoted, (*path, "require", "message")
+    if rule.queue:
+        yield "queue", rule.queue.default, (*path, "queue", "default")
     if priority := rule.priority:
         if priority.default:
             yield "class", priority.default, (*path, "priority", "default")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from webhook.kube.quantity import parse_quantity
-from webhook.policy.documents import Defaults, Match, Maximum, PolicySpec, Priority
+from webhook.policy.documents import DefaultQueue, Defaults, Match, Maximum, PolicySpec, Priority
 from webhook.policy.entries import PolicyEntry
 from webhook.policy.lint.finding import LintFinding
 from webhook.policy.lint.pattern_index import PatternIndex
@@ -25,7 +25,7 @@ def findings(entries: Sequence[PolicyEntry], policies: PolicySet) -> Iterator[Li
         for index, rule in enumerate(entry.spec.rules)
     }
     waived = PatternIndex(pattern for each in policies.exceptions for pattern in each.rules)
-    for kind in (Priority, Defaults, Maximum):
+    for kind in (DefaultQueue, Priority, Defaults, Maximum):
         rules = [(rule, _fields(rule)) for rule in policies.rules if type(rule.action) is kind]
         # The positions of the rules that always apply, by the namespaces or queues they are for.
         enforced: dict[str, list[int]] = defaultdict(list)

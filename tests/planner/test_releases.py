@@ -41,6 +41,11 @@ def test_a_non_preemptible_pod_waits_under_a_quota_that_was_lowered():
     assert Scene([queue("a", 1)], ROOMY, pods).reasons == {"second": "QuotaFull"}
 
 
+def test_a_pod_that_a_lowered_quota_holds_makes_no_other_a_borrower():
+    pods = [pod("running", "a", on="n"), pod("large", "a", 2, BUILD), pod("p", "b")]
+    assert Scene([queue("a", 1), queue("b", 1)], [node("n", 1)], pods).evicted == []
+
+
 def test_a_pod_above_a_lowered_limit_says_so_and_holds_no_one_back():
     scene = Scene([queue("a", limit=1)], ROOMY, [pod("large", "a", 2), pod("small", "a")])
     assert scene.released == ["small"]

@@ -31,7 +31,7 @@ class Resources(dict[str, int]):
 
     @property
     def gpu(self) -> int:
-        return self["gpu"]
+        return self.get("gpu", 0)
 
     @property
     def model(self) -> str:
@@ -44,11 +44,17 @@ class Resources(dict[str, int]):
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
 
-    def __add__(self, other: Mapping[str, int]) -> "Resources":
-        return _without_zeros(self | {key: self[key] + amount for key, amount in other.items()})
+    def __add__(self, other: Mapping[str, int], sign: int = 1) -> "Resources":
+        result = Resources(self)
+        for key, amount in other.items():
+            if total := result.get(key, 0) + sign * amount:
+                result[key] = total
+            else:
+                result.pop(key, None)
+        return result
 
     def __sub__(self, other: Mapping[str, int]) -> "Resources":
-        return _without_zeros(self | {key: self[key] - amount for key, amount in other.items()})
+        return self.__add__(other, -1)
 
     def __mul__(self, count: int) -> "Resources":
         return _without_zeros({key: amount * count for key, amount in self.items()})

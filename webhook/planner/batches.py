@@ -2,18 +2,27 @@
 
 import heapq
 from bisect import bisect_left, insort
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from operator import attrgetter
 
 from webhook.kube.resources import USER, Resources
 from webhook.planner.groups import Age, PodGroup
 from webhook.planner.nodes import NodeSet
-from webhook.planner.reasons import Hold
+from webhook.planner.reasons import Hold, Reason
 
 _AGE: Callable[[PodGroup], Age] = attrgetter("age")
+_QUEUE_REASONS = (Reason.LIMIT_REACHED, Reason.QUOTA_FULL, Reason.BUDGET_SPENT)
 
 
 class Batch:
+    # There can be one for each pod, so those that stay as they begin are shared.
+    runnable: Sequence[str] = ()  # the GPU models that it could start on
+    wanted_nodes: Sequence[tuple[NodeSet, str, int]] = ()  # with its first need there
+    blocked: Hold | None = None  # why it is not runnable
+    in_quota = 0  # how many of the groups, from the oldest, are in quota
+    holds: Mapping[bool, Hold] = {}  # from the last plan that tried it, by `in quota`
+    lacks_nodes = True  # False if only its queue's own bounds hold it, so free nodes would not help
+
     def __init__(self, key: Hashable, first: PodGroup) -> None:
         self.key = key
         self.groups = [first]  # oldest first
@@ -21,21 +30,28 @@ class Batch:
         self.first_need = first.unplaced[-1].shape.needs[0] if self.waits else ("", 0)
         # By the GPU models that it may be given: what one group is then charged. None until known.
         self.requests: dict[str, Resources] | None = None if self.waits else {"": first.request}
-        self.runnable: list[str] = [] if self.waits else [""]  # the models it could start on
-        self.wanted_nodes: set[tuple[NodeSet, str, int]] = set()  # and its first need there
-        self.blocked: Hold | None = None  # why it is not runnable
-        self.in_quota = 0  # how many of the groups, from the oldest, are in quota
-        self.holds: dict[bool, Hold] = {}  # from the last plan that tried it, by `in quota`
+        if not self.waits:
+            self.runnable = ("",)
 
     def add(self, group: PodGroup) -> None:
         insort(self.groups, group, key=_AGE)
+
+    def set_hold(self, hold: Hold, *, in_quota: bool) -> None:
+        self.holds = {**self.holds, in_quota: hold}
+        self.lacks_nodes = any(each.reason not in _QUEUE_REASONS for each in self.holds.values())
 
     def remove(self, group: PodGroup) -> None:
         del self.groups[bisect_left(self.groups, group.age, key=_AGE)]
 
 
 def batch_key(group: PodGroup, backoff: Hashable) -> Hashable:
-    common = group.priority, group.preemptible, group.protected, group.pods[0].gated, group.request
+    common = (
+        group.priority,
+        group.preemptible,
+        group.protected,
+        group.pods[0].gated,
+        *group.request.items(),
+    )
     if not group.unplaced:
         return common, not group.bound
     alike = tuple(

@@ -1,7 +1,10 @@
-"""Where borrowers run. Made at most once in a plan, so that no search reads every node."""
+"""Where borrowers run. Each part is made at most once in a plan, so no search reads every node."""
 
-from typing import Final
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
+from webhook.planner.groups import PodGroup
 from webhook.planner.nodes import NodeInfo
 from webhook.planner.shares import Shares
 from webhook.planner.state import ClusterState
@@ -9,32 +12,76 @@ from webhook.policy.tree import Queue
 
 
 class Borrowers:
-    NO_PRIORITY: Final = -(2**31)
+    """Those of some queues. `most` is what each queue could be asked for before its last victim."""
 
-    def __init__(self, state: ClusterState, shares: Shares, key: str, above_share: bool) -> None:
+    def __init__(self, state: ClusterState, most: Iterable[tuple[Queue, float]]) -> None:
         # By queue: the first start among its borrowers that have not run for minRuntime.
         self.young: dict[Queue, float] = {}
-        self._lowest_young_priority = 2**31
-        latest_start, named = state.now - state.settings.min_runtime, state.nodes.named
-        cheapest: dict[NodeInfo, tuple[int, float]] = {}
-        old_enough: set[NodeInfo] = set()
-        for name, batches in state.in_quota.borrowing.items():
-            queue = state.queues.get(name)
-            if not (batches and queue) or (above_share and shares.excess(queue, key) <= 0):
-                continue
-            for group in (each for batch in batches for each in batch.groups[batch.in_quota :]):
-                started = group.started
-                if started > latest_start:
-                    self.young[queue] = min(started, self.young.get(queue, started))
-                    self._lowest_young_priority = min(self._lowest_young_priority, group.priority)
-                cost = group.priority, -started
-                for node in (named[pod.node] for pod in group.bound):
-                    cheapest[node] = min(cost, cheapest.get(node, cost))
-                    if started <= latest_start:
-                        old_enough.add(node)
-        self._all = sorted(cheapest, key=lambda node: (-node.free_gpus, cheapest[node]))
-        self._old_enough = [node for node in self._all if node in old_enough]
+        self.lowest_young_priority = 2**31
+        # The most GPUs that evictions could free on a node: of all, and of those old enough.
+        self.gpus: Counter[NodeInfo] = Counter()
+        self.old_gpus: Counter[NodeInfo] = Counter()
+        self.cheapest: dict[NodeInfo, tuple[int, float]] = {}
+        self._state, latest_start = state, state.now - state.settings.min_runtime
+        for queue, before_last in most:
+            batches = state.in_quota.borrowing.get(queue.name, ())
+            groups = [group for batch in batches for group in batch.groups[batch.in_quota :]]
+            old = [group for group in groups if group.started <= latest_start]
+            if young := [group for group in groups if group.started > latest_start]:
+                self.young[queue] = min([group.started for group in young])
+                priorities = [group.priority for group in young]
+                self.lowest_young_priority = min(self.lowest_young_priority, *priorities)
+            gpus = self._by_node(groups, before_last)
+            self.gpus.update(gpus)
+            self.old_gpus.update(self._by_node(old, before_last) if young else gpus)
 
-    def nodes(self, outranks: int) -> list[NodeInfo]:
-        """Those with a borrower that is old enough or below this priority, emptiest first."""
-        return self._all if outranks > self._lowest_young_priority else self._old_enough
+    def _by_node(self, groups: Iterable[PodGroup], before_last: float) -> dict[NodeInfo, int]:
+        sizes: dict[NodeInfo, dict[PodGroup, int]] = {}
+        for group in groups:
+            cost = group.priority, -group.started
+            for pod in group.bound:
+                node = self._state.nodes.named[pod.node]
+                there = sizes.setdefault(node, {})
+                there[group] = there.get(group, 0) + pod.request.gpu
+                self.cheapest[node] = min(cost, self.cheapest.get(node, cost))
+        return {
+            node: int(min(sum(each.values()), before_last + max(each.values())))
+            for node, each in sizes.items()
+        }
+
+
+class BorrowerIndex:
+    def __init__(self, state: ClusterState, shares: Shares) -> None:
+        self._state, self._shares = state, shares
+        self.everyone, self.above_share = cache(self._everyone), cache(self._above_share)
+        self.nodes = cache(self._nodes)
+
+    def _everyone(self) -> Borrowers:
+        return Borrowers(self._state, ((queue, float("inf")) for queue in self._state.queues))
+
+    def _above_share(self, parent: Queue | None, key: str) -> Borrowers:
+        """Of the queues that are above their share at every level below the parent."""
+        return Borrowers(self._state, self._excesses(parent, key, float("inf")))
+
+    def _excesses(
+        self, parent: Queue | None, key: str, most: float
+    ) -> Iterator[tuple[Queue, float]]:
+        for queue in self._state.queues.children(parent):
+            if (
+                self._state.allocated[queue.name][key]
+                and (excess := self._shares.excess(queue, key)) > 0
+            ):
+                yield queue, min(most, excess - 1)
+                yield from self._excesses(queue, key, min(most, excess - 1))
+
+    def _nodes(
+        self, parts: tuple[Borrowers, ...], gpus: int, young_too: bool
+    ) -> Sequence[NodeInfo]:
+        """The nodes where evicting these could free that many GPUs, emptiest first."""
+        freed: Counter[NodeInfo] = Counter()
+        cheapest: dict[NodeInfo, tuple[int, float]] = {}
+        for part in parts:
+            freed.update(part.gpus if young_too else part.old_gpus)
+            cheapest |= part.cheapest
+        enough = [node for node, n in freed.items() if n + node.gpus_after_termination >= gpus]
+        return sorted(enough, key=lambda node: (-node.free_gpus, cheapest[node]))

@@ -11,7 +11,7 @@ from webhook.planner.transaction import Transaction
 from webhook.quota.usage import Shortfall
 
 
-class Candidate(msgspec.Struct, frozen=True):
+class Candidate(msgspec.Struct, frozen=True, gc=False):
     """A group, on one GPU model."""
 
     group: PodGroup

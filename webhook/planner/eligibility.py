@@ -17,7 +17,7 @@ def find_models(batch: Batch, nodes: NodeIndex, capacity: Capacity) -> None:
     """Fills in the batch's `requests`, `runnable` and `blocked`."""
     group = batch.groups[0]
     pods, pod = group.bound + group.unplaced, group.unplaced[-1]
-    batch.requests, batch.runnable, batch.wanted_nodes, too_large = {}, [], set(), None
+    batch.requests, batch.runnable, batch.wanted_nodes, too_large = {}, (), (), None
     for model in _candidates(group, nodes, capacity):
         request = request_of(pods, model) if model else group.request
         shortfall = _EMPTY.shortfall(group.queue, request, "limit")
@@ -26,8 +26,8 @@ def find_models(batch: Batch, nodes: NodeIndex, capacity: Capacity) -> None:
             continue
         batch.requests[model] = request
         if 0 < request.gpu <= capacity.unused(model) or _fits_empty_nodes(group, model, nodes):
-            batch.runnable.append(model)
-            batch.wanted_nodes.add((nodes.allowed(pod, model), *batch.first_need))
+            batch.runnable = *batch.runnable, model
+            batch.wanted_nodes = *batch.wanted_nodes, (nodes.allowed(pod, model), *batch.first_need)
     if batch.runnable:
         batch.blocked = None
     elif too_large and not batch.requests:

@@ -13,7 +13,7 @@ from webhook.policy.tree import Queue
 Age = tuple[float, int]
 
 
-class PodGroup(msgspec.Struct, frozen=True, eq=False):
+class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
     key: str  # a lone pod's uid, or a gang's namespace, queue and name
     queue: Queue
     age: Age
@@ -91,7 +91,8 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False):
     @property
     def started(self) -> float:
         """When its first pod was bound, or 0."""
-        return min([pod.started for pod in self.bound], default=0)
+        bound = self.bound
+        return bound[0].started if len(bound) == 1 else min([p.started for p in bound], default=0)
 
     @property
     def title(self) -> str:

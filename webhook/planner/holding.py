@@ -9,9 +9,10 @@ from webhook.planner.native_preemption import endangered_pod
 from webhook.planner.plan import Assignment, Stage
 from webhook.planner.reasons import Hold
 from webhook.planner.reservations import (
+    could_take_anothers_place,
     limits_to_reserve,
     needs_a_reservation,
-    reservation_in_the_way,
+    reservation_on_its_nodes,
     reserve_nodes,
 )
 from webhook.planner.state import ClusterState
@@ -19,11 +20,13 @@ from webhook.planner.transaction import Transaction
 from webhook.policy.tree import Queue
 
 _MOST_RESERVING_BORROWERS = 16  # Every plan makes their reservations anew.
+_MOST_FAILED_SEARCHES = 16  # for nodes to reserve
 
 
 class Holder:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction, self._state = transaction, transaction.state
+        self._failed_searches = 0
         self._reserving: set[Queue] = set()  # Only a queue's first borrower holds others back.
 
     def hold(
@@ -51,7 +54,7 @@ class Holder:
         state, group, shares = self._state, candidate.group, self._transaction.scope.shares
         key = shares.key(candidate.model)
         used, share = state.allocated[group.queue.name], shares.of(group.queue, key)
-        other = reservation_in_the_way(state, group.unplaced[-1], candidate.model)
+        other = reservation_on_its_nodes(state, group.unplaced[-1], candidate.model)
         return messages.no_room(
             group,
             in_quota=candidate.in_quota,
@@ -67,7 +70,7 @@ class Holder:
             return messages.would_preempt(candidate.group, endangered)
         if not limit_is_free_now(state, candidate):
             return messages.making_room(candidate.group, ())
-        return hold if reservation_in_the_way(state, pod, candidate.model) else None
+        return hold if could_take_anothers_place(state, pod, candidate.model) else None
 
     def _may_reserve(self, candidate: Candidate) -> tuple[bool, bool]:
         """Whether it may, and whether it is entitled to, with no need of the allowance."""
@@ -75,7 +78,9 @@ class Holder:
         if candidate.in_quota or group.bound:
             return True, True
         full = len(self._reserving) >= _MOST_RESERVING_BORROWERS
-        if full or group.queue in self._reserving or state.timeouts.backoff_of(group.pods[0]):
+        if full or self._failed_searches >= _MOST_FAILED_SEARCHES:
+            return False, False
+        if group.queue in self._reserving or state.timeouts.backoff_of(group.pods[0]):
             return False, False
         entitled = is_entitled(self._transaction, candidate)
         return entitled or state.allowance.permits(under_way=bool(candidate.previous)), entitled
@@ -101,6 +106,7 @@ class Holder:
         with self._transaction.attempt() as attempt:
             idle = reserve_nodes(attempt, candidate) if may else None
             if idle is None:
+                self._failed_searches += may and not candidate.in_quota
                 attempt.rollback(0)
                 if not pending:
                     return False

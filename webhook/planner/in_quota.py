@@ -5,7 +5,7 @@ total fits the quota at every level. Groups that no node could take only get wha
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from webhook.kube.resources import MODEL, NO_BOUND, NOTHING, UNBOUNDED, Resources, total
 from webhook.planner.batches import Batch, in_line
@@ -87,14 +87,18 @@ class InQuota:
                 self._own_usage[queue.name] = own
                 self.usage.add(queue, change)
 
-    def _count_non_preemptible(self, batches: Iterable[Batch], used: Usage) -> None:
-        """They are all in quota: admission saw to that, and a release checks it again."""
-        for batch in batches:
+    def _count_non_preemptible(self, batches: list[Batch], used: Usage) -> None:
+        """They never borrow. One that a lowered quota keeps at the gate takes none of it."""
+        for batch in sorted(batches, key=lambda each: each.groups[0].pods[0].gated):
             assert batch.requests
-            model, first = (batch.runnable or list(batch.requests))[0], batch.groups[0]
+            model, first = next(iter(batch.runnable or batch.requests)), batch.groups[0]
             self._take_whole(batch, model)
-            if batch.runnable:
+            if not first.pods[0].gated and batch.runnable:
                 used.add(first.queue, batch.requests[model] * len(batch.groups))
+            elif batch.runnable:
+                for _ in batch.groups:
+                    if used.reserve(first.queue, batch.requests[model]):
+                        break
 
     def _count_if_all_fit(self, batches: list[Batch], cohort: Sequence[Queue], used: Usage) -> bool:
         """A short cut that does not read every group of a queue with quota to spare."""
@@ -115,6 +119,8 @@ class InQuota:
         self._models[batch.groups[0].queue.name].update(dict.fromkeys(keys, model))
 
     def _count_in_line(self, batches: list[Batch], used: Usage) -> None:
+        if not batches:
+            return
         done: set[Batch] = set()
         # Behind a waiting borrower, a queue's waiting groups are borrowers too. Otherwise a stream
         # of small ones would pass it for ever.
@@ -144,20 +150,19 @@ class InQuota:
         spent = budgets_spent and any(q.name in budgets_spent for q in group.queue.path_to_root())
         if spent and not group.bound:
             count = batch.in_quota
+        name = group.queue.name
         most: dict[str, int] = {}
         for model in batch.runnable:  # It could run on any of them, so it is demand for each.
-            for key, gpus in batch.requests[model].items():
-                if key == "gpu" or key.startswith(MODEL):
-                    most[key] = max(most.get(key, 0), gpus)
-        name = group.queue.name
+            most |= batch.requests[model]
         for key, gpus in most.items():
-            self.demand[key][name] = self.demand[key].get(name, 0) + gpus * count
-        if count and most:
-            self.wanted_nodes[name] |= batch.wanted_nodes
+            if key == "gpu" or key.startswith(MODEL):
+                self.demand[key][name] = self.demand[key].get(name, 0) + gpus * count
+        if count and batch.waits and "gpu" in most:
+            self.wanted_nodes[name].update(batch.wanted_nodes)
         if group.bound and not group.protected and batch.in_quota < len(batch.groups):
             self.borrowing[name].append(batch)
 
 
 def _could_fit(group: PodGroup, request: Resources) -> bool:
     """A group that is larger than the whole quota can only ever borrow, so it holds none back."""
-    return Usage().shortfall(group.queue, request) is None
+    return not any(request.first_above(level.quota) for level in group.queue.path_to_root())

@@ -108,8 +108,8 @@ def no_room(
             problem = f"each of its {pods} pods needs {gpus} free on a node; {placed} have that"
     taken = ""
     if reservation:
-        whom = reservation.reserved_for or f"pod {reservation.pod.full_name}"
-        taken = f"What is free on node {reservation.node.name} is reserved for {whom}."
+        node = reservation.node.name
+        taken = f"What is free on node {node} is reserved for {reservation.reserved_for}."
     sentences = f"{_subject(group)} asks for {_main(group)} and {right}, but {problem}.", taken
     return Hold(Reason.NO_ROOM, " ".join(filter(None, (*sentences, position, obstacle))))
 

@@ -21,11 +21,15 @@ def endangered_pod(state: ClusterState, pod: PodRecord, model: str) -> PodRecord
 
 def harmless_node(state: ClusterState, pod: PodRecord, model: str) -> NodeInfo | None:
     """A node where preemption makes the pod fit, provided that no choice could do harm."""
-    for node, at_risk in _options(state, pod, model, guarded_only=False):
-        bound = [each for each in at_risk if each.node]
-        if bound and fits(pod.shape.needs, node.free_without(bound)):
-            return None if endangered_pod(state, pod, model) else node
-    return None
+    options = _options(state, pod, model, guarded_only=False)
+    works = (
+        node
+        for node, at_risk in options
+        if fits(pod.shape.needs, node.free_without(each for each in at_risk if each.node))
+        and any(each.node for each in at_risk)
+    )
+    node = next(works, None)
+    return None if node is None or endangered_pod(state, pod, model) else node
 
 
 def _options(
@@ -36,7 +40,7 @@ def _options(
         return
     allowed, conflicts = state.nodes.allowed(pod, model), state.conflicts.of(pod)
     guarded = state.nodes.must_not_be_preempted
-    for node in _nodes_to_examine(state, pod, guarded_only):
+    for node in _least_awaited_first(_nodes_to_examine(state, pod, guarded_only)):
         if node not in allowed or node.record is None:
             continue
         starting = [each.pod for each in node.placements.values() if not each.reserved_for]
@@ -64,3 +68,13 @@ def _nodes_to_examine(
         if priority < pod.priority and (guarded or not guarded_only):
             yield from nodes
     yield from state.nodes.fullest_first(pod.shape.needs)
+
+
+def _least_awaited_first(nodes: Iterator[NodeInfo]) -> Iterator[NodeInfo]:
+    awaited = []
+    for node in nodes:
+        if node.draining:
+            awaited.append(node)
+        else:
+            yield node
+    yield from sorted(awaited, key=lambda node: len(node.placements))

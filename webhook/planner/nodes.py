@@ -69,6 +69,10 @@ class NodeInfo:
     def free_gpus(self) -> int:
         return max(0, self.gpus - self.gpus_in_use)
 
+    @property
+    def gpus_after_termination(self) -> int:
+        return self.gpus - sum([pod.request.gpu for pod in self.pods.values()])
+
     def free_without(self, pods: Iterable[PodRecord]) -> Free:
         """What would be free after termination if these pods left too."""
         free = dict(self.free_after_termination)
@@ -128,6 +132,7 @@ class NodeIndex:
         self.models = with_other(settings.gpu_models)
         self.named: dict[str, NodeInfo] = {}
         self.with_placements: dict[NodeInfo, Free] = {}  # and what those add up to
+        self.with_idle_reservations: dict[NodeInfo, AssumedPod] = {}
         # The nodes of bound or starting GPU pods, by priority and `must_not_be_preempted`.
         self.by_priority: dict[tuple[int, bool], Counter[NodeInfo]] = defaultdict(Counter)
         self._settings, self._added = settings, 0
@@ -212,8 +217,14 @@ class NodeIndex:
             node.placements[placement.pod.uid] = placement
         else:
             del node.placements[placement.pod.uid]
-        partial = (each.group_key for each in node.placements.values() if not each.whole)
-        node.draining = next(partial, "")
+        if not placement.whole:
+            waiting = (each.group_key for each in node.placements.values() if not each.whole)
+            node.draining = placement.group_key if sign > 0 else next(waiting, "")
+        if placement.reserved_for and placement.needs[0][1]:
+            self.with_idle_reservations.pop(node, None)
+            for each in node.placements.values():
+                if each.reserved_for and each.needs[0][1]:
+                    self.with_idle_reservations[node] = each
         if not node.placements:
             del self.with_placements[node]
         if not placement.reserved_for:

@@ -2,11 +2,11 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from webhook.planner.batches import Batch, in_line
 from webhook.planner.groups import Age, PodGroup
-from webhook.planner.nodes import fits
+from webhook.planner.nodes import NodeInfo, fits
 from webhook.planner.plan import Stage
 from webhook.planner.shares import Shares
 from webhook.planner.state import ClusterState
@@ -31,7 +31,7 @@ def pending_in_order(
             group = state.groups.by_key.get(each.group.key)
             if group and group.unplaced and (group in state.in_quota) == in_quota:
                 yield group
-        yield from _by_turns(state, shares, requeued, in_quota, done[in_quota])
+        yield from _Turns(state, shares, requeued, in_quota, done[in_quota]).under(None)
 
 
 def _under_way(state: ClusterState) -> list[PodGroup]:
@@ -51,6 +51,17 @@ def _under_way(state: ClusterState) -> list[PodGroup]:
     )
 
 
+class _MostFree(dict[str, int]):
+    """By resource: the most that is free on one of these nodes."""
+
+    def __init__(self, nodes: Collection[NodeInfo]) -> None:
+        self._nodes = nodes
+
+    def __missing__(self, resource: str) -> int:
+        amounts = [node.free_after_termination.get(resource, 0) for node in self._nodes]
+        return self.setdefault(resource, max(amounts, default=0))
+
+
 class _Requeued:
     """The batches whose answer may have changed since the last plan."""
 
@@ -58,7 +69,7 @@ class _Requeued:
         self._state, batch_of = state, state.groups.batch_of
         self._everything = len(state.freed) > _MOST_FREED_NODES
         self._reserving = {batch_of[key] for key in state.previous if key in batch_of}
-        self._most_free: dict[str, int] = {}
+        self._most_free = _MostFree(state.freed)
         waiting = state.groups.waiting
         queues: Iterable[Queue] = waiting
         if not state.freed:
@@ -72,11 +83,10 @@ class _Requeued:
     def among(self, queue: Queue, batches: Iterable[Batch]) -> list[Batch]:
         if self._everything or queue.name in self._state.requeued:
             return list(batches)
-        most_free = self._most_free
         return [
             batch
             for batch in batches
-            if batch.first_need[1] <= (most_free.get(batch.first_need[0]) or self._free(batch))
+            if (batch.lacks_nodes and batch.first_need[1] <= self._most_free[batch.first_need[0]])
             or batch in self._reserving
         ]
 
@@ -92,49 +102,57 @@ class _Requeued:
     def capacity_has_changed(self) -> None:
         self._most_free.clear()
 
-    def _free(self, batch: Batch) -> int:
-        resource = batch.first_need[0]
-        amounts = [node.free_after_termination.get(resource, 0) for node in self._state.freed]
-        self._most_free[resource] = max(amounts, default=0) or -1
-        return self._most_free[resource]
 
-
-def _by_turns(
-    state: ClusterState, shares: Shares, requeued: _Requeued, in_quota: bool, done: set[Batch]
-) -> Iterator[PodGroup]:
+class _Turns:
     """Within a queue by priority, then age. Between queues by `Shares.rank`, level by level."""
-    batches: dict[Queue, list[Batch]] = {}
-    children: dict[Queue | None, dict[Queue, Age]] = defaultdict(dict)  # with the oldest beneath
-    for queue, its_batches in requeued.by_queue.items():
-        if in_quota:
-            some = [batch for batch in its_batches if batch.in_quota]
-        else:
-            some = [b for b in its_batches if b.runnable and b.in_quota < len(b.groups)]
-        if some:
-            batches[queue] = some
-            oldest = min([batch.groups[0 if in_quota else batch.in_quota].age for batch in some])
-            for level in queue.path_to_root():
-                children[level.parent][level] = min(
-                    oldest, children[level.parent].get(level, oldest)
-                )
 
-    def line(queue: Queue) -> Iterator[PodGroup]:
-        starts = {batch: 0 if in_quota else batch.in_quota for batch in batches[queue]}
+    def __init__(
+        self,
+        state: ClusterState,
+        shares: Shares,
+        requeued: _Requeued,
+        in_quota: bool,
+        done: set[Batch],
+    ) -> None:
+        self._state, self._shares, self._requeued = state, shares, requeued
+        self._in_quota, self._done = in_quota, done
+        self._batches: dict[Queue, list[Batch]] = {}
+        # By parent: its children that have a batch beneath them, and the oldest group there.
+        self._children: dict[Queue | None, dict[Queue, Age]] = defaultdict(dict)
+        for queue, batches in requeued.by_queue.items():
+            if in_quota:
+                some = [batch for batch in batches if batch.in_quota]
+            else:
+                some = [b for b in batches if b.runnable and b.in_quota < len(b.groups)]
+            if some:
+                self._batches[queue] = some
+                oldest = min([each.groups[0 if in_quota else each.in_quota].age for each in some])
+                for level in queue.path_to_root():
+                    siblings = self._children[level.parent]
+                    siblings[level] = min(oldest, siblings.get(level, oldest))
+
+    def under(self, parent: Queue | None) -> Iterator[PodGroup]:
+        if parent in self._batches:
+            yield from self._line(parent)
+        ages = self._children[parent]
+        streams = {queue: self.under(queue) for queue in ages if self._is_still_requeued(queue)}
+        yield from _taking_turns(streams, ages, self._shares.rank)
+
+    def _line(self, queue: Queue) -> Iterator[PodGroup]:
+        state, done = self._state, self._done
+        starts = {batch: 0 if self._in_quota else batch.in_quota for batch in self._batches[queue]}
         for batch, group in in_line(starts, done, lambda _: state.allocated[queue.name]):
-            if (group in state.in_quota) != in_quota or not requeued.includes(batch):
+            if (group in state.in_quota) != self._in_quota or not self._requeued.includes(batch):
                 done.add(batch)
             elif batch not in done:
                 yield group
-                requeued.capacity_has_changed()
+                self._requeued.capacity_has_changed()
 
-    def under(parent: Queue | None) -> Iterator[PodGroup]:
-        if parent in batches:
-            yield from line(parent)
-        ages = children.get(parent, {})
-        left = [q for q in ages if q not in batches or requeued.among(q, batches[q])]
-        yield from _taking_turns({queue: under(queue) for queue in left}, ages, shares.rank)
-
-    return under(None)
+    def _is_still_requeued(self, queue: Queue) -> bool:
+        """Ranking a queue is costly, and what came free is often gone by its turn."""
+        if queue in self._batches:
+            return bool(self._requeued.among(queue, self._batches[queue]))
+        return any(map(self._is_still_requeued, self._children[queue]))
 
 
 def _taking_turns(

@@ -5,7 +5,7 @@ reservation lasts until it starts. Otherwise it lasts only while the allowance d
 """
 
 from collections.abc import Iterator
-from itertools import groupby, islice, takewhile
+from itertools import chain, groupby, islice, takewhile
 
 from webhook.kube.resources import NO_BOUND, ONE_GPU
 from webhook.planner import messages
@@ -19,7 +19,7 @@ from webhook.policy.tree import Queue
 from webhook.quota.usage import Shortfall
 
 _NODES_READ = 250  # beyond two for each pod
-_NODES_COMPARED = 4  # beyond one for each pod
+_NODES_COMPARED = 3  # beyond one for each pod
 
 
 def reserve_nodes(attempt: Transaction, candidate: Candidate) -> int | None:
@@ -80,10 +80,16 @@ def behind_a_reservation(attempt: Transaction, candidate: Candidate) -> Failure 
     return None
 
 
-def reservation_in_the_way(state: ClusterState, pod: PodRecord, model: str) -> AssumedPod | None:
-    """Another group's placement, on a node that looks free enough to the scheduler."""
-    if not state.nodes.with_placements:
+def reservation_on_its_nodes(state: ClusterState, pod: PodRecord, model: str) -> AssumedPod | None:
+    """One that keeps something idle."""
+    if not (reserved := state.nodes.with_idle_reservations):
         return None
+    allowed = state.nodes.allowed(pod, model)
+    return next((each for node, each in reserved.items() if node in allowed), None)
+
+
+def could_take_anothers_place(state: ClusterState, pod: PodRecord, model: str) -> bool:
+    """Whether the scheduler sees enough free for it on a node where that is meant for others."""
     allowed, needs = state.nodes.allowed(pod, model), pod.shape.needs
     resource, needed = needs[0]
     for node, placed in state.nodes.with_placements.items():
@@ -91,8 +97,8 @@ def reservation_in_the_way(state: ClusterState, pod: PodRecord, model: str) -> A
             free = dict(node.free_after_termination)
             add(free, placed.items())
             if node in allowed and fits(needs, free):
-                return max(node.placements.values(), key=lambda each: bool(each.reserved_for))
-    return None
+                return True
+    return False
 
 
 def _nearest_nodes(
@@ -113,7 +119,7 @@ def _nearest_nodes(
         if group.is_gang
         else []
     )
-    read = [*own, *islice(usable, 2 * len(pods) + _NODES_READ)]
+    read = chain(own, islice(usable, 2 * len(pods) + _NODES_READ))
     suitable = (node for node in read if _will_fit(state, group, pod, node))
     return sorted(islice(suitable, len(pods) + _NODES_COMPARED), key=distance)[::-1]
 
@@ -136,7 +142,8 @@ def _will_fit(state: ClusterState, group: PodGroup, pod: PodRecord, node: NodeIn
     free: Free = node.free_without(ending.values())
     for placement in node.placements.values():
         add(free, placement.needs)
-        add(free, placement.pod.shape.needs, -1)
+        if placement.reserved_for or not placement.pod.preemptible:
+            add(free, placement.pod.shape.needs, -1)
     return fits(pod.shape.needs, free) and all(
         other.uid in ending for other, _ in state.conflicts.of(pod).lasting(node)
     )

@@ -20,12 +20,13 @@ class Shares:
         self._state = state
         self.keys = [MODEL + name for name in state.nodes.models] or ["gpu"]
         self._by_key: dict[str, FairShares] = {}
+        self._ranks: dict[Queue, tuple[Resources, Rank]] = {}  # with the usage that it is for
 
     def key(self, model: str) -> str:
         return MODEL + model if model and self._state.nodes.models else "gpu"
 
     def of(self, level: Queue, key: str) -> int:
-        return self._shares(key).of(level)
+        return (self._by_key.get(key) or self._shares(key)).of(level)
 
     def total(self, level: Queue) -> int:
         """Of all models together. A pod that takes any model is demand for each, but runs once."""
@@ -48,11 +49,14 @@ class Shares:
 
     def rank(self, level: Queue) -> Rank:
         """Among siblings the lowest goes first: the one furthest under its share."""
-        keys = self.keys
+        keys, used = self.keys, self._state.allocated[level.name]
+        if (known := self._ranks.get(level)) and known[0] is used:
+            return known[1]
         if len(keys) > 1:  # Only the models that it wants more of.
-            used = self._state.allocated[level.name]
             keys = [key for key in keys if self._shares(key).wanted(level) > used[key]] or keys[:1]
-        return min([self._rank(level, key) for key in keys])
+        rank = min([self._rank(level, key) for key in keys])
+        self._ranks[level] = used, rank
+        return rank
 
     def _rank(self, level: Queue, key: str) -> Rank:
         used, share = self._state.allocated[level.name][key], self.of(level, key)

@@ -128,7 +128,7 @@ class ClusterState(Counts):
         for assignment in filter(None, plan.assignments.values()):
             self.count_whole(assignment, 1)
         for (batch, in_quota), hold in plan.holds.items():
-            batch.holds[in_quota] = hold
+            batch.set_hold(hold, in_quota=in_quota)
         self.allowance.idle = self._idle_fraction()
         self.requeued, self.resumed, self.previous = set(plan.unfinished), set(), {}
         self._retry_at = min(self._retry_at, plan.retry_at)
@@ -281,7 +281,7 @@ class ClusterState(Counts):
         for queue, batches in self.groups.waiting.items():
             self._changed_queues.add(queue.name)
             for batch in batches:
-                batch.requests = None
+                batch.requests, batch.in_quota, batch.holds = None, 0, {}
 
     def _recount_changed_queues(self) -> None:
         changed = {self.cohorts[name][0].name for name in self._changed_queues}
@@ -291,7 +291,6 @@ class ClusterState(Counts):
                 for batch in self.groups.waiting.get(queue, ()):
                     if batch.requests is None:
                         find_models(batch, self.nodes, self.capacity)
-                        batch.in_quota, batch.holds = 0, {}
             self.in_quota.recount(cohort, self.groups.batches, self.budgets_spent)
         self._changed_queues.clear()
 

@@ -5,9 +5,9 @@ from functools import partial
 from math import inf
 from typing import Self
 
-from webhook.planner.borrowers import Borrowers
+from webhook.planner.borrowers import BorrowerIndex
 from webhook.planner.groups import PodGroup
-from webhook.planner.nodes import AssumedPod, NodeInfo
+from webhook.planner.nodes import AssumedPod
 from webhook.planner.plan import Assignment, Victim
 from webhook.planner.shares import Shares
 from webhook.planner.state import ClusterState
@@ -24,15 +24,7 @@ class PlanScope:
         self.search_budget = _SEARCH_BUDGET
         self.unfinished: set[str] = set()
         self.retry_at = inf
-        self._state = state
-        self._borrowers: dict[tuple[str, bool], Borrowers] = {}
-
-    def borrowers(self, key: str, *, above_share: bool) -> Borrowers:
-        if (key, above_share) not in self._borrowers:
-            self._borrowers[key, above_share] = Borrowers(
-                self._state, self.shares, key, above_share
-            )
-        return self._borrowers[key, above_share]
+        self.borrowers = BorrowerIndex(state, self.shares)
 
 
 class Transaction:
@@ -75,7 +67,15 @@ class Transaction:
     def place(self, placement: AssumedPod) -> None:
         self.state.count_placement(placement, 1)
         self.placements.append(placement)
-        self._undo += partial(self.state.count_placement, placement, -1), self.placements.pop
+        self._undo.append(partial(self.state.count_placement, placement, -1))
+        self._undo.append(self.placements.pop)
+
+    def remove_placements(self) -> None:
+        while self.placements:
+            placement = self.placements.pop()
+            self.state.count_placement(placement, -1)
+            self._undo.append(partial(self.placements.append, placement))
+            self._undo.append(partial(self.state.count_placement, placement, 1))
 
     def add_gpus(self, gpus: int) -> None:
         self._undo.append(partial(setattr, self, "new_gpus", self.new_gpus))
@@ -101,12 +101,6 @@ class Transaction:
     def spare(self, victim: Victim) -> None:
         self._count_victim(victim, -1)
         self._undo.append(partial(self._count_victim, victim, 1))
-
-    def nodes_in_use(self) -> dict[NodeInfo, list[AssumedPod]]:
-        nodes: dict[NodeInfo, list[AssumedPod]] = {}
-        for placement in self.placements:
-            nodes.setdefault(placement.node, []).append(placement)
-        return nodes
 
     def _count_victim(self, victim: Victim, sign: int) -> None:
         group = victim.group

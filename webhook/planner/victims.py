@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
 
 from webhook.planner import messages
-from webhook.planner.actions.allocate import best_fit
+from webhook.planner.actions.allocate import allocate, best_fit
 from webhook.planner.candidate import NO_NODE, Candidate, Failure
 from webhook.planner.conflicts import Conflicts
 from webhook.planner.groups import PodGroup
@@ -19,9 +20,10 @@ from webhook.planner.transaction import Transaction
 
 K = TypeVar("K")
 Groups = Sequence[PodGroup]
-Cost = tuple[bool, int, bool, int, int, float]
+Cost = tuple[bool, int, bool, int, int, tuple[float, int]]
 
-_NODES_COMPARED = 16  # Like the scheduler, we choose among a sample on a large cluster.
+_NODES_COMPARED = 8  # Like the scheduler, we choose among a sample on a large cluster.
+_MOST_SPARED = 32  # Each try places the whole group again.
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -30,6 +32,7 @@ class Source(msgspec.Struct, frozen=True):
     nodes: Sequence[NodeInfo]  # where they run, the most promising first
     includes: Callable[[PodGroup], bool]
     is_fair: Callable[[Groups], bool] = lambda _: True  # to evict all of these together
+    most_nodes: int | None = None  # to examine
 
 
 class VictimSearch:
@@ -111,8 +114,8 @@ class VictimSearch:
     def _cheapest_node(self, pod: PodRecord, source: Source) -> tuple[NodeInfo, Groups] | None:
         allowed = self._state.nodes.allowed(pod, self._candidate.model)
         conflicts, found = self._state.conflicts.of(pod), []
-        for node in source.nodes:
-            if node in allowed and (victims := self._victims_on(node, pod, source, conflicts)):
+        for node in islice(filter(allowed.__contains__, source.nodes), source.most_nodes):
+            if victims := self._victims_on(node, pod, source, conflicts):
                 found.append((node, victims))
                 if len(found) == _NODES_COMPARED:
                     break
@@ -149,8 +152,8 @@ class VictimSearch:
             now, pods = self._state.now, self._lost_with(group)
             minutes = [(pod.request.gpu or 1) * (1 + int(now - pod.started) // 60) for pod in pods]
             work = sum([each for each, pod in zip(minutes, pods, strict=True) if pod.node])
-            since = group.started or group.age[0]
-            cost = not group.surplus, group.priority, bool(group.bound), work, len(pods), -since
+            youth = -(group.started or group.age[0]), -group.age[1]
+            cost = not group.surplus, group.priority, bool(group.bound), work, len(pods), youth
             self._costs[group] = cost
         return cost
 
@@ -194,25 +197,17 @@ def _greedy(
 
 
 def spare_unneeded_victims(attempt: Transaction, candidate: Candidate) -> None:
-    """Evicting a gang for one pod can free what an earlier victim was chosen for."""
+    """A victim that was chosen later may have freed what an earlier one was chosen for."""
     if len(attempt.victims) < 2:
         return
-    state, search = attempt.state, VictimSearch(attempt, candidate)
-    placements = attempt.nodes_in_use()
-
-    def still_fits(victim: PodGroup) -> bool:
-        nodes = {state.nodes.named[pod.node] for pod in victim.bound} & placements.keys()
-        needed = ((node, name) for node in nodes for p in placements[node] for name, _ in p.needs)
-        return (
-            all(node.free_after_termination[name] >= 0 for node, name in needed)
-            and not state.released.shortfall(
-                candidate.group.queue, candidate.gated_request, "limit"
-            )
-            and not any(state.conflicts.of(p.pod).lasting(p.node) for p in attempt.placements)
-        )
-
-    for victim in sorted(attempt.victims.values(), key=lambda v: search.cost([v.group]))[::-1]:
+    queue, search = candidate.group.queue, VictimSearch(attempt, candidate)
+    needs_nodes = any(placement.whole for placement in attempt.placements)
+    victims = sorted(attempt.victims.values(), key=lambda each: search.cost([each.group]))
+    for victim in victims[::-1][:_MOST_SPARED]:
         checkpoint = attempt.checkpoint()
         attempt.spare(victim)
-        if not still_fits(victim.group):
+        if needs_nodes:
+            attempt.remove_placements()
+        over_limit = attempt.state.released.shortfall(queue, candidate.gated_request, "limit")
+        if over_limit or (needs_nodes and allocate(attempt, candidate)):
             attempt.rollback(checkpoint)

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import msgspec
 
@@ -25,7 +25,7 @@ from webhook.policy.patterns import any_matches
 DEFAULT_QUEUE = "default"
 
 
-class Queue(msgspec.Struct, frozen=True, eq=False):
+class Queue(msgspec.Struct, frozen=True, eq=False, dict=True):
     name: str
     parent: "Queue | None"
     is_leaf: bool
@@ -46,11 +46,12 @@ class Queue(msgspec.Struct, frozen=True, eq=False):
         by_user = {USER + user: request.gpu} if self.tracks_users else {}
         return Resources.of(*(request[each] for each in RESOURCES)).on_model(model) + by_user
 
-    def path_to_root(self) -> Iterator["Queue"]:
-        level: Queue | None = self
-        while level:
-            yield level
-            level = level.parent
+    def path_to_root(self) -> tuple["Queue", ...]:
+        return self._path
+
+    @cached_property
+    def _path(self) -> tuple["Queue", ...]:
+        return (self, *self.parent.path_to_root()) if self.parent else (self,)
 
     def bounds(self, request: Resources) -> bool:
         """Whether a quota or a limit, at any level, restricts something in the request."""

@@ -54,6 +54,7 @@ def _together(own: Source, others: Source) -> Source:
         list(dict.fromkeys(chain(own.nodes, others.nodes))),
         lambda group: own.includes(group) or others.includes(group),
         lambda victims: others.is_fair([each for each in victims if not own.includes(each)]),
+        others.most_nodes,
     )
 
 

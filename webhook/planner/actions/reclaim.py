@@ -1,18 +1,22 @@
 """Reclaim: evict other queues' borrowers, so that a group gets its quota or its fair share."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import takewhile
+from math import inf
 
 from webhook.planner.borrowers import Borrowers
 from webhook.planner.candidate import NO_NODE, Candidate, Failure, is_entitled
 from webhook.planner.groups import PodGroup
+from webhook.planner.nodes import NodeInfo
 from webhook.planner.records import PodRecord
 from webhook.planner.shares import Shares
 from webhook.planner.transaction import Transaction
 from webhook.planner.victims import Groups, Source, VictimSearch
 from webhook.policy.tree import Queue
 
+_MOST_NODES = 100  # that one search for a fair share examines
 _DISABLED = Failure(obstacle="Borrowed GPUs are not taken back, as reclaim.enabled is false.")
 _TOO_YOUNG = "Borrowers are not evicted until they have run for reclaim.minRuntime."
 
@@ -35,32 +39,33 @@ def reclaimable(
     borrowers hold the only nodes that the pod can use. Its quota is a guarantee all the same.
     """
     state, scope, taker = attempt.state, attempt.scope, candidate.group
-    key, latest_start = (
-        scope.shares.key(pod.model or candidate.model),
-        state.now - state.settings.min_runtime,
-    )
+    key, min_runtime = scope.shares.key(pod.model or candidate.model), state.settings.min_runtime
     # We evict in the scheduler's place, and it would not wait for minRuntime either.
-    outranks = taker.priority if candidate.in_quota and pod.preempts else Borrowers.NO_PRIORITY
+    outranks = taker.priority if candidate.in_quota and pod.preempts else -inf
 
     def includes(group: PodGroup) -> bool:
         return (
             group.queue is not taker.queue
             and group not in state.in_quota
-            and (group.started <= latest_start or group.priority < outranks)
+            and (group.started + min_runtime <= state.now or group.priority < outranks)
         )
 
-    for above_share in (True, False) if candidate.in_quota else (True,):
-        borrowers = scope.borrowers(key, above_share=above_share)
-        if starts := [
-            start for queue, start in borrowers.young.items() if queue is not taker.queue
-        ]:
+    def nodes_of(*parts: Borrowers) -> Sequence[NodeInfo]:
+        if starts := [at for part in parts for q, at in part.young.items() if q is not taker.queue]:
             search.obstacle = search.obstacle or _TOO_YOUNG
-            scope.retry_at = min(scope.retry_at, min(starts) + state.settings.min_runtime)
-        nodes = borrowers.nodes(outranks)
-        if above_share:
-            yield Source(nodes, includes, _Fairness(scope.shares, candidate, key).permits)
-        else:
-            yield Source(nodes, includes)
+            scope.retry_at = min(scope.retry_at, min(starts) + min_runtime)
+        young_too = any(part.lowest_young_priority < outranks for part in parts)
+        return scope.borrowers.nodes(parts, pod.request.gpu, young_too)
+
+    # Above a level that would pass its share, no queue has to give anything to this one.
+    levels = takewhile(
+        lambda level: candidate.in_quota or scope.shares.allow([level], candidate.request, key),
+        taker.queue.path_to_root(),
+    )
+    nodes = nodes_of(*(scope.borrowers.above_share(level.parent, key) for level in levels))
+    yield Source(nodes, includes, _Fairness(scope.shares, candidate, key).permits, _MOST_NODES)
+    if candidate.in_quota:
+        yield Source(nodes_of(scope.borrowers.everyone()), includes)
 
 
 class _Fairness:

@@ -312,3 +312,10 @@ def test_a_pod_that_spells_out_a_model_with_no_nodes_gets_that_one():
     models = settings(gpuModels=[by_cloud, gpu_model("h100")])
     manifest = service(nodeSelector={PRODUCT: PRODUCTS["h100"]})
     assert model_of(stored(decide(manifest, models, nodes=[node("cpu")]))) == "h100"
+
+
+def test_a_preemptible_pod_is_told_that_it_borrows_only_if_no_candidate_has_quota():
+    assert decide(pod("a", 8, priority="train")).warnings == ()
+    (warning,) = decide(pod("a", 1, priority="train", nodeSelector={CLOUD: "nvidia-a100"})).warnings
+    assert "will borrow" in warning
+    assert "guaranteed 0 a100 GPUs" in warning

@@ -53,8 +53,10 @@ def wait_or_borrow(subject: Subject, request: Resources, who: str) -> Iterator[s
     assert subject.queue
     released, queue = subject.facts.usage.released, subject.queue
     if subject.models and not request.model:
-        choices = [request.on_model(model) for model in subject.models]
-        request = next((each for each in choices if not released.shortfall(queue, each)), request)
+        choices = map(request.on_model, subject.models)
+        # A workload's pods may fit the quotas of several models together.
+        otherwise = request if subject.workload else request.on_model(subject.models[0])
+        request = next((each for each in choices if not released.shortfall(queue, each)), otherwise)
     over = released.shortfall(subject.queue, request, "limit")
     if over and is_per_user(over):
         yield f"{who} will wait: {user_limit(subject, over, level_name(subject, over.level))}."

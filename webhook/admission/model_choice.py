@@ -1,6 +1,6 @@
 """Which GPU models a pod may run on, and which one a non-preemptible pod is given."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -17,11 +17,13 @@ from webhook.kube.requests import pod_requests
 from webhook.kube.resources import MODEL, Resources
 from webhook.policy.documents import Placement
 from webhook.policy.model_nodes import ModelNodes, Requests
-from webhook.policy.policy_set import PolicySet
+from webhook.policy.policy_set import PolicySet, Rule
 from webhook.policy.source import did_you_mean, quoted
+from webhook.policy.tree import Queue
 from webhook.quota.ledger import gang_key
 from webhook.quota.usage import Usage
 
+_NO_USAGE = Usage()
 _ON_EVERY_NODE = {"kubernetes.io/os", "kubernetes.io/arch"}
 
 
@@ -57,9 +59,9 @@ def with_candidates(subject: Subject, problems: Problems, *, mutated: bool) -> S
         return subject
     if name:
         return _with(subject, _earlier_candidates(subject, name), name)
-    models = nodes.candidates(
-        replace(constraints, volumes=subject.facts.volumes), requests_of(subject)
-    )
+    if volumes := subject.facts.volumes:
+        constraints = replace(constraints, volumes=volumes)
+    models = nodes.candidates(constraints, requests_of(subject))
     if not models:
         _no_candidate(subject, problems)
     elif len(models) > 1 and any(subject.claims.values()):
@@ -67,7 +69,7 @@ def with_candidates(subject: Subject, problems: Problems, *, mutated: bool) -> S
             f"{subject.title} may be given any of the GPU models {', '.join(models)}, whatever its "
             f"resource claims select or already hold. If it needs one, name it in {MODEL_LABEL}."
         )
-    return _with(subject, within_limit(subject, models, subject.request.gpu) or models[:1])
+    return _with(subject, within_limit(subject.queue, models, subject.request.gpu) or models[:1])
 
 
 def with_model(subject: Subject) -> Subject:
@@ -77,10 +79,11 @@ def with_model(subject: Subject) -> Subject:
         return subject
     if gang and not model:
         models = tuple(each for each in models if each in gang.models) or models
-        models = within_limit(subject, models, _without_model(gang.request)) or models[:1]
+        models = within_limit(subject.queue, models, _without_model(gang.request)) or models[:1]
     if not (model or subject.preemptible) and (len(models) == 1 or _has_model_quota(subject)):
         model = _gangs_model(subject, models) or _first_with_quota(subject, models)
-    subject = _with(subject, models, model)
+    if gang or model != subject.model:
+        subject = _with(subject, models, model)
     if gang and (only := subject.only_model):
         return replace(subject, gang=replace(gang, request=_rest_on(gang.request, only)))
     return subject
@@ -112,10 +115,10 @@ def requests_of(subject: Subject) -> Requests:
     return (*requests, (DEVICE_CLASS_RESOURCE + device_class, 1))
 
 
-def within_limit(subject: Subject, models: Iterable[str], gpus: int) -> tuple[str, ...]:
-    for level in subject.queue.path_to_root() if subject.queue else ():
-        models = [model for model in models if gpus <= level.limit[MODEL + model]]
-    return tuple(models)
+@lru_cache(maxsize=4096)
+def within_limit(queue: Queue | None, models: tuple[str, ...], gpus: int) -> tuple[str, ...]:
+    levels = list(queue.path_to_root()) if queue else []
+    return tuple(m for m in models if all(gpus <= level.limit[MODEL + m] for level in levels))
 
 
 @lru_cache(maxsize=4)
@@ -126,25 +129,30 @@ def _without_nodes(policies: PolicySet) -> ModelNodes:
 def _with(subject: Subject, models: tuple[str, ...], model: str = "") -> Subject:
     subject = replace(subject, models=models, model=model)
     charged = "" if subject.spans_models else subject.only_model
+    if len(models) > 1 and not model:
+        return subject
     return replace(subject, request=subject.request.on_model(charged))
 
 
 def _constraints(subject: Subject, mutated: bool) -> Constraints:
+    spec = subject.pod.spec
+    rules = () if mutated else mutating_rules(subject, lambda action: type(action) is Placement)
+    return _with_rules(Constraints.of(spec), tuple(rules))
+
+
+@lru_cache(maxsize=8)  # Few, since a pod's constraints can take megabytes.
+def _with_rules(constraints: Constraints, rules: tuple[Rule, ...]) -> Constraints:
     """With what the `placement` rules are about to add, but for those that depend on the model."""
-    constraints = Constraints.of(subject.pod.spec)
     if constraints.size > MAX_CONSTRAINTS:  # It is denied for that.
         return Constraints()
-    if mutated:
-        return constraints
     actions = [
         rule.action
-        for rule in mutating_rules(subject, lambda action: isinstance(action, Placement))
+        for rule in rules
         if isinstance(rule.action, Placement)
         and not (rule.match.gpu_models or (rule.exclude and rule.exclude.gpu_models))
     ]
-    return constraints.with_more(
-        placement.requirements_of(actions), placement.tolerations_of(actions)
-    )
+    required, tolerations = placement.requirements_of(actions), placement.tolerations_of(actions)
+    return constraints.with_more(required, tolerations)
 
 
 def _refusal(subject: Subject, name: str, constraints: Constraints) -> str:
@@ -174,9 +182,8 @@ def _refusal(subject: Subject, name: str, constraints: Constraints) -> str:
 def _earlier_candidates(subject: Subject, name: str) -> tuple[str, ...]:
     """If /mutate wrote the label, those that it chose from."""
     noted = subject.pod.metadata.annotations.get(MODEL_CANDIDATES_ANNOTATION, "").split(",")
-    if name not in noted:
-        return (name,)
-    return tuple(each for each in dict.fromkeys(noted) if each in nodes_of(subject).models)
+    defined = nodes_of(subject).models
+    return tuple(filter(defined.__contains__, dict.fromkeys(noted))) if name in noted else (name,)
 
 
 def _no_candidate(subject: Subject, problems: Problems) -> None:
@@ -207,11 +214,11 @@ def _first_with_quota(subject: Subject, models: tuple[str, ...]) -> str:
     """If none has enough left, the first that will have once other pods end."""
     queue, request = subject.queue, subject.gang.request if subject.gang else subject.request
     assert queue
-    gpus = Resources({key: amount for key, amount in request.items() if key.startswith(MODEL)})
-    rest = _without_model(request)
-    for used in (subject.facts.usage.non_preemptible, Usage()):
+    named = Resources({key: n for key, n in request.items() if key.startswith(MODEL)})
+    gpus = request.gpu - sum(named.values())
+    for used in (subject.facts.usage.non_preemptible, _NO_USAGE):
         for model in models:
-            if not used.shortfall(queue, gpus + {MODEL + model: rest}):
+            if not used.shortfall(queue, named + {MODEL + model: gpus}):
                 return model
     return max(models, key=lambda model: queue.quota[MODEL + model])
 

@@ -39,9 +39,11 @@ def placement_of(model: GpuModel) -> Placement:
 
 def lacks_placement(subject: Subject) -> bool:
     model = written_model(subject)
-    return model is not None and bool(
-        selector_patch(subject.pod.spec, model) or placement.mutate([placement_of(model)], subject)
-    )
+    if model is None:
+        return False
+    spec, (selector, action) = subject.pod.spec, _selector_and_placement(model)
+    lacks_terms = action.node_affinity.required and placement.mutate([action], subject)
+    return bool(lacks_terms) or not selector.items() <= spec.node_selector.items()
 
 
 @lru_cache(maxsize=256)

@@ -80,7 +80,7 @@ def model_with_quota(subject: Subject, used: Usage, request: Resources) -> str:
 
 def model_within_limit(subject: Subject, request: Resources) -> str:
     """A sentence on another model whose limit would allow the request, or nothing."""
-    models = within_limit(subject, _other_models(subject, request), request.gpu)
+    models = within_limit(subject.queue, tuple(_other_models(subject, request)), request.gpu)
     return f" It may use {models[0]} GPUs: {_how_to_ask(subject, models[0])}." if models else ""
 
 

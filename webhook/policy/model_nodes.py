@@ -1,6 +1,6 @@
 """The nodes of each GPU model, as far as admission needs them to choose a pod's model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from sys import intern
 
@@ -17,6 +17,7 @@ Requests = tuple[tuple[str, int], ...]
 
 # A node has these while it starts, drains or is under pressure, which says nothing of its model.
 _PASSING_TAINTS = "node.kubernetes.io/"
+_MOST_ANSWERS = 4096
 
 
 class _Labels(Mapping[str, str]):
@@ -74,8 +75,16 @@ class ModelNodes:
             model = self.model_of[node.name] = settings.model_of(node.labels)
             if model != OTHER_MODEL or settings.accelerators.gpus(node.allocatable):
                 self._nodes.setdefault(model, []).append(node)
-        self.candidates = lru_cache(maxsize=256)(self._candidates)
-        self.selected = lru_cache(maxsize=256)(self._selected)
+        # By the hash of the question, since a pod's constraints can take megabytes.
+        self._answers: dict[int, tuple[str, ...]] = {}
+
+    def candidates(self, constraints: Constraints, requests: Requests) -> tuple[str, ...]:
+        """In the Settings' order, but last those that have no node and are not expected to."""
+        return self._remembered(self._candidates, constraints, requests)
+
+    def selected(self, constraints: Constraints) -> tuple[str, ...]:
+        """The models that have a node which the pod's selector and affinity allow."""
+        return self._remembered(self._selected, constraints)
 
     def contradicts(self, model: str, constraints: Constraints) -> bool:
         """Whether the pod's selector rules out this model's, or picks nodes of others only."""
@@ -85,8 +94,14 @@ class ModelNodes:
         picks_others = bool(selected) and model in self._nodes
         return picks_others or self.models[model].contradicts(constraints)
 
+    def _remembered(self, find: Callable[..., tuple[str, ...]], *asked: object) -> tuple[str, ...]:
+        if (answer := self._answers.get(key := hash(asked))) is None:
+            if len(self._answers) >= _MOST_ANSWERS:
+                self._answers.clear()
+            answer = self._answers[key] = find(*asked)
+        return answer
+
     def _selected(self, constraints: Constraints) -> tuple[str, ...]:
-        """The models that have a node which the pod's selector and affinity allow."""
         return tuple(
             model
             for model, nodes in self._nodes.items()
@@ -94,7 +109,6 @@ class ModelNodes:
         )
 
     def _candidates(self, constraints: Constraints, requests: Requests) -> tuple[str, ...]:
-        """In the Settings' order, but last those that have no node and are not expected to."""
         selected = self.selected(msgspec.structs.replace(constraints, volumes=()))
         names = candidate_models(self.models, constraints, self._nodes, selected)
         if not self.known:

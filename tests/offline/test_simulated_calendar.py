@@ -5,7 +5,7 @@ import pytest
 from tests.cluster.builders import document, queue
 from webhook.offline.simulation.run import simulate
 from webhook.offline.simulation.scenario import load_setup
-from webhook.offline.simulation.submission import templates
+from webhook.offline.simulation.submission import submit
 from webhook.policy.source import DocumentError
 
 
@@ -18,7 +18,7 @@ def gpu_hours(tmp_path, gpu, *, start="2027-03-30", paused=False, **jobs):
     path = tmp_path / "scenario.yaml"
     path.write_text(f"{json.dumps(scenario)}\n---\n{json.dumps(default)}")
     setup = load_setup(path, None)
-    return simulate(setup, templates(setup, setup.start), 1).queues[0].gpu_hours
+    return simulate(setup, submit(setup), 1).queues[0].gpu_hours
 
 
 def test_a_budget_is_spent_once_in_each_month(tmp_path):

@@ -11,15 +11,17 @@ from webhook.errors import InputError
 from webhook.offline.simulation.chart import chart
 from webhook.offline.simulation.run import simulate
 from webhook.offline.simulation.scenario import load_setup
-from webhook.offline.simulation.submission import templates
+from webhook.offline.simulation.submission import submit
+from webhook.policy.settings import seconds
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "simulations"
 
 
 def run(name, k_value=1, **changes):
     setup = load_setup(EXAMPLES / f"{name}.yaml", None)
-    setup = replace(setup, scenario=replace(setup.scenario, **changes))
-    return simulate(setup, templates(setup, 0), k_value)
+    scenario = replace(setup.scenario, **changes)
+    setup = replace(setup, scenario=scenario, duration=seconds(scenario.duration))
+    return simulate(setup, submit(setup), k_value)
 
 
 def test_equal_queues_whose_jobs_need_every_gpu_take_turns():
@@ -80,7 +82,7 @@ def test_a_wrong_scenario_is_refused_with_its_place_and_cause(tmp_path, job, cau
     head = "apiVersion: gpuwarden.dev/v1\nkind: Scenario\nspec:\n  duration: 1d\n"
     path.write_text(f"{head}  nodes: [{{gpus: 8}}]\n  jobs: [{job}]\n")
     with pytest.raises(InputError, match=cause):
-        templates(load_setup(path, None), 0)
+        submit(load_setup(path, None))
 
 
 def test_the_chart_sets_runs_side_by_side_and_shows_a_name_as_text(page, tmp_path):

@@ -41,7 +41,7 @@ def command(
         typer.Option("--output", "-o", help="CSV is the timeline; JSON has everything."),
     ] = SimulationFormat.TEXT,
 ) -> None:
-    """Try policies and queues on simulated jobs.
+    """Try policies and queues on simulated jobs, or on a trace of real ones.
 
     \b
     Example:
@@ -51,17 +51,19 @@ def command(
     from webhook.offline.simulation.chart import chart as draw
     from webhook.offline.simulation.run import simulate
     from webhook.offline.simulation.scenario import load_setup
-    from webhook.offline.simulation.submission import templates
+    from webhook.offline.simulation.submission import submit
 
     if not all(0 <= k <= _LARGEST_K for k in k_value or ()):
         raise InputError(f"--k-value must be from 0 to {_LARGEST_K}; 1 is the usual choice.")
     if chart and not chart.parent.is_dir():
         raise InputError(f"cannot write {chart}: there is no folder {chart.parent}.")
     setup = load_setup(scenario, policies)
-    admitted = templates(setup, setup.start)
+    for each in setup.notes:
+        note(each)
+    submissions = submit(setup)
     runs = []
     for k in dict.fromkeys(k_value or [setup.policies.settings.k_value]):
-        runs.append(simulate(setup, admitted, k, _progress(f"kValue {k:g}")))
+        runs.append(simulate(setup, submissions, k, _progress(f"kValue {k:g}")))
     if output is SimulationFormat.JSON:
         print_json(runs)
     elif output is SimulationFormat.CSV:

@@ -2,17 +2,22 @@
 
 import csv
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from math import inf
 from statistics import fmean
 from typing import TextIO
 
 import msgspec
 
 from webhook.kube.resources import ONE_GPU, UNBOUNDED
-from webhook.quota.status import ClusterStatus
-from webhook.quota.usage import Usage
+from webhook.offline.simulation.job import Job
+from webhook.offline.simulation.scenario import Setup
+from webhook.offline.simulation.submission import Submissions
+from webhook.offline.simulation.world import World
+from webhook.planner.shares import Shares
 
 SAMPLES = 240
+_SHARES_PER_SAMPLE = 8  # Working them out at every event would cost as much as the plans.
 HEADERS = (
     "Queue",
     "GPU-hours",
@@ -57,30 +62,52 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Meter:
-    def __init__(self, duration: float, queues: Sequence[str]) -> None:
+    """It hears of each change to a job before `Job.since` is set anew."""
+
+    def __init__(self, setup: Setup, submissions: Submissions) -> None:
+        in_play = submissions.queues
+        queues = [each.name for each in setup.policies.queues if each.name in in_play]
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
-        self.waits: dict[str, list[float]] = defaultdict(list)
-        self.lost: dict[str, float] = defaultdict(float)  # thousandths of a GPU, times seconds
-        self._duration, self._interval = duration, duration / SAMPLES
+        self._waits: dict[str, list[float]] = defaultdict(list)
+        self._lost: dict[str, float] = defaultdict(float)  # thousandths of a GPU, times seconds
+        self._duration, self._interval = setup.duration, setup.duration / SAMPLES
         self._allocated = {name: [0.0] * SAMPLES for name in queues}
         self._share = {name: [0.0] * SAMPLES for name in queues}
+        self._shares: dict[str, int] = {}
+        self._shares_due = -inf
 
-    def spend(self, start: float, end: float, used: Usage, shares: Mapping[str, int]) -> None:
-        """The queues used this much, and had these shares, from `start` until `end`."""
-        for index in range(
-            int(start / self._interval), min(SAMPLES, int(end / self._interval) + 1)
-        ):
+    def arrived(self, job: Job, now: float) -> None:
+        self.counts[job.admitted.queue]["arrived"] += 1
+
+    def started(self, job: Job, now: float) -> None:
+        self._waits[job.admitted.queue].append(now - job.since)
+
+    def interrupted(self, job: Job, now: float, lost_seconds: float) -> None:
+        self._lost[job.admitted.queue] += lost_seconds * job.admitted.gpus
+
+    def finished(self, job: Job, now: float) -> None:
+        self.counts[job.admitted.queue]["finished"] += 1
+
+    def spend(self, start: float, end: float, world: World) -> None:
+        """The world stays as it is from `start` until `end`."""
+        if end > self._shares_due:
+            shares, queues = Shares(world.state), map(world.queues.get, self._allocated)
+            self._shares = {queue.name: shares.total(queue) for queue in queues if queue}
+            self._shares_due = start + self._interval / _SHARES_PER_SAMPLE
+        last = min(SAMPLES - 1, int(end / self._interval))
+        for index in range(int(start / self._interval), last + 1):
             overlap = min(end, (index + 1) * self._interval) - max(start, index * self._interval)
             weight = max(0, overlap) / self._interval / ONE_GPU
             for name, allocated in self._allocated.items():
-                allocated[index] += used[name].gpu * weight
-                self._share[name][index] += shares[name] * weight
+                allocated[index] += world.bound[name]["gpu"] * weight
+                self._share[name][index] += self._shares[name] * weight
 
-    def result(
-        self, k_value: float, status: ClusterStatus, unfinished: Mapping[str, int]
-    ) -> Result:
-        gpus, hours = status.gpus / ONE_GPU, self._duration / 3600
-        quotas = {queue.name: queue.quota.gpu for queue in status.queues}
+    def result(self, world: World, unfinished: Collection[Job]) -> Result:
+        for job in unfinished:
+            if not job.runs:
+                self._waits[job.admitted.queue].append(self._duration - job.since)
+        gpus, hours = world.gpus.gpu / ONE_GPU, self._duration / 3600
+        quotas = {queue.name: queue.quota.gpu for queue in world.queues}
 
         def part(mean_gpus: float) -> float:
             return round(mean_gpus / gpus, 4) if gpus else 0
@@ -92,12 +119,12 @@ class Meter:
                 gpu_hours=round(fmean(allocated) * hours, 2),
                 of_cluster=part(fmean(allocated)),
                 finished=self.counts[name]["finished"],
-                unfinished=unfinished.get(name, 0),
-                mean_wait=round(fmean(self.waits[name] or [0])),
-                longest_wait=round(max(self.waits[name], default=0)),
+                unfinished=self.counts[name]["arrived"] - self.counts[name]["finished"],
+                mean_wait=round(fmean(self._waits[name] or [0])),
+                longest_wait=round(max(self._waits[name], default=0)),
                 evicted=self.counts[name]["evicted"],
                 preempted=self.counts[name]["preempted"],
-                lost_gpu_hours=round(self.lost[name] / ONE_GPU / 3600, 2),
+                lost_gpu_hours=round(self._lost[name] / ONE_GPU / 3600, 2),
                 denied=self.counts[name]["denied"],
                 allocated=[round(each, 3) for each in allocated],
                 fair_share=[round(each, 3) for each in self._share[name]],
@@ -105,6 +132,7 @@ class Meter:
             for name, allocated in self._allocated.items()
         ]
         used = part(sum(map(fmean, self._allocated.values())))
+        k_value = world.settings.k_value
         return Result(
             k_value=k_value, gpus=gpus, seconds=self._duration, utilisation=used, queues=queues
         )

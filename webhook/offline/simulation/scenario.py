@@ -1,17 +1,23 @@
-"""A scenario: nodes, and streams of jobs that arrive at them."""
+"""A scenario: nodes, and the jobs that arrive at them, in streams or from a trace."""
 
 import time
 from collections.abc import Iterator
+from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
+from webhook.admission.gang_choice import MAX_GANG_SIZE
 from webhook.errors import InputError
 from webhook.kube.meta import Metadata
-from webhook.kube.quantity import Quantity
+from webhook.kube.quantity import Quantity, thousandths
 from webhook.kube.tolerations import Taint
+from webhook.offline.simulation.trace import Trace, TracedJob, read_trace
+from webhook.planner.records import NodeRecord
 from webhook.policy import syntax
 from webhook.policy.assembly import assemble
 from webhook.policy.decoding import decode
@@ -20,8 +26,8 @@ from webhook.policy.entries import key_of
 from webhook.policy.loading import checked_entries, folder_entries
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.reading import read
-from webhook.policy.settings import seconds
-from webhook.policy.source import Document, DocumentError, FieldPath
+from webhook.policy.settings import Settings, seconds
+from webhook.policy.source import Document, DocumentError, FieldPath, Problem
 
 T = TypeVar("T")
 
@@ -47,11 +53,14 @@ class NodeGroup(Section, frozen=True):
 
 
 class Stream(Section, frozen=True):
-    """Jobs of one pod each. Where a list is given, each job draws from it at random."""
+    """Like jobs. Where a list is given, each job draws from it at random."""
 
     name: str
     runtime: str | tuple[str, ...]
-    gpus: Gpus | tuple[Gpus, ...] = 1
+    gpus: Gpus | tuple[Gpus, ...] = 1  # of each pod
+    pods: Annotated[int, Meta(ge=1, le=MAX_GANG_SIZE)] = 1
+    user: str = ""
+    model: str = ""
     resource: str = "nvidia.com/gpu"
     cpu: Quantity = 0
     memory: Quantity = 0
@@ -71,13 +80,15 @@ class Stream(Section, frozen=True):
 
 
 class Scenario(Section, frozen=True):
-    duration: str
     nodes: Annotated[tuple[NodeGroup, ...], Meta(min_length=1)]
-    jobs: Annotated[tuple[Stream, ...], Meta(min_length=1)]
+    duration: str = ""  # only a trace can do without
+    jobs: tuple[Stream, ...] = ()
+    trace: str = ""  # a CSV file, from the scenario's own folder
+    checkpoint_every: str = "0s"
     step: str = "5m"
     grace_period: str = "30s"
     seed: int = 0
-    start_time: str = ""  # for grants and budgets; unset is the present
+    start_time: str = ""  # unset is the first date of the trace, or else the present
 
 
 class _Envelope(Section, frozen=True):
@@ -92,7 +103,11 @@ class Setup(msgspec.Struct, frozen=True):
     scenario: Scenario
     policies: PolicySet
     document: Document
+    nodes: list[NodeRecord]
     start: float  # seconds since the epoch
+    duration: float
+    trace: Trace | None  # its GPU jobs that arrive during the run, timed from the start
+    notes: list[str]  # on what was made of the trace
 
 
 def choices(value: T | tuple[T, ...]) -> tuple[T, ...]:
@@ -106,28 +121,90 @@ def load_setup(path: Path, folder: Path | None) -> Setup:
     if len(found) != 1:
         raise InputError(
             f"{path} holds {len(found)} documents of kind {KIND}, and needs exactly one. "
-            "docs/queues.md has the format, and examples/simulations has some to copy."
+            "docs/simulating.md has the format, and examples/simulations has some to copy."
         )
     envelope = decode(found[0], _Envelope)
-    if field_errors := list(_field_errors(envelope.spec)) or list(_excesses(envelope.spec)):
-        raise DocumentError(
-            found[0].problem(("spec", *field), cause) for field, cause in field_errors
-        )
+    scenario = envelope.spec
+    _refuse(found[0], _field_errors(scenario))
+    trace = read_trace(path.parent / scenario.trace) if scenario.trace else None
+    start = _start_of(scenario, trace)
+    duration = seconds(scenario.duration) if scenario.duration else inf
+    notes: list[str] = []
+    if trace:
+        trace, notes = _replayed_part(trace, scenario, start, duration)
+        if not scenario.duration:
+            duration = max(job.submitted + job.runtime for job in trace.jobs) + 1
+    _refuse(found[0], _excesses(scenario, start, duration))
     own = [each for each in documents if each is not found[0]]
     base = [entry.document for entry in folder_entries(folder)] if folder or not own else []
     replaced = {key_of(each.data) for each in own}
     kept = [each for each in base if key_of(each.data) not in replaced]
     policies = assemble(checked_entries([*kept, *own]))
-    scenario, start = envelope.spec, _start_of(envelope.spec)
-    return Setup(envelope.metadata.name or path.stem, scenario, policies.at(start), found[0], start)
+    name, nodes = envelope.metadata.name or path.stem, list(_nodes(scenario, policies.settings))
+    return Setup(name, scenario, policies.at(start), found[0], nodes, start, duration, trace, notes)
 
 
-def _start_of(scenario: Scenario) -> float:
-    return syntax.epoch_seconds(scenario.start_time) if scenario.start_time else time.time()
+def _refuse(document: Document, errors: syntax.FieldErrors) -> None:
+    if problems := [document.problem(("spec", *field), cause) for field, cause in errors]:
+        raise DocumentError(problems)
+
+
+def _start_of(scenario: Scenario, trace: Trace | None) -> float:
+    if scenario.start_time:
+        return syntax.epoch_seconds(scenario.start_time)
+    return trace.jobs[0].submitted if trace and trace.has_dates else time.time()
+
+
+def _replayed_part(
+    trace: Trace, scenario: Scenario, start: float, duration: float
+) -> tuple[Trace, list[str]]:
+    zero = start if trace.has_dates else 0
+    in_run = [job for job in trace.jobs if zero <= job.submitted < zero + duration]
+    with_gpus = [job for job in in_run if job.gpus and job.pods != 0]
+    if not with_gpus:
+        cause = "no job with GPUs is submitted during the run; check startTime and duration"
+        raise DocumentError([Problem(trace.file, 0, "", cause)])
+    largest = max(group.gpus for group in scenario.nodes)
+
+    def replayed(job: TracedJob) -> TracedJob:
+        if job.gpus > largest and job.pods is None:
+            job = replace(job, gpus=largest, pods=-(-job.gpus // largest))
+        if job.gpus > largest:
+            cause = f"is {job.gpus} for each pod, but no node has more than {largest}"
+            raise DocumentError([Problem(trace.file, job.line, "gpus", cause)])
+        return replace(job, submitted=job.submitted - zero)
+
+    counts = {
+        "left out, as submitted outside the run": len(trace.jobs) - len(in_run),
+        "left out, as they have no GPUs": len(in_run) - len(with_gpus),
+        f"read as gangs of {largest}-GPU pods": sum(job.gpus > largest for job in with_gpus),
+    }
+    total = len(trace.jobs)
+    notes = [f"{trace.file}: {n:,} of {total:,} jobs {what}." for what, n in counts.items() if n]
+    return replace(trace, jobs=list(map(replayed, with_gpus))), notes
+
+
+def _nodes(scenario: Scenario, settings: Settings) -> Iterator[NodeRecord]:
+    names = (f"node-{number}" for number in count(1))
+    for group in scenario.nodes:
+        sizes = {group.resource: group.gpus, "cpu": group.cpu, "memory": group.memory, "pods": 110}
+        allocatable = {name: thousandths(size) for name, size in sizes.items()}
+        blocking_taints = tuple(each for each in group.taints if each.effect != "PreferNoSchedule")
+        model = settings.model_of(group.labels)
+        for _ in range(group.count):
+            yield NodeRecord(next(names), allocatable, group.labels, blocking_taints, model)
 
 
 def _field_errors(scenario: Scenario) -> syntax.FieldErrors:
-    yield from syntax.duration(scenario.duration, ("duration",), positive=True)
+    if not (scenario.jobs or scenario.trace):
+        yield ("jobs",), "is missing or empty; give at least one job, or a trace"
+    if scenario.duration:
+        yield from syntax.duration(scenario.duration, ("duration",), positive=True)
+    elif not scenario.trace:
+        yield ("duration",), "is required where there is no trace; write one like 7d"
+    if "\0" in scenario.trace:
+        yield ("trace",), "is not the name of a file"
+    yield from syntax.duration(scenario.checkpoint_every, ("checkpointEvery",))
     yield from syntax.duration(scenario.step, ("step",), positive=True)
     yield from syntax.duration(scenario.grace_period, ("gracePeriod",))
     if scenario.start_time:
@@ -160,21 +237,21 @@ def _stream_faults(stream: Stream, path: FieldPath) -> syntax.FieldErrors:
         yield (*path, "backlog"), "is endless, so it cannot go with count or every; remove one"
 
 
-def _excesses(scenario: Scenario) -> Iterator[tuple[FieldPath, str]]:
-    duration = seconds(scenario.duration)
+def _excesses(scenario: Scenario, start: float, duration: float) -> syntax.FieldErrors:
     gpus = sum(group.count * group.gpus for group in scenario.nodes)
     if sum(group.count for group in scenario.nodes) > MOST_NODES:
         yield ("nodes",), f"are more than {MOST_NODES:,}; scale the cluster and its jobs down"
     if duration / seconds(scenario.step) > MOST_STEPS:
         yield ("duration",), f"is more than {MOST_STEPS:,} steps; shorten it, or lengthen step"
-    if not 0 <= _start_of(scenario) < _YEAR_9000 - duration:
+    if not 0 <= start < _YEAR_9000 - duration:
         yield ("startTime",), "and the end of the run must be between the years 1970 and 9000"
 
     def jobs(stream: Stream) -> float:
         if not stream.backlog:
             return stream.count * (duration / seconds(stream.every) if stream.every else 1)
         runtimes = [seconds(each) for each in choices(stream.runtime)]
-        return gpus / max(choices(stream.gpus)) * duration * len(runtimes) / sum(runtimes)
+        at_once = gpus / max(choices(stream.gpus)) / stream.pods
+        return at_once * duration * len(runtimes) / sum(runtimes)
 
     if sum(map(jobs, scenario.jobs)) > MOST_JOBS:
         yield ("jobs",), f"come to more than {MOST_JOBS:,}; shorten duration, or lengthen the jobs"

@@ -5,9 +5,10 @@ from typing import Any
 
 import msgspec
 
+from webhook.kube.resources import Resources, total
 from webhook.offline.simulation.scheduler import Scheduler
 from webhook.planner.cycle import plan
-from webhook.planner.plan import Plan
+from webhook.planner.plan import Plan, Release
 from webhook.planner.records import NodeRecord, PodRecord
 from webhook.planner.state import ClusterState
 from webhook.policy.settings import Settings
@@ -39,6 +40,10 @@ class World:
         self.bound, self.non_preemptible = Usage(), Usage()
         self.state = ClusterState(queues, settings)
         self.state.update(0, nodes=by_name)
+        self.gpus = total(  # also by model
+            Resources.of(node.gpus).on_model(node.model) for node in self.state.nodes.named.values()
+        )
+        self.quota_was_freed = False
         self._scheduler = Scheduler(by_name.values())
         self._changed: dict[str, PodRecord | None] = {}
         self._grace = min(grace, settings.max_grace_period)
@@ -49,11 +54,29 @@ class World:
         self.state = ClusterState(queues, self.settings, old)
         self.state.update(old.now, self.pods, self._nodes)
         self.state.past_usage, self._changed = old.past_usage, {}
+        self.quota_was_freed = True
+
+    def charged(self, pod: PodRecord) -> PodRecord:
+        """With its request counted for its GPU model and its user."""
+        queue = self.queues.get(pod.queue)
+        if not (queue and (pod.model or queue.tracks_users)):
+            return pod
+        request = queue.charge(pod.request, pod.model, pod.user_or_workload)
+        return msgspec.structs.replace(pod, request=request)
+
+    def admits(self, pod: PodRecord, count: int) -> bool:
+        """Whether there is quota for this many such pods."""
+        if pod.preemptible or not self.settings.enforcing:
+            return True
+        queue = self.queues.get(pod.queue)
+        return queue is not None and not self.non_preemptible.shortfall(queue, pod.request * count)
 
     def set_pod(self, uid: str, pod: PodRecord | None) -> None:
         old = self.pods.pop(uid, None)
         if pod:
             self.pods[uid] = pod
+        elif old and not old.preemptible:
+            self.quota_was_freed = True
         self._changed[uid] = pod
         self._scheduler.follow(old, pod)
         for each, count in ((old, Usage.subtract), (pod, Usage.add)):
@@ -69,9 +92,7 @@ class World:
         decided = plan(self.state)
         self.state.commit(decided)
         for release in decided.releases:
-            request = release.pod.request.on_model(release.model)
-            changes = {"nominated": release.node, "model": release.model, "request": request}
-            self._change(release.pod.uid, gated=False, **changes)
+            self._release(release)
         evicted = [p for each in decided.evictions for v in each.victims for p in v.group.released]
         self._terminate(evicted, now)
         started, preempted = [], []
@@ -82,8 +103,18 @@ class World:
                 self._terminate(running, now)
                 preempted += running
             else:
-                started.append(self._change(pod.uid, node=node, nominated="", started=now))
+                model = self._nodes[node].model
+                bound = self._change(pod.uid, node=node, nominated="", started=now, model=model)
+                started.append(bound)
         return Turn(decided, started, evicted, preempted)
+
+    def _release(self, release: Release) -> None:
+        shape = release.pod.shape
+        if (model := self.state.nodes.models.get(release.model)) and model.tolerations:
+            constraints = shape.constraints.with_more((), model.tolerations)
+            shape = msgspec.structs.replace(shape, constraints=constraints)
+        changes = {"nominated": release.node, "model": release.model, "shape": shape}
+        self._change(release.pod.uid, gated=False, **changes)
 
     def _terminate(self, victims: Iterable[PodRecord], now: float) -> None:
         for victim in victims:
@@ -94,5 +125,7 @@ class World:
 
     def _change(self, uid: str, **fields: Any) -> PodRecord:
         pod = msgspec.structs.replace(self.pods[uid], **fields)
+        if pod.model != self.pods[uid].model:
+            pod = self.charged(pod)
         self.set_pod(uid, pod)
         return pod

@@ -1,0 +1,62 @@
+"""When jobs arrive: from a scenario's streams, and from its trace."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import inf
+from random import Random
+
+from webhook.offline.simulation.agenda import Agenda
+from webhook.offline.simulation.job import Job
+from webhook.offline.simulation.scenario import Setup, Stream, choices
+from webhook.offline.simulation.submission import AdmittedJob, Submissions
+from webhook.offline.simulation.trace import TracedJob
+from webhook.policy.settings import seconds
+
+AddJob = Callable[[Job], object]
+
+
+def schedule_arrivals(setup: Setup, submissions: Submissions, agenda: Agenda, add: AddJob) -> None:
+    scenario = setup.scenario
+    for index, (stream, sizes) in enumerate(zip(scenario.jobs, submissions.streams, strict=True)):
+        # Each stream draws by itself, so that runs with different settings get the same jobs.
+        arrivals = _StreamArrivals(stream, sizes, Random(f"{scenario.seed}/{index}"), agenda, add)
+        agenda.at(seconds(stream.start), arrivals.arrive)
+    rows = zip(setup.trace.jobs if setup.trace else (), submissions.traced, strict=True)
+
+    def schedule_next_row() -> None:
+        if following := next(rows, None):
+            agenda.at(following[0].submitted, partial(arrive, *following))
+
+    def arrive(row: TracedJob, admitted: AdmittedJob) -> None:
+        add(Job(admitted, min(row.runtime, admitted.deadline), workload=f"Job/line-{row.line}"))
+        schedule_next_row()
+
+    schedule_next_row()
+
+
+class _StreamArrivals:
+    def __init__(
+        self,
+        stream: Stream,
+        sizes: Sequence[AdmittedJob],
+        dice: Random,
+        agenda: Agenda,
+        add: AddJob,
+    ) -> None:
+        self._stream, self._sizes, self._dice = stream, sizes, dice
+        self._agenda, self._add = agenda, add
+        self._runtimes = [seconds(each) for each in choices(stream.runtime)]
+        self._until = seconds(stream.until) if stream.until else inf
+
+    def arrive(self) -> None:
+        for _ in range(self._stream.backlog or self._stream.count):
+            self._one_more()
+        if self._stream.every:
+            self._agenda.at(self._agenda.now + seconds(self._stream.every), self.arrive)
+
+    def _one_more(self) -> None:
+        if self._agenda.now < self._until:
+            admitted = self._dice.choice(self._sizes)
+            work = min(self._dice.choice(self._runtimes), admitted.deadline)
+            refill = self._one_more if self._stream.backlog else None
+            self._add(Job(admitted, work, on_first_start=refill))

@@ -69,7 +69,9 @@ def _seconds(url: str, body: bytes | None) -> float:
 
 
 def _pod_lists(stage: Stage) -> float:
-    return sum(map(float, _POD_LISTS.findall(stage.api.stream("/metrics").read())))
+    if counts := _POD_LISTS.findall(stage.api.stream("/metrics").read()):
+        return sum(map(float, counts))
+    raise BenchmarkError("the API server's metrics do not count lists of pods")
 
 
 def _is_full(stage: Stage) -> bool:

@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.audit.records import KEY, denial, retry, submission, write_log
+from webhook.audit.chain import Chain
+from webhook.audit.files import span_of
 from webhook.audit.record import Finding, Use
 
 ROWS = "#records tbody tr"
@@ -160,11 +162,20 @@ def test_dates_are_whole_days_as_the_command_counts_them(tmp_path, report, audit
         lambda record: record.pop("decision"),
         lambda record: record.pop("version"),
         lambda record: record.update(groups=7),
+        lambda record: record.update(chain="none"),
         lambda record: record.update(time="2026-02-31T09:00:00.000Z"),
         lambda record: record.update(version=2),
         lambda record: record.update(user="someone-else"),
     ],
-    ids=["no decision", "no version", "retyped", "impossible date", "version 2", "edited"],
+    ids=[
+        "no decision",
+        "no version",
+        "retyped",
+        "retyped chain",
+        "impossible date",
+        "version 2",
+        "edited",
+    ],
 )
 def test_one_bad_record_is_marked_on_a_page_that_still_opens(log, report, edit, copied):
     *lines, last = log.read_text().splitlines()
@@ -177,6 +188,12 @@ def test_one_bad_record_is_marked_on_a_page_that_still_opens(log, report, edit, 
     expect(page.locator(".untrusted")).to_contain_text("Pod/fat")
     page.click(".untrusted")
     expect(page.locator("#detail")).to_contain_text("Do not trust this record")
+
+
+def test_a_record_with_a_recomputed_hash_is_marked_too(log, report):
+    _, *rest = log.read_bytes().splitlines(keepends=True)
+    log.write_bytes(b"".join([Chain(span_of(log).writer, None).line(denial("forged")), *rest]))
+    expect(report(code=1).locator(".untrusted")).to_contain_text(["Pod/forged"])
 
 
 def test_an_id_is_found_as_a_denial_prints_it_whatever_the_filters(log, report):

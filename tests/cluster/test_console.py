@@ -51,11 +51,13 @@ def test_from_the_overview_to_why_a_job_waits_and_on_until_it_runs(cluster, cons
     cluster.apply(pod("first", 2), pod("second", 1))
     cluster.wait_running("first", "second")
     cluster.apply(job("third", 2))
+    cluster.wait_for(lambda: len(cluster.pods()) == 3)
+    cluster.apply(pod("waits-behind", 2))
     process, page = console(cluster.kubeconfig)
 
     page.goto("/")
     figures = page.locator("#queue-team .number")  # used, quota, borrowed, waiting, share
-    expect(figures).to_contain_text(["3", "2", "1", "2"], **SOON)
+    expect(figures).to_contain_text(["3", "2", "1", "4"], **SOON)
     expect(page.locator("#model-big")).to_contain_text("3 of 4 in use · 1 free", **SOON)
     expect(page.get_by_role("img", name="a: team 3, 1 free")).to_be_visible(**SOON)
     expect(page.locator("#doctor")).to_contain_text("found", **SOON)
@@ -64,11 +66,13 @@ def test_from_the_overview_to_why_a_job_waits_and_on_until_it_runs(cluster, cons
     page.locator("#queue-team a").press("Enter")
     expect(page.locator("#running tbody tr")).to_contain_text(["Pod/first", "Pod/second"], **SOON)
     expect(page.locator("#waiting")).to_contain_text(re.compile(r"Job/third[\s\S]*NoRoom"), **SOON)
-    expect(page.locator("#users tbody")).to_contain_text("3")
+    expect(page.locator("#users tbody tr").first).to_have_text("admin32")
     expect(page.locator("#budget")).to_contain_text("of 500 GPU-hours")
     expect(page.locator("#grants")).to_contain_text(MARKUP)
     fits_a_phone(page)
 
+    page.get_by_role("link", name="Pod/waits-behind").press("Enter")
+    expect(page.locator("#position")).to_contain_text("Position 2")
     page.get_by_role("link", name="Job/third").press("Enter")
     expect(page.locator("#answer")).to_contain_text("WaitingNoRoom")
     expect(page.locator("#position")).to_contain_text("Position 1")
@@ -140,7 +144,7 @@ def test_the_usage_page_and_its_csv_agree_with_what_is_stored(cluster, console):
     costs = [float(row["cost"]) for row in rows if row["model"] == "h100"]
     assert (len(costs), sum(costs)) == (7, pytest.approx(cost, rel=1e-5))
 
-    # That namespace has usage, and no install.
+    # That namespace has usage, and no leader.
     page.goto("/")
     expect(page.locator("#problem")).to_contain_text("whether it is installed")
 
@@ -157,6 +161,15 @@ def test_a_page_names_the_role_that_it_needs_and_opens_once_that_is_bound(cluste
         expect(page.locator("main")).to_contain_text(fix)
     kubeconfig_with(cluster, "ClusterRole", "gpuwarden-viewer")
     expect(page.locator("#nodes")).to_contain_text("No node offers a GPU", **SOON)
+
+
+@pytest.mark.soak
+def test_a_cluster_without_gpuwarden_says_so(new_plane, console):
+    with new_plane() as plane:
+        _, page = console(plane.kubeconfig)
+        for path in ("/", "/queues/default", "/usage"):
+            page.goto(path)
+            expect(page.locator("h1")).to_have_text("gpuwarden is not installed")
 
 
 @pytest.mark.soak

@@ -34,6 +34,7 @@ def test_the_sandbox_runs_a_gpu_pod_on_mixed_nodes_and_leaves_nothing_after_ctrl
         api.get("/version")
 
 
+@pytest.mark.soak
 @pytest.mark.usefixtures("new_plane")
 def test_the_busy_sandbox_prints_a_console_that_has_something_on_every_page():
     command = [*GPUWARDEN, "sandbox", "--busy"]

@@ -64,7 +64,9 @@ def build_report(
     damaged = [_damaged_row(each) for each in reader.damage.values() if each.line]
     damaged.sort(key=_time)
     query = Query(reader, wanted, with_lines=True)
-    rows = _rows(in_order(query, MOST_RECORDS), verifier.altered)
+    damaged_lines = {each.line for each in reader.damage.values()}
+    entries = (e for e in in_order(query, MOST_RECORDS) if e.line.strip() not in damaged_lines)
+    rows = _rows(entries, verifier.altered)
     columns: dict[str, list[int]] = {}
     indexes: dict[object, int] = {}
     for row in heapq.merge(rows, damaged, key=_time):
@@ -87,7 +89,7 @@ def build_report(
 
 def _rows(entries: Iterable[Entry], altered: dict[str, Fault]) -> Iterator[_Row]:
     for entry in entries:
-        with suppress(InputError):  # The verifier has found it too, so it is among the damaged.
+        with suppress(InputError):  # Only so many damaged lines are kept.
             row = _row(entry.record(), entry.person, altered.get(entry.id))
             yield row | {"retryOf": entry.workload.uid} if entry.by_controller else row
 

@@ -77,6 +77,7 @@ class _Writer(msgspec.Struct):
     first: int
     last: int
     hash: str = ""
+    last_id: str = ""
     finished: bool = False
     gaps: list[_Gap] = []
 
@@ -171,7 +172,7 @@ class Verifier:
         link, place = position.link, position.place
         if link.writer not in self._writers:
             self._writers[link.writer] = self._begin(link.writer, link.seq, place, span)
-        self._extend(self._writers[link.writer], link, place)
+        self._extend(self._writers[link.writer], position)
         log, logged = self._logged.get(link.writer, ("", None))
         if logged and logged.last == link.seq and logged.hash != link.hash:
             problem = f"the chain up to record {position.record_id} differs from that in {log}"
@@ -189,7 +190,8 @@ class Verifier:
             self._notes.append(Fault(place, f"writer {name} is checked from its record {first}"))
         return _Writer(first, first - 1)
 
-    def _extend(self, writer: _Writer, link: Link, place: str) -> None:
+    def _extend(self, writer: _Writer, position: _Position) -> None:
+        link, place = position.link, position.place
         if link.seq <= writer.last:
             gap = next((gap for gap in reversed(writer.gaps) if link.seq in gap.missing), None)
             if gap and link.seq not in gap.found:
@@ -202,6 +204,8 @@ class Verifier:
             writer.gaps.append(_Gap(place, range(writer.last + 1, link.seq)))
         elif writer.hash and link.prev != writer.hash:
             self._fault(place, f"the record before this one, {writer.last}, was replaced")
+            self.altered[writer.last_id] = Fault(place, "the next record names another before it")
+        writer.last_id = position.record_id
         writer.last, writer.hash, writer.finished = link.seq, link.hash, False
 
     def _check_end(self, source: Source, span: Span, last: int) -> None:

@@ -27,6 +27,15 @@ class Problem(msgspec.Struct, frozen=True):
 def problem_of(error: ApiError | InputError | HTTPException) -> Problem:
     if isinstance(error, HTTPException):
         return Problem(error.code or HTTPStatus.BAD_REQUEST, error.name, error.description or "")
+    answered = isinstance(error, InputError) or error.status
+    if answered and sources().lacks_install():
+        return Problem(
+            HTTPStatus.SERVICE_UNAVAILABLE,
+            "gpuwarden is not installed",
+            f"the cluster at {sources().api.host} has none of its custom resource definitions.",
+            "Install its Helm chart, or start the console with another --kubeconfig. "
+            "`gpuwarden sandbox` starts a local cluster to try.",
+        )
     if isinstance(error, InputError):  # Its message has the fix.
         return Problem(HTTPStatus.SERVICE_UNAVAILABLE, "This page cannot be shown", str(error))
     if error.status == HTTPStatus.FORBIDDEN:
@@ -44,6 +53,4 @@ def problem_of(error: ApiError | InputError | HTTPException) -> Problem:
 
 def problem_page(error: ApiError | InputError | HTTPException) -> tuple[str, int]:
     problem = problem_of(error)
-    # If nothing is published, `doctor` can tell a missing install from a missing leader.
-    diagnosis = sources().diagnosis() if isinstance(error, InputError) else None
-    return render_template("problem.html", problem=problem, diagnosis=diagnosis), problem.status
+    return render_template("problem.html", problem=problem), problem.status

@@ -51,11 +51,13 @@ class Published(msgspec.Struct, frozen=True):
 
 class Diagnosis(msgspec.Struct, frozen=True):
     time: float
+    state: Hashable
     findings: list[DoctorFinding]
 
     @property
     def errors(self) -> list[DoctorFinding]:
-        return [each for each in self.findings if each.level == "error"]
+        """Each once, since several checks can fail for one cause."""
+        return list({e.message: e for e in self.findings if e.level == "error"}.values())
 
 
 class Sources:
@@ -127,21 +129,27 @@ class Sources:
         state = tuple((file, _changed_at(file)) for file in files)
         return self._audit_report.get(lambda: self._report(files), state)
 
-    def diagnosis(self) -> Diagnosis | None:
-        """The last that `doctor` found. It runs in the background, so that no page waits for it."""
-        last = self._diagnosis
+    def lacks_install(self) -> bool:
+        """Anyone who is logged in may ask this. False if even that fails."""
+        with suppress(ApiError, InputError):
+            return self.api.find(f"/apis/{API_VERSION}") is None
+        return False
+
+    def diagnosis(self, state: Hashable) -> Diagnosis | None:
+        """What `doctor` last found in this `state`. It runs in the background, so no page waits."""
+        last = self._diagnosis if self._diagnosis and self._diagnosis.state == state else None
         interval = _DOCTOR_SECONDS_AFTER_ERROR if last and last.errors else _DOCTOR_SECONDS
         due = last is None or time.time() - last.time > interval
         if due and self._diagnosing.acquire(blocking=False):
-            threading.Thread(target=self._diagnose, daemon=True).start()
+            threading.Thread(target=self._diagnose, args=(state,), daemon=True).start()
         return last
 
-    def _diagnose(self) -> None:
+    def _diagnose(self, state: Hashable) -> None:
         try:
             with suppress(ApiError, InputError):  # The page itself reports a lost connection.
                 context = DoctorContext(self.api, self._namespace, self.options.policies)
                 findings = list(run_checks(context))
-                self._diagnosis = Diagnosis(time.time(), findings)
+                self._diagnosis = Diagnosis(time.time(), state, findings)
         finally:
             self._diagnosing.release()
 

@@ -20,7 +20,7 @@ from webhook.install.registration import NAME
 
 _SELECTOR = f"app.kubernetes.io/name={NAME},app.kubernetes.io/component=server"
 _SILENCE_SECONDS = 30
-_ALTERNATIVE = "Or name a SOURCE: an audit folder, or an export of your log store."
+_ALTERNATIVE = "Or name an audit folder or an export: as a SOURCE, or to the console with --audit."
 
 
 class ReplicaLogs(msgspec.Struct, frozen=True):

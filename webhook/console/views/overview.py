@@ -34,7 +34,8 @@ def page() -> str:
         colours=queue_colours(status),
         models=list(_by_model(status, detail)),
         longest_waiting=sorted(pending(detail), key=lambda row: row.since)[:_MOST_WAITING],
-        diagnosis=sources().diagnosis(),
+        # Findings are out of date once the leader or the GPUs have come or gone.
+        diagnosis=sources().diagnosis((len(published.warnings), bool(status.gpus))),
     )
 
 

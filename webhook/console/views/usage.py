@@ -33,6 +33,8 @@ def page() -> str:
     period, by = _question()
     measure = _choice("show", list(_MEASURES))
     totals = sources().usage(period, [by])
+    if not totals.rows and sources().lacks_install():
+        raise InputError("gpuwarden is not installed.")
     ranked = sorted(totals.rows, key=lambda row: -getattr(row, measure))
     colours = _colours(by, [getattr(row, by) for row in ranked[:_MOST_SERIES]])
     return render_template(

@@ -26,9 +26,10 @@ def page(namespace: str, kind: str, name: str) -> str:
 
     running = list(filter(is_own, published.detail.running if published else ()))
     waiting = list(filter(is_own, published.detail.pending if published else ()))
-    state = *(each.pods for each in running), *((e.pods, e.reason, e.position) for e in waiting)
+    state = *(each.pods for each in running), *((each.pods, each.reason) for each in waiting)
     found = sources().explanation(namespace, workload, state)
     path = {queue.name for queue in path_to(published.status, found.queue)} if published else set()
+    line = published.detail.pending if published and waiting else ()
     return render_template(
         "workload.html",
         published=published,
@@ -36,5 +37,6 @@ def page(namespace: str, kind: str, name: str) -> str:
         found=found,
         running=running,
         waiting=waiting,
+        ahead=[e for e in line if e.queue == waiting[0].queue and e.position < waiting[0].position],
         rows=queue_rows(published.status, path) if published else [],
     )

@@ -190,7 +190,7 @@ async function openRecords() {
     if (before && error instanceof TypeError) throw error;
     if (before) return error.message;
     put("#scope");
-    put("#warnings", html("p", { class: "notice error" }, html("strong", {}, "No records to show."), error.message));
+    put("#warnings", html("p", { class: "notice error" }, html("strong", {}, "No records to show:"), error.message));
     return;
   }
   // Drawing again would drop the reader's selected text, so it is done only for a change.

@@ -14,6 +14,7 @@ PARTS = (
     "admission",
     "creates",
     "gate",
+    "gangs",
     "many_rules",
     "many_pods",
     "models",

@@ -30,7 +30,7 @@ def run() -> Iterator[Row]:
     with new_stage() as stage, stage.serving(), native_cluster() as native:
         for cluster in (stage, native):
             cluster.add_nodes(8, gpus=8)
-        turns = partial(_start_pod, stage, TEAMS[0]), partial(_start_pod, native, PLAIN)
+        turns = partial(start_pod, stage, TEAMS[0]), partial(start_pod, native, PLAIN)
         ours, theirs = interleaved(*turns, rounds=PODS)
         gated, binding = column(ours, "gated_ms"), column(theirs, "scheduling_ms")
         yield Row("stored until released: ms", gated, "stored until bound", binding, at_most(1))
@@ -43,7 +43,7 @@ def run() -> Iterator[Row]:
         yield Row("finished until its quota is free: ms", finished, target=at_most(1000))
 
 
-def _start_pod(cluster: Cluster, namespace: str) -> Waits:
+def start_pod(cluster: Cluster, namespace: str) -> Waits:
     pod, path = inference_pod(namespace, next(_numbers)), f"/api/v1/namespaces/{namespace}/pods"
     only = {"fieldSelector": f"metadata.name={pod['metadata']['name']}", "watch": "true"}
     version = cluster.api.get(path, params={"limit": 1})["metadata"]["resourceVersion"]

@@ -66,6 +66,28 @@ def test_of_twenty_notebooks_of_one_person_on_two_replicas_exactly_two_are_admit
             assert "user: " in refusal(ada.patch, target, {"metadata": {"annotations": change}})
 
 
+def test_a_preemptible_pod_past_the_limit_waits_and_scan_tries_a_lower_limit(cluster, tmp_path):
+    ada, bo = people(cluster, "ada", "bo")
+    cluster.add_node("gpu-1", gpus=8)
+    cluster.apply(per_user("default", 8, 2))
+    ada("create", documents=[pod(f"notebook-{n}", 1, priority="build") for n in range(2)])
+    cluster.wait_running("notebook-0", "notebook-1")
+    ada("create", documents=[pod("third", 1)])
+    bo("create", documents=[pod("colleague", 1, priority="build")])
+    cluster.wait_running("colleague")
+    why = "why", "-n", cluster.namespace, "third"
+    cluster.wait_for(lambda: 'user "ada"' in gpuwarden(cluster, *why, status=None).stdout)
+    assert cluster.gated() == ["third"]
+
+    (tmp_path / "queues.yaml").write_text(json.dumps(per_user("default", 8, 1)))
+    scan = gpuwarden(cluster, "scan", "--policies", tmp_path, "-o", "json", status=1)
+    assert [each["object"]["name"] for each in json.loads(scan.stdout)["offenders"]] == [
+        "notebook-1"
+    ]
+    cluster.finish("notebook-0")
+    cluster.wait_running("third")
+
+
 def test_admission_and_the_leader_charge_the_same_top_workload_when_the_user_is_unknown(cluster):
     cluster.apply(per_user("default", 8, 1), cron_job("nightly", priority="build"))
     cluster.kubectl("create", "job", "first", "--from=cronjob/nightly")

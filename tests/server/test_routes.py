@@ -24,6 +24,8 @@ def test_an_answer_is_a_review_with_the_requests_uid_and_a_json_patch(connection
     assert paths == [
         "/metadata/labels",
         "/spec/priorityClassName",
+        "/spec/priority",
+        "/spec/preemptionPolicy",
         "/spec/tolerations",
         "/spec/affinity",
     ]

@@ -39,6 +39,8 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     classes: PriorityClasses
     now: float  # seconds since the epoch
     user: User = User()
+    # In a scan, where nobody sends the pod: the user that it was given at admission.
+    stored_user: str | None = None
     namespace_labels: Mapping[str, str] = {}
     owners: tuple[Owner, ...] = ()  # top first
     # By kind and name. One that the pod names and that is not here could not be read.

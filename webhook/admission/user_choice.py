@@ -14,6 +14,8 @@ _MAX_LENGTH = 256  # Each name is a key in the ledger.
 def choose_user(given: PodInput) -> str:
     """The user of a new pod or template. Empty if unknown."""
     facts, metadata, settings = given.facts, given.pod.metadata, given.policies.settings
+    if facts.stored_user is not None:
+        return facts.stored_user
     is_template = metadata.owner is None
     if facts.owners and (is_template or may_be_controller(facts.user)):
         return noted_user(facts.owners) if settings.annotate_workloads else ""

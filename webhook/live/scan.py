@@ -20,7 +20,7 @@ from webhook.cluster.claims import read_claims
 from webhook.cluster.model_nodes import list_model_nodes
 from webhook.cluster.owners import Owners
 from webhook.kube.meta import Metadata, Owner, OwnerReference
-from webhook.kube.names import MODEL_LABEL, QUEUE_LABEL
+from webhook.kube.names import MODEL_LABEL, QUEUE_LABEL, USER_ANNOTATION
 from webhook.kube.pod import Pod
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.workloads import Workload
@@ -108,6 +108,8 @@ class Scanner:
             pod = _as_submitted(raw)
             if self._counts(pod.metadata):
                 facts = self._facts(pod.metadata, [pod])
+                user = pod.metadata.annotations.get(USER_ANNOTATION, "")
+                facts = msgspec.structs.replace(facts, stored_user=user)
                 decision = validate_pod(PodInput(pod, raw.copy(), self._policies, facts))
                 if decision.reservation:
                     reserving.append(decision)

@@ -155,7 +155,7 @@ class AtRest:
         changes = {pod.uid: None for group in victims for pod in group.pods}
         changes |= {each.pod.uid: replace(each.pod, gated=False) for each in decided.releases}
         for each in decided.assignments.values():
-            for placed in each.placements if each and each.stage is Stage.READY else ():
+            for placed in each.placements if each and each.stage is Stage.RELEASED else ():
                 if placed.whole:
                     node = placed.node.name
                     changes[placed.pod.uid] = replace(

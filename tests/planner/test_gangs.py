@@ -154,3 +154,15 @@ def test_a_stream_of_small_jobs_does_not_starve_a_gang_within_its_quota_or_share
     for each in running[::2] + running[1::2]:
         started += scene.then(*bound(scene), gone=[each.uid], after=3600).released
     assert {"g0", "g1"} < set(started)  # Small jobs went on meanwhile, on the other nodes.
+
+
+def test_a_gang_below_its_size_is_left_alone_if_a_protected_pod_would_go_with_it():
+    owned = pod("owned", "owner", 1, BUILD, on="n0", owner_pod="g0")
+    scene = Scene(OWNER_AND_GUEST, nodes(1), [*gang("g", 2, "owner", on=["n0"], exist=1), owned])
+    assert scene.then(after=300).evicted == []
+
+
+def test_a_gang_evicts_only_for_the_pods_that_new_nodes_cannot_take():
+    documents = [*OWNER_AND_GUEST, settings(capacity={"gpu": 40})]
+    borrowers = [pod(name, "guest", 8, on=name) for name in on(3)]
+    assert len(Scene(documents, nodes(3), [*borrowers, *gang("g", 3, "owner", 8)]).evicted) == 1

@@ -233,3 +233,14 @@ def test_warn_mode_releases_everything_and_evicts_nothing():
     pods = [pod("r", "a", on="n"), pod("p", "a", 1, BUILD), pod("lost", "gone")]
     scene = Scene([queue("a", 1, 1), settings(mode="Warn")], [node("n", 1)], pods)
     assert (scene.released, scene.evicted) == (["p", "lost"], [])
+
+
+@pytest.mark.parametrize(("queue_name", "mode"), [("", "Enforce"), ("a", "Warn")])
+def test_a_release_that_has_just_failed_is_not_planned_again_at_once(queue_name, mode):
+    pods = [pod("refused", queue_name, release_error="no"), pod("p", queue_name)]
+    assert Scene([queue("a"), settings(mode=mode)], ROOMY, pods).released == ["p"]
+
+
+def test_a_pod_that_waits_for_its_devices_does_not_time_out():
+    scene = Scene(A_AND_B, [], [pod("p", "a", claims_devices=True)]).then()
+    assert scene.then(after=3600).reasons == {}

@@ -1,4 +1,7 @@
-"""Batches: a queue's groups that differ only in age, so that one answer serves for them all."""
+"""Batches: a queue's groups that differ only in age, so that one answer serves for them all.
+
+They are equivalence classes, and have nothing to do with batch Jobs.
+"""
 
 import heapq
 from bisect import bisect_left, insort
@@ -19,7 +22,7 @@ class Batch:
     runnable: Sequence[str] = ()  # the GPU models that it could start on
     wanted_nodes: Sequence[tuple[NodeSet, str, int]] = ()  # with its first need there
     blocked: Hold | None = None  # why it is not runnable
-    in_quota = 0  # how many of the groups, from the oldest, are in quota
+    in_quota_count = 0  # how many of the groups, from the oldest, are in quota
     holds: Mapping[bool, Hold] = {}  # from the last plan that tried it, by `in quota`
     lacks_nodes = True  # False if only its queue's own bounds hold it, so free nodes would not help
 

@@ -12,9 +12,9 @@ from webhook.policy.tree import Queue
 
 
 class Borrowers:
-    """Those of some queues. `most` is what each queue could be asked for before its last victim."""
+    """Those of some queues, each given with the most that it may lose before its last victim."""
 
-    def __init__(self, state: ClusterState, most: Iterable[tuple[Queue, float]]) -> None:
+    def __init__(self, state: ClusterState, queues: Iterable[tuple[Queue, float]]) -> None:
         # By queue: the first start among its borrowers that have not run for minRuntime.
         self.young: dict[Queue, float] = {}
         self.lowest_young_priority = 2**31
@@ -23,9 +23,9 @@ class Borrowers:
         self.old_gpus: Counter[NodeInfo] = Counter()
         self.cheapest: dict[NodeInfo, tuple[int, float]] = {}
         self._state, latest_start = state, state.now - state.settings.min_runtime
-        for queue, before_last in most:
+        for queue, before_last in queues:
             batches = state.in_quota.borrowing.get(queue.name, ())
-            groups = [group for batch in batches for group in batch.groups[batch.in_quota :]]
+            groups = [group for batch in batches for group in batch.groups[batch.in_quota_count :]]
             old = [group for group in groups if group.started <= latest_start]
             if young := [group for group in groups if group.started > latest_start]:
                 self.young[queue] = min([group.started for group in young])
@@ -71,8 +71,9 @@ class BorrowerIndex:
                 self._state.allocated[queue.name][key]
                 and (excess := self._shares.excess(queue, key)) > 0
             ):
-                yield queue, min(most, excess - 1)
-                yield from self._excesses(queue, key, min(most, excess - 1))
+                before_last = min(most, excess - 1)  # It must still be above its share by then.
+                yield queue, before_last
+                yield from self._excesses(queue, key, before_last)
 
     def _nodes(
         self, parts: tuple[Borrowers, ...], gpus: int, young_too: bool

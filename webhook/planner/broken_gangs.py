@@ -23,8 +23,9 @@ def evict_broken_gangs(transaction: Transaction) -> list[Eviction]:
     evictions = []
     for victim in victims.values():
         group = victim.group
-        if group.released and not group.protected and not any(p.eviction_error for p in group.pods):
-            transaction.evict(victim)
+        lost = state.lost_with(group)
+        if group.released and not any(pod.protected or pod.eviction_error for pod in lost):
+            transaction.assume_evicted(victim)
             evictions.append(Eviction([victim]))
     return evictions
 

@@ -23,7 +23,10 @@ class Candidate(msgspec.Struct, frozen=True, gc=False):
 
 
 class Failure(msgspec.Struct, frozen=True):
-    """With neither `hold` nor `limit`, it was nodes that were lacking."""
+    """What a step returns if it did not work. One that worked returns None.
+
+    With neither `hold` nor `limit`, it was nodes that were lacking.
+    """
 
     hold: Hold | None = None  # final: no reservation would help
     limit: Shortfall | None = None

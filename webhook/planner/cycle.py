@@ -8,21 +8,24 @@
 6. The released pods are nominated to their nodes (nomination.py).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from webhook.planner import messages
 from webhook.planner.actions.allocate import allocate
-from webhook.planner.actions.preempt import leave_to_scheduler, preempt, preempt_for_limits
+from webhook.planner.actions.leave_to_scheduler import leave_to_scheduler
+from webhook.planner.actions.preempt import preempt
 from webhook.planner.actions.reclaim import reclaim
 from webhook.planner.batches import Batch
 from webhook.planner.broken_gangs import evict_broken_gangs, protected_broken_gangs
 from webhook.planner.candidate import NO_NODE, Candidate, Failure, candidates_of
 from webhook.planner.groups import PodGroup
-from webhook.planner.holding import Holder, limit_is_free_now
+from webhook.planner.holding import Holder
+from webhook.planner.limits import evict_for_limits, limit_failure, limit_is_free_now
 from webhook.planner.nomination import releases_of
-from webhook.planner.ordering import pending_in_order
+from webhook.planner.ordering import waiting_in_order
 from webhook.planner.plan import Assignment, Eviction, Plan, Release, Stage
 from webhook.planner.reasons import Hold
+from webhook.planner.records import PodRecord
 from webhook.planner.reservations import behind_a_reservation
 from webhook.planner.state import ClusterState
 from webhook.planner.transaction import Transaction
@@ -39,17 +42,16 @@ _AT_A_LIMIT: Sequence[Action] = (allocate, preempt, leave_to_scheduler, reclaim)
 def plan(state: ClusterState) -> Plan:
     """Leaves the state as it found it, and does no I/O."""
     if not state.settings.enforcing:
-        gated = (pod for pod in state.pods.values() if pod.gated and not pod.deletion_deadline)
-        return Plan(releases=[Release(pod) for pod in gated])
+        return Plan(releases=_ungate(state.pods.values()))
     with Transaction(state) as transaction:
         cycle = _Cycle(transaction, evict_broken_gangs(transaction))
-        for group in pending_in_order(state, transaction.scope.shares, cycle.done):
+        for group in waiting_in_order(state, transaction.scope.shares, cycle.skipped_batches):
             cycle.schedule(group)
         assignments = {key: state.assignments.get(key) for key in transaction.assigned}
         return Plan(
             releases=[
                 *releases_of(state, filter(None, assignments.values())),
-                *map(Release, state.unqueued_gated.values()),
+                *_ungate(state.unqueued_gated.values()),
             ],
             evictions=cycle.evictions,
             incomplete_gangs=protected_broken_gangs(state),
@@ -60,11 +62,17 @@ def plan(state: ClusterState) -> Plan:
         )
 
 
+def _ungate(pods: Iterable[PodRecord]) -> list[Release]:
+    """For pods that wait in no line. One whose release has just failed is left for later."""
+    return [Release(p) for p in pods if p.gated and not (p.deletion_deadline or p.release_error)]
+
+
 class _Cycle:
     def __init__(self, transaction: Transaction, evictions: list[Eviction]) -> None:
         self.evictions = evictions
+        # A batch's groups in quota (True) and its borrowers (False) have separate answers.
         self.holds: dict[tuple[Batch, bool], Hold] = {}
-        self.done: dict[bool, set[Batch]] = {True: set(), False: set()}
+        self.skipped_batches: dict[bool, set[Batch]] = {True: set(), False: set()}
         self._transaction, self._state = transaction, transaction.state
         self._holder = Holder(transaction)
         self._seen: set[str] = set()
@@ -80,7 +88,7 @@ class _Cycle:
         self._seen.add(group.key)
         transaction.unassign(group)
         batch, in_quota = state.groups.batch_of[group.key], group in state.in_quota
-        previous = current or state.previous.get(group.key)
+        previous = current or state.withdrawn.get(group.key)
         if not (candidates := candidates_of(transaction, group, batch, previous)):
             return
         # Where one group of a batch finds no nodes, nor will the rest, unless
@@ -95,17 +103,21 @@ class _Cycle:
         if not state.conflicts.of(group.unplaced[0]):
             self._failures[batch, in_quota] = failure
             if not (in_quota and assigned):
-                self.done[in_quota].add(batch)
+                self.skipped_batches[in_quota].add(batch)
 
     def _start(self, candidates: Sequence[Candidate], *, search: bool) -> Failure | None:
         """Returns why the first candidate cannot start, if none can."""
         failures: dict[str, Failure] = {}
         for candidate, evict in self._tries(candidates):
             with self._transaction.attempt() as attempt:
-                failure = (
+                failure = (  # of the first step that fails
                     _outside_quota_or_budget(attempt, candidate)
                     or behind_a_reservation(attempt, candidate)
-                    or preempt_for_limits(attempt, candidate, evict=evict)
+                    or (
+                        evict_for_limits(attempt, candidate)
+                        if evict
+                        else limit_failure(self._state, candidate)
+                    )
                     or _find_nodes(attempt, candidate, evict=evict, search=search)
                 )
                 if failure is None:
@@ -135,13 +147,14 @@ class _Cycle:
         if attempt.victims:
             self.evictions.append(Eviction(list(attempt.victims.values()), group))
         ready = not attempt.victims and _is_free_now(attempt, candidate)
-        stage = Stage.READY if ready else Stage.AFTER_TERMINATION
-        # startTimeout runs on for as long as the group stays where it is, with no more pods bound.
-        same = previous and (previous.stage, bool(previous.on_new_nodes)) == (
-            stage,
-            bool(attempt.new_gpus),
+        stage = Stage.RELEASED if ready else Stage.AFTER_TERMINATION
+        # startTimeout runs on for as long as the group makes no progress.
+        progress = stage, attempt.new_gpus > 0, len(group.bound)
+        unchanged = previous and progress == (
+            previous.stage,
+            previous.on_new_nodes > 0,
+            len(previous.group.bound),
         )
-        unchanged = previous and same and len(previous.group.bound) >= len(group.bound)
         attempt.assign(
             Assignment(
                 group=group,
@@ -184,11 +197,16 @@ def _find_nodes(
         placed, obstacle = max(placed, failure.placed), obstacle or failure.obstacle
     if not limit_victims:
         return Failure(placed=placed, obstacle=obstacle) if placed or obstacle else NO_NODE
+    if _needs_only_the_limit(candidate, limit_victims):
+        return None
+    attempt.rollback(0)  # Those victims would go in vain, so the limit is what holds it.
+    return limit_failure(attempt.state, candidate)
+
+
+def _needs_only_the_limit(candidate: Candidate, victims: Sequence[PodGroup]) -> bool:
+    """A lone pod in quota needs no node to be released. It may displace pods that have none."""
     lone = not candidate.group.is_gang
-    if lone and candidate.in_quota and not any(victim.bound for victim in limit_victims):
-        return None  # It takes the place under the limit of pods that have no node either.
-    attempt.rollback(0)
-    return preempt_for_limits(attempt, candidate, evict=False)
+    return lone and candidate.in_quota and not any(victim.bound for victim in victims)
 
 
 def _is_free_now(attempt: Transaction, candidate: Candidate) -> bool:

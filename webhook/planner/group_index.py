@@ -20,7 +20,9 @@ class GroupIndex:
         self.by_pod: dict[str, PodGroup] = {}
         self.batches: dict[str, dict[Hashable, Batch]] = defaultdict(dict)  # by queue
         self.waiting: dict[Queue, dict[Batch, None]] = {}  # the batches that need nodes
-        self.released: dict[str, dict[Batch, None]] = defaultdict(dict)  # with an ungated pod
+        self.released_batches: dict[str, dict[Batch, None]] = defaultdict(
+            dict
+        )  # with an ungated pod
         self.batch_of: dict[str, Batch] = {}
         self._timeouts, self._on_change, self._gangs_enabled = timeouts, on_change, gangs
         self._gangs: dict[str, dict[str, PodRecord]] = defaultdict(dict)  # surplus pods included
@@ -116,7 +118,7 @@ class GroupIndex:
             if batch.waits:
                 self.waiting.setdefault(group.queue, {})[batch] = None
             if not group.pods[0].gated:
-                self.released[group.queue.name][batch] = None
+                self.released_batches[group.queue.name][batch] = None
         self.batch_of[group.key] = batch
 
     def _leave_batch(self, group: PodGroup) -> None:
@@ -124,7 +126,7 @@ class GroupIndex:
         batch.remove(group)
         if not batch.groups:
             del self.batches[group.queue.name][batch.key]
-            self.released[group.queue.name].pop(batch, None)
+            self.released_batches[group.queue.name].pop(batch, None)
             if batch.waits:
                 del self.waiting[group.queue][batch]
                 if not self.waiting[group.queue]:

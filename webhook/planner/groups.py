@@ -23,7 +23,7 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
     preemptible: bool
     protected: bool
     bound: tuple[PodRecord, ...]
-    # The pods to find nodes for, a staged gang's future members included. None while it is not
+    # The pods to find nodes for, a staged gang's future members included. Empty while it is not
     # ready, so that it then takes no capacity, limit or share.
     unplaced: tuple[PodRecord, ...]
     request: Resources  # of `bound` and `unplaced`

@@ -1,10 +1,11 @@
-"""What becomes of a group that cannot start now."""
+"""A group that cannot start now is held, and may reserve. One in quota may still be released."""
 
 from collections.abc import Sequence
 
 from webhook.planner import messages
 from webhook.planner.batches import Batch
 from webhook.planner.candidate import Candidate, Failure, is_entitled
+from webhook.planner.limits import limit_is_free_now
 from webhook.planner.native_preemption import endangered_pod
 from webhook.planner.plan import Assignment, Stage
 from webhook.planner.reasons import Hold
@@ -15,7 +16,6 @@ from webhook.planner.reservations import (
     reservation_on_its_nodes,
     reserve_nodes,
 )
-from webhook.planner.state import ClusterState
 from webhook.planner.transaction import Transaction
 from webhook.policy.tree import Queue
 
@@ -40,15 +40,14 @@ class Holder:
             hold = messages.at_limit(candidate.group, failure.limit, obstacle=failure.obstacle)
             return hold, bool(batch.runnable) and self._reserve_limit(candidate, failure, hold)
         hold = batch.blocked or self._no_room(candidate, failure)
-        # A lone pod in quota is released with no node, so that an autoscaler sees it. A release
-        # fixes its GPU model, so not while another model might come free first.
-        released = not candidate.group.pods[0].gated
-        if candidate.in_quota and not candidate.group.is_gang and not released:
+        release = not candidate.group.pods[-1].gated  # It has been released already.
+        if candidate.in_quota and not candidate.group.is_gang and not release:
+            # It is released with no node, so that an autoscaler sees it. That fixes its GPU model,
+            # so not while another model might come free first.
             harm = self._harm_of_releasing(candidate, hold)
-            released = harm is None and (len(candidates) == 1 or not batch.runnable)
+            release = harm is None and (len(candidates) == 1 or not batch.runnable)
             hold = harm or hold
-        pending = released and not candidate.gated_request if candidate.group.is_gang else released
-        return hold, self._reserve_nodes(candidate, hold, pending, runnable=bool(batch.runnable))
+        return hold, self._reserve_nodes(candidate, hold, release, runnable=bool(batch.runnable))
 
     def _no_room(self, candidate: Candidate, failure: Failure) -> Hold:
         state, group, shares = self._state, candidate.group, self._transaction.scope.shares
@@ -73,7 +72,7 @@ class Holder:
         return hold if could_take_anothers_place(state, pod, candidate.model) else None
 
     def _may_reserve(self, candidate: Candidate) -> tuple[bool, bool]:
-        """Whether it may, and whether it is entitled to, with no need of the allowance."""
+        """Whether it may, and whether it is exempt from the allowance."""
         state, group = self._state, candidate.group
         if candidate.in_quota or group.bound:
             return True, True
@@ -82,38 +81,38 @@ class Holder:
             return False, False
         if group.queue in self._reserving or state.timeouts.backoff_of(group.pods[0]):
             return False, False
-        entitled = is_entitled(self._transaction, candidate)
-        return entitled or state.allowance.permits(under_way=bool(candidate.previous)), entitled
+        exempt = is_entitled(self._transaction, candidate)
+        return exempt or state.allowance.permits(under_way=bool(candidate.previous)), exempt
 
     def _reserve_limit(self, candidate: Candidate, failure: Failure, hold: Hold) -> bool:
         assert failure.limit
-        may, entitled = self._may_reserve(candidate)
+        may, exempt = self._may_reserve(candidate)
         if not (may and (levels := limits_to_reserve(self._state, candidate, failure.limit))):
             return False
         unused = failure.limit.level.limit["gpu"] - failure.limit.used.gpu
         idle = max(0, min(unused, candidate.request.gpu))
         hold = messages.with_limit_reserved(hold)
-        self._assign(self._transaction, candidate, Stage.RESERVED, hold, entitled, idle, levels)
+        self._assign(self._transaction, candidate, Stage.RESERVED, hold, exempt, idle, levels)
         return True
 
     def _reserve_nodes(
-        self, candidate: Candidate, hold: Hold, pending: bool, *, runnable: bool
+        self, candidate: Candidate, hold: Hold, release: bool, *, runnable: bool
     ) -> bool:
-        may, entitled = self._may_reserve(candidate)
+        may, exempt = self._may_reserve(candidate)
         may = may and runnable and needs_a_reservation(self._state, candidate.group)
-        if not (may or pending):
+        if not (may or release):
             return False
         with self._transaction.attempt() as attempt:
             idle = reserve_nodes(attempt, candidate) if may else None
             if idle is None:
                 self._failed_searches += may and not candidate.in_quota
                 attempt.rollback(0)
-                if not pending:
+                if not release:
                     return False
             hold = messages.with_nodes_reserved(hold, attempt.placements)
-            stage = Stage.PENDING if pending else Stage.RESERVED
-            levels = [] if pending else list(candidate.group.queue.path_to_root())
-            self._assign(attempt, candidate, stage, hold, entitled, idle or 0, levels)
+            stage = Stage.RELEASED_WITHOUT_NODE if release else Stage.RESERVED
+            levels = [] if release else list(candidate.group.queue.path_to_root())
+            self._assign(attempt, candidate, stage, hold, exempt, idle or 0, levels)
             attempt.keep()
         return True
 
@@ -123,7 +122,7 @@ class Holder:
         candidate: Candidate,
         stage: Stage,
         hold: Hold,
-        entitled: bool,
+        exempt: bool,
         idle: int,
         levels: Sequence[Queue],
     ) -> None:
@@ -141,18 +140,8 @@ class Holder:
                 placements=tuple(attempt.placements),
                 reserves_limit_of=levels,
                 in_quota=candidate.in_quota,
-                entitled=entitled,
+                exempt_from_allowance=exempt,
                 idle_gpus=idle,
                 hold=hold,
             )
         )
-
-
-def limit_is_free_now(state: ClusterState, candidate: Candidate) -> bool:
-    """Terminating pods count against a limit until they have gone."""
-    request = candidate.gated_request
-    return not any(
-        request.first_above(level.limit, state.released[level.name] + terminating)
-        for level in candidate.group.queue.path_to_root()
-        if (terminating := state.terminating[level.name])
-    )

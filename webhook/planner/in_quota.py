@@ -15,7 +15,7 @@ from webhook.policy.tree import Queue, QueueTree
 from webhook.quota.usage import Usage
 
 
-def cohorts(tree: QueueTree) -> dict[str, tuple[Queue, ...]]:
+def coupled_queues(tree: QueueTree) -> dict[str, tuple[Queue, ...]]:
     """For each queue, the queues whose use decides what it may start, itself included.
 
     Those are the queues under a common limit, or under a quota that is less than theirs together.
@@ -25,7 +25,7 @@ def cohorts(tree: QueueTree) -> dict[str, tuple[Queue, ...]]:
     for queue in tree:
         above = [level for level in queue.path_to_root() if level in binding]
         members[above[-1] if above else queue].append(queue)
-    return {queue.name: cohort for cohort in map(tuple, members.values()) for queue in cohort}
+    return {queue.name: coupled for coupled in map(tuple, members.values()) for queue in coupled}
 
 
 def _binds_children(parent: Queue, tree: QueueTree) -> bool:
@@ -58,17 +58,17 @@ class InQuota:
 
     def recount(
         self,
-        cohort: Sequence[Queue],
+        coupled: Sequence[Queue],
         batches: Mapping[str, Mapping[Hashable, Batch]],
         budgets_spent: Collection[str],
     ) -> None:
         counted = [
             batch
-            for queue in cohort
+            for queue in coupled
             for batch in batches.get(queue.name, {}).values()
             if batch.requests and batch.groups[0].request
         ]
-        for queue in cohort:
+        for queue in coupled:
             name = queue.name
             self._models[name], self.wanted_nodes[name], self.borrowing[name] = {}, set(), []
             for demand in self.demand.values():
@@ -76,12 +76,12 @@ class InQuota:
         used = Usage()
         self._count_non_preemptible([b for b in counted if not b.groups[0].preemptible], used)
         preemptible = [batch for batch in counted if batch.groups[0].preemptible]
-        if not self._count_if_all_fit(preemptible, cohort, used):
+        if not self._count_if_all_fit(preemptible, coupled, used):
             self._count_in_line([batch for batch in preemptible if batch.runnable], used)
             self._count_in_line([batch for batch in preemptible if not batch.runnable], used)
         for batch in counted:
             self._add_demand(batch, budgets_spent)
-        for queue in cohort:
+        for queue in coupled:
             own = used[queue.name] if queue.is_leaf else NOTHING
             if change := own - self._own_usage.get(queue.name, NOTHING):
                 self._own_usage[queue.name] = own
@@ -100,21 +100,23 @@ class InQuota:
                     if used.reserve(first.queue, batch.requests[model]):
                         break
 
-    def _count_if_all_fit(self, batches: list[Batch], cohort: Sequence[Queue], used: Usage) -> bool:
+    def _count_if_all_fit(
+        self, batches: list[Batch], coupled: Sequence[Queue], used: Usage
+    ) -> bool:
         """A short cut that does not read every group of a queue with quota to spare."""
-        if len(cohort) > 1 or len(batches) * 4 > sum(len(batch.groups) for batch in batches):
+        if len(coupled) > 1 or len(batches) * 4 > sum(len(batch.groups) for batch in batches):
             return False
         models = [(batch.runnable or list(batch.requests or ()))[0] for batch in batches]
         pairs = list(zip(batches, models, strict=True))
         asked = total(b.requests[model] * len(b.groups) for b, model in pairs if b.requests)
-        if used.reserve(cohort[0], asked):
+        if used.reserve(coupled[0], asked):
             return False
         for batch, model in pairs:
             self._take_whole(batch, model)
         return True
 
     def _take_whole(self, batch: Batch, model: str) -> None:
-        batch.in_quota = len(batch.groups)
+        batch.in_quota_count = len(batch.groups)
         keys = [group.key for group in batch.groups]
         self._models[batch.groups[0].queue.name].update(dict.fromkeys(keys, model))
 
@@ -126,7 +128,7 @@ class InQuota:
         # of small ones would pass it for ever.
         exhausted: set[tuple[Queue, str]] = set()
         for batch in batches:
-            batch.in_quota = 0
+            batch.in_quota_count = 0
         line = in_line(dict.fromkeys(batches, 0), done, lambda group: used[group.queue.name])
         for batch, group in line:
             assert batch.requests
@@ -137,7 +139,7 @@ class InQuota:
                     continue
                 if (shortfall := used.reserve(queue, request)) is None:
                     self._models[queue.name][group.key] = model
-                    batch.in_quota += 1
+                    batch.in_quota_count += 1
                     break
                 if gated and batch.runnable and _could_fit(group, request):
                     exhausted.add((queue, shortfall.resource))
@@ -149,7 +151,7 @@ class InQuota:
         group, count = batch.groups[0], len(batch.groups)
         spent = budgets_spent and any(q.name in budgets_spent for q in group.queue.path_to_root())
         if spent and not group.bound:
-            count = batch.in_quota
+            count = batch.in_quota_count
         name = group.queue.name
         most: dict[str, int] = {}
         for model in batch.runnable:  # It could run on any of them, so it is demand for each.
@@ -159,7 +161,7 @@ class InQuota:
                 self.demand[key][name] = self.demand[key].get(name, 0) + gpus * count
         if count and batch.waits and "gpu" in most:
             self.wanted_nodes[name].update(batch.wanted_nodes)
-        if group.bound and not group.protected and batch.in_quota < len(batch.groups):
+        if group.bound and not group.protected and batch.in_quota_count < len(batch.groups):
             self.borrowing[name].append(batch)
 
 

@@ -73,7 +73,7 @@ def _nodes_to_examine(
 def _least_awaited_first(nodes: Iterator[NodeInfo]) -> Iterator[NodeInfo]:
     awaited = []
     for node in nodes:
-        if node.draining:
+        if node.awaited_by:
             awaited.append(node)
         else:
             yield node

@@ -38,6 +38,11 @@ class AssumedPod(msgspec.Struct, frozen=True, eq=False):
     reserved_for: str = ""  # the group's title, if it cannot start yet
 
     @property
+    def primary_amount(self) -> int:
+        """Of the pod's first need, which is its accelerator if it has one."""
+        return self.needs[0][1]
+
+    @property
     def whole(self) -> bool:
         return self.needs == self.pod.shape.needs
 
@@ -55,7 +60,7 @@ class NodeInfo:
         self.free_after_termination: Free = {}
         self.pods: dict[str, PodRecord] = {}  # bound, and not about to go
         self.placements: dict[str, AssumedPod] = {}
-        self.draining = ""  # the key of a group that waits here for more to come free
+        self.awaited_by = ""  # the key of a group that waits here for more to come free
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -219,11 +224,11 @@ class NodeIndex:
             del node.placements[placement.pod.uid]
         if not placement.whole:
             waiting = (each.group_key for each in node.placements.values() if not each.whole)
-            node.draining = placement.group_key if sign > 0 else next(waiting, "")
-        if placement.reserved_for and placement.needs[0][1]:
+            node.awaited_by = placement.group_key if sign > 0 else next(waiting, "")
+        if placement.reserved_for and placement.primary_amount:
             self.with_idle_reservations.pop(node, None)
             for each in node.placements.values():
-                if each.reserved_for and each.needs[0][1]:
+                if each.reserved_for and each.primary_amount:
                     self.with_idle_reservations[node] = each
         if not node.placements:
             del self.with_placements[node]

@@ -19,13 +19,15 @@ def releases_of(state: ClusterState, assignments: Iterable[Assignment]) -> Itera
 
     @cache
     def others_wait_for_a_node() -> bool:
-        return any(each.stage is not Stage.READY and p.needs[0][1] for each, p in all_placements())
+        return any(
+            each.stage is not Stage.RELEASED and p.primary_amount for each, p in all_placements()
+        )
 
     @cache
     def interchangeable(nodes: NodeSet, resource: str, amount: int) -> bool:
         """Whether this pod, and every other that has a placement there, fills any node it gets."""
         return nodes.largest(resource) <= amount and all(
-            each.stage is Stage.READY
+            each.stage is Stage.RELEASED
             and one.needs[0] == (resource, amount)
             and state.nodes.allowed(one.pod, each.model) is nodes
             for each, one in all_placements()
@@ -41,9 +43,12 @@ def releases_of(state: ClusterState, assignments: Iterable[Assignment]) -> Itera
         return packs or others_wait_for_a_node()
 
     for assignment in assignments:
-        if assignment.stage is not Stage.READY and assignment.stage is not Stage.PENDING:
+        if (
+            assignment.stage is not Stage.RELEASED
+            and assignment.stage is not Stage.RELEASED_WITHOUT_NODE
+        ):
             continue
-        ready, model = assignment.stage is Stage.READY, assignment.model
+        ready, model = assignment.stage is Stage.RELEASED, assignment.model
         placements = {each.pod.uid: each for each in assignment.placements if ready}
         for pod in assignment.group.pods:
             if pod.gated:

@@ -15,18 +15,23 @@ from webhook.policy.tree import Queue
 _MOST_FREED_NODES = 64  # With more, it is quicker to try every batch than to pick some.
 
 
-def pending_in_order(
+def waiting_in_order(
     state: ClusterState, shares: Shares, done: dict[bool, set[Batch]]
 ) -> Iterator[PodGroup]:
     """The groups that this plan has to look at. Decide on each before taking the next.
 
-    A group may come twice. `done` has the batches to skip, for groups in quota and for the others.
+    A group may come twice. The caller adds to `done` the batches to skip from then on, among
+    groups in quota (True) and among borrowers (False).
     """
     yield from _under_way(state)
     requeued = _Requeued(state)
     for in_quota in (True, False):
         # A reservation would be no use if each newcomer went first.
-        reserving = [each for each in state.previous.values() if each.entitled and each.placements]
+        reserving = [
+            each
+            for each in state.withdrawn.values()
+            if each.exempt_from_allowance and each.placements
+        ]
         for each in sorted(reserving, key=lambda each: each.since):
             group = state.groups.by_key.get(each.group.key)
             if group and group.unplaced and (group in state.in_quota) == in_quota:
@@ -36,9 +41,9 @@ def pending_in_order(
 
 def _under_way(state: ClusterState) -> list[PodGroup]:
     """Groups that others were evicted for, then those that are released in part or whole."""
-    stages = {key: each.stage for key, each in state.previous.items()}
-    keys = {key for key, each in state.previous.items() if each.has_capacity}
-    keys |= {key for key in state.resumed if stages.get(key) is not Stage.PENDING}
+    stages = {key: each.stage for key, each in state.withdrawn.items()}
+    keys = {key for key, each in state.withdrawn.items() if each.has_capacity}
+    keys |= {key for key in state.resumed if stages.get(key) is not Stage.RELEASED_WITHOUT_NODE}
     groups = (group for key in keys if (group := state.groups.by_key.get(key)) and group.unplaced)
     return sorted(
         groups,
@@ -68,7 +73,7 @@ class _Requeued:
     def __init__(self, state: ClusterState) -> None:
         self._state, batch_of = state, state.groups.batch_of
         self._everything = len(state.freed) > _MOST_FREED_NODES
-        self._reserving = {batch_of[key] for key in state.previous if key in batch_of}
+        self._reserving = {batch_of[key] for key in state.withdrawn if key in batch_of}
         self._most_free = _MostFree(state.freed)
         waiting = state.groups.waiting
         queues: Iterable[Queue] = waiting
@@ -121,12 +126,14 @@ class _Turns:
         self._children: dict[Queue | None, dict[Queue, Age]] = defaultdict(dict)
         for queue, batches in requeued.by_queue.items():
             if in_quota:
-                some = [batch for batch in batches if batch.in_quota]
+                some = [batch for batch in batches if batch.in_quota_count]
             else:
-                some = [b for b in batches if b.runnable and b.in_quota < len(b.groups)]
+                some = [b for b in batches if b.runnable and b.in_quota_count < len(b.groups)]
             if some:
                 self._batches[queue] = some
-                oldest = min([each.groups[0 if in_quota else each.in_quota].age for each in some])
+                oldest = min(
+                    [each.groups[0 if in_quota else each.in_quota_count].age for each in some]
+                )
                 for level in queue.path_to_root():
                     siblings = self._children[level.parent]
                     siblings[level] = min(oldest, siblings.get(level, oldest))
@@ -140,7 +147,9 @@ class _Turns:
 
     def _line(self, queue: Queue) -> Iterator[PodGroup]:
         state, done = self._state, self._done
-        starts = {batch: 0 if self._in_quota else batch.in_quota for batch in self._batches[queue]}
+        starts = {
+            batch: 0 if self._in_quota else batch.in_quota_count for batch in self._batches[queue]
+        }
         for batch, group in in_line(starts, done, lambda _: state.allocated[queue.name]):
             if (group in state.in_quota) != self._in_quota or not self._requeued.includes(batch):
                 done.add(batch)

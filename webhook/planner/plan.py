@@ -17,14 +17,14 @@ from webhook.policy.tree import Queue
 
 
 class Stage(Enum):
-    READY = auto()  # released: its capacity is free, or the scheduler can make it so
-    PENDING = auto()  # released with no free node, because it is in quota
+    RELEASED = auto()  # its capacity is free, or the scheduler can make it so
+    RELEASED_WITHOUT_NODE = auto()  # because it is in quota
     AFTER_TERMINATION = auto()  # it starts when terminating pods have gone
     RESERVED = auto()  # held, while capacity that comes free is reserved for it
 
 
 class Assignment(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True):
-    """What is counted for a group that is not bound yet. It lasts until the group is requeued."""
+    """What is counted for a group that is not bound yet. It lasts until it is withdrawn."""
 
     group: PodGroup
     stage: Stage
@@ -36,7 +36,9 @@ class Assignment(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True)
     reserves_limit_of: Sequence[Queue] = ()
     on_new_nodes: int = 0  # GPUs that an autoscaler has yet to add
     in_quota: bool = False
-    entitled: bool = False  # it is in quota, within its fair share, or a gang that has started
+    exempt_from_allowance: bool = (
+        False  # it is in quota, within its fair share, or a gang that has started
+    )
     idle_gpus: int = 0  # that its reservation keeps from other pods
     hold: Hold | None = None
 
@@ -49,7 +51,7 @@ class Assignment(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True)
 
     @property
     def has_capacity(self) -> bool:
-        return self.stage is Stage.READY or self.stage is Stage.AFTER_TERMINATION
+        return self.stage is Stage.RELEASED or self.stage is Stage.AFTER_TERMINATION
 
 
 class Release(msgspec.Struct, frozen=True, gc=False):
@@ -65,7 +67,7 @@ class Victim(msgspec.Struct, frozen=True):
 
 
 class Eviction(msgspec.Struct, frozen=True):
-    """Only together do these victims help, so evict all or none."""
+    """The pods to evict for one group. Only together do they help, so evict all or none."""
 
     victims: Sequence[Victim]
     beneficiary: PodGroup | None = None

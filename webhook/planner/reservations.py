@@ -113,9 +113,9 @@ def _nearest_nodes(
         reclaimable = node.free_without(_borrowers_on(state, node)).get(resource, 0)
         return max(0, needed - reclaimable), -free
 
-    usable = (n for n in state.nodes.emptiest_first(resource) if n in allowed and not n.draining)
+    usable = (n for n in state.nodes.emptiest_first(resource) if n in allowed and not n.awaited_by)
     own = (
-        [node for node in state.nodes.with_placements if node.draining == group.key]
+        [node for node in state.nodes.with_placements if node.awaited_by == group.key]
         if group.is_gang
         else []
     )

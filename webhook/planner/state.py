@@ -6,7 +6,6 @@ only the groups whose answer may have changed, so a plan costs what changed, not
 
 from collections import defaultdict
 from collections.abc import Mapping, Set
-from enum import Enum, auto
 from math import inf
 
 from webhook.kube.resources import Resources
@@ -17,24 +16,15 @@ from webhook.planner.counts import Counts
 from webhook.planner.eligibility import find_models
 from webhook.planner.group_index import GroupIndex
 from webhook.planner.groups import PodGroup
-from webhook.planner.in_quota import InQuota, cohorts
+from webhook.planner.in_quota import InQuota, coupled_queues
 from webhook.planner.nodes import AssumedPod, NodeInfo, add
 from webhook.planner.plan import Assignment, Plan, Stage
 from webhook.planner.reasons import Hold
 from webhook.planner.records import GangKey, NodeRecord, PodRecord
+from webhook.planner.termination import STUCK_SECONDS, Phase, phase_of
 from webhook.planner.timeouts import Timeouts, backoff_key
 from webhook.policy.settings import Settings
 from webhook.policy.tree import Queue, QueueTree
-
-# A terminating pod that is this far past its deadline has a finalizer, or a dead node.
-_STUCK_SECONDS = 60
-
-
-class _Phase(Enum):
-    LIVE = auto()  # also with a grace period longer than an eviction would give it
-    TERMINATING = auto()
-    OVERDUE = auto()  # no queue is charged for it any more
-    STUCK = auto()  # nor is its capacity expected to come free
 
 
 class ClusterState(Counts):
@@ -66,13 +56,14 @@ class ClusterState(Counts):
         self.requeued: set[str] = set()  # queues
         self.freed: dict[NodeInfo, None] = {}  # nodes that have more free than at the last plan
         self.resumed: set[str] = set()  # groups that are released in part or whole, and not bound
-        # Assignments that are no longer counted. They tell the next plan where to look first.
-        self.previous: dict[str, Assignment] = old.previous | old.assignments if old else {}
+        # Assignments that may be out of date, and so are no longer counted. They tell
+        # the next plan where to look first.
+        self.withdrawn: dict[str, Assignment] = old.withdrawn | old.assignments if old else {}
 
-        self.cohorts = cohorts(queues)
+        self.coupled_queues = coupled_queues(queues)
         self._changed_queues: set[str] = set()
-        self._phases: dict[str, _Phase] = {}  # of pods that are being deleted
-        self._usage_changes: dict[tuple[Queue, _Phase, bool, bool], dict[str, int]]
+        self._phases: dict[str, Phase] = {}  # of pods that are being deleted
+        self._usage_changes: dict[tuple[Queue, Phase, bool, bool], dict[str, int]]
         self._usage_changes = defaultdict(dict)
         self._backoffs = dict(self.timeouts.backoffs)
         self._retry_at = inf
@@ -89,7 +80,7 @@ class ClusterState(Counts):
         self.now = now
         self._time_out_assignments()
         for name, record in nodes.items():
-            self._requeue_placements(self.nodes.get(name))
+            self._withdraw_from(self.nodes.get(name))
             self._mark_freed(self.nodes.get(name))
             self.nodes.set_record(name, record)
         for uid, pod in (self._pods_in_a_new_phase() | dict(pods)).items():
@@ -104,7 +95,7 @@ class ClusterState(Counts):
         if nodes or now >= self._retry_at:
             self.requeue_all()
         self._recount_changed_queues()
-        self._requeue_assignments()
+        self._withdraw_stale_assignments()
 
     def requeue_all(self, namespace_labels: Mapping[str, Mapping[str, str]] | None = None) -> None:
         """Fair shares drift with no event to say so. Call this now and then, before an update."""
@@ -124,19 +115,19 @@ class ClusterState(Counts):
         """Keeps the plan's assignments. Its releases and evictions come back as pod updates."""
         self.freed = {}
         for key in plan.assignments.keys() & self.assignments.keys():
-            self._requeue_assignment(key)
+            self._withdraw(key)
         for assignment in filter(None, plan.assignments.values()):
             self.count_whole(assignment, 1)
         for (batch, in_quota), hold in plan.holds.items():
             batch.set_hold(hold, in_quota=in_quota)
         self.allowance.idle = self._idle_fraction()
-        self.requeued, self.resumed, self.previous = set(plan.unfinished), set(), {}
+        self.requeued, self.resumed, self.withdrawn = set(plan.unfinished), set(), {}
         self._retry_at = min(self._retry_at, plan.retry_at)
 
     def cancel(self, group: PodGroup) -> None:
         """For when the evictions that were planned for the group did not all happen."""
-        self._requeue_assignment(group.key)
-        self.previous.pop(group.key, None)
+        self._withdraw(group.key)
+        self.withdrawn.pop(group.key, None)
         self.requeued.add(group.queue.name)
 
     def hold_of(self, pod: PodRecord) -> Hold | None:
@@ -144,28 +135,38 @@ class ClusterState(Counts):
         if (group := self.groups.by_pod.get(pod.uid)) is None:
             unusable = pod.gated and pod.queue and pod.deletion_deadline is None
             return messages.queue_unusable(pod, self.queues.get(pod.queue)) if unusable else None
-        if assignment := self.assignments.get(group.key) or self.previous.get(group.key):
+        if assignment := self.assignments.get(group.key) or self.withdrawn.get(group.key):
             return assignment.hold
         batch = self.groups.batch_of[group.key]
         return group.not_ready or batch.holds.get(group in self.in_quota) or batch.blocked
 
+    def lost_with(self, group: PodGroup) -> list[PodRecord]:
+        """Its pods, and those that the garbage collector deletes with them."""
+        lost = {pod.uid: pod for pod in group.pods}
+        owners = list(lost) if self.dependents else []
+        for uid in owners:
+            dependents = self.dependents.get(uid, {})
+            owners += dependents.keys() - lost.keys()
+            lost |= dependents
+        return list(lost.values())
+
     def is_charged(self, pod: PodRecord) -> bool:
         """A pod that is past its grace period counts against its queue no more."""
-        return self._phases.get(pod.uid, _Phase.LIVE) in (_Phase.LIVE, _Phase.TERMINATING)
+        return self._phases.get(pod.uid, Phase.LIVE) in (Phase.LIVE, Phase.TERMINATING)
 
     def next_deadline(self) -> float:
         """When an update with no change at all may give another plan."""
         timeout = self.settings.start_timeout
-        times = [each.since + timeout for each in self._ready()]
+        times = [each.since + timeout for each in self._due_to_be_bound()]
         for uid, phase in self._phases.items():
             deadline = self.pods[uid].deletion_deadline or 0
-            times += [] if phase is _Phase.STUCK else [deadline, deadline + _STUCK_SECONDS]
+            times += [] if phase is Phase.STUCK else [deadline, deadline + STUCK_SECONDS]
         later = (time for time in (*times, self._retry_at) if time > self.now)
         return min([self.timeouts.next_deadline(self.now, timeout), *later])
 
     def _set_pod(self, uid: str, pod: PodRecord | None) -> None:
-        old, old_phase = self.pods.pop(uid, None), self._phases.pop(uid, _Phase.LIVE)
-        phase = self._phase(pod) if pod else _Phase.LIVE
+        old, old_phase = self.pods.pop(uid, None), self._phases.pop(uid, Phase.LIVE)
+        phase = self._phase(pod) if pod else Phase.LIVE
         if old:
             self._count_pod(old, old_phase, -1)
         if pod:
@@ -173,54 +174,47 @@ class ClusterState(Counts):
             if pod.deletion_deadline is not None:
                 self._phases[uid] = phase
             if pod.node and (group := self.groups.by_pod.get(uid)):
-                self._requeue_assignment(group.key)  # Its placement ends where its binding begins.
+                self._withdraw(group.key)  # Its placement ends where its binding begins.
             self._count_pod(pod, phase, 1)
         if old and old.node and (pod is None or phase is not old_phase or pod.shape != old.shape):
             self._mark_freed(self.nodes.named.get(old.node))
         self.groups.set_pod(uid, self._in_queue(old, old_phase), self._in_queue(pod, phase))
 
-    def _phase(self, pod: PodRecord) -> _Phase:
-        if pod.deletion_deadline is None:
-            return _Phase.LIVE
-        left = pod.deletion_deadline - self.now
-        if pod.node and left > self.settings.max_grace_period + _STUCK_SECONDS:
-            return _Phase.LIVE
-        if left > 0:
-            return _Phase.TERMINATING
-        return _Phase.OVERDUE if left > -_STUCK_SECONDS else _Phase.STUCK
+    def _phase(self, pod: PodRecord) -> Phase:
+        return phase_of(pod, self.now, self.settings.max_grace_period)
 
     def _pods_in_a_new_phase(self) -> dict[str, PodRecord | None]:
         pods = ((self.pods[uid], phase) for uid, phase in self._phases.items())
         return {pod.uid: pod for pod, phase in pods if self._phase(pod) is not phase}
 
-    def _in_queue(self, pod: PodRecord | None, phase: _Phase) -> tuple[PodRecord, Queue] | None:
-        queue = self.queues.get(pod.queue) if pod and phase is _Phase.LIVE else None
+    def _in_queue(self, pod: PodRecord | None, phase: Phase) -> tuple[PodRecord, Queue] | None:
+        queue = self.queues.get(pod.queue) if pod and phase is Phase.LIVE else None
         return (pod, queue) if pod and queue and (queue.is_leaf or not pod.gated) else None
 
-    def _count_pod(self, pod: PodRecord, phase: _Phase, sign: int) -> None:
+    def _count_pod(self, pod: PodRecord, phase: Phase, sign: int) -> None:
         queue = self.queues.get(pod.queue)
         if pod.node:
             node = self.nodes.get(pod.node)
             self.conflicts.count(pod, node, sign)
-            leaves = phase is _Phase.TERMINATING or phase is _Phase.OVERDUE
-            charged = queue is not None and phase is not _Phase.STUCK
+            leaves = phase is Phase.TERMINATING or phase is Phase.OVERDUE
+            charged = queue is not None and phase is not Phase.STUCK
             self.nodes.count_bound(pod, sign, queued=charged, terminating=leaves)
-            if node.placements:
-                self._requeue_placements(node)
+            if node.placements:  # This is how a victim's end wakes the group that it went for.
+                self._withdraw_from(node)
         elif not pod.queue:
             self._count_unqueued(pod, phase, sign)
         elif sign > 0:
             self.unbound[pod.uid] = pod
         else:
             del self.unbound[pod.uid]
-        if queue and not pod.gated and (phase is _Phase.LIVE or phase is _Phase.TERMINATING):
+        if queue and not pod.gated and (phase is Phase.LIVE or phase is Phase.TERMINATING):
             changes = self._usage_changes[queue, phase, bool(pod.node), pod.preemptible]
             add(changes, pod.request.items(), sign)
         if pod.owner_pod:
             self._count_dependent(pod, sign)
 
-    def _count_unqueued(self, pod: PodRecord, phase: _Phase, sign: int) -> None:
-        if pod.gated and phase is _Phase.LIVE and sign > 0:
+    def _count_unqueued(self, pod: PodRecord, phase: Phase, sign: int) -> None:
+        if pod.gated and phase is Phase.LIVE and sign > 0:
             self.unqueued_gated[pod.uid] = pod
         else:
             self.unqueued_gated.pop(pod.uid, None)
@@ -241,7 +235,7 @@ class ClusterState(Counts):
     def _apply_usage_changes(self) -> None:
         """Once for each queue, however many of its pods have changed."""
         for (queue, phase, bound, preemptible), amounts in self._usage_changes.items():
-            change, live = Resources(amounts), phase is _Phase.LIVE
+            change, live = Resources(amounts), phase is Phase.LIVE
             (self.released if live else self.terminating).add(queue, change)
             if bound and live:
                 self.allocated.add(queue, change)
@@ -253,7 +247,7 @@ class ClusterState(Counts):
     def _group_changed(self, key: str, old: PodGroup | None, new: PodGroup | None) -> None:
         self._changed_queues.update(group.queue.name for group in (old, new) if group)
         if old or (new and new.is_gang):
-            self._requeue_assignment(key)
+            self._withdraw(key)
             self.timeouts.follow(key, old, new, self.now)
             self.gangs_being_evicted.pop(key, None)
         if new and new.unplaced and not new.pods[0].gated:
@@ -265,7 +259,7 @@ class ClusterState(Counts):
         timeout = self.settings.start_timeout
         self.timeouts.expire(self.now)
         overdue = self.now - timeout
-        for each in [each for each in self._ready() if each.since <= overdue]:
+        for each in [each for each in self._due_to_be_bound() if each.since <= overdue]:
             self.timeouts.time_out(each, self.now, timeout)
             self.groups.check_again(self.groups.by_key[each.group.key])
 
@@ -281,40 +275,40 @@ class ClusterState(Counts):
         for queue, batches in self.groups.waiting.items():
             self._changed_queues.add(queue.name)
             for batch in batches:
-                batch.requests, batch.in_quota, batch.holds = None, 0, {}
+                batch.requests, batch.in_quota_count, batch.holds = None, 0, {}
 
     def _recount_changed_queues(self) -> None:
-        changed = {self.cohorts[name][0].name for name in self._changed_queues}
-        for cohort in (self.cohorts[name] for name in changed):
-            for queue in cohort:
+        changed = {self.coupled_queues[name][0].name for name in self._changed_queues}
+        for coupled in (self.coupled_queues[name] for name in changed):
+            for queue in coupled:
                 self.requeued.add(queue.name)
                 for batch in self.groups.waiting.get(queue, ()):
                     if batch.requests is None:
                         find_models(batch, self.nodes, self.capacity)
-            self.in_quota.recount(cohort, self.groups.batches, self.budgets_spent)
+            self.in_quota.recount(coupled, self.groups.batches, self.budgets_spent)
         self._changed_queues.clear()
 
-    def _requeue_assignments(self) -> None:
+    def _withdraw_stale_assignments(self) -> None:
         """Borrowers' reservations yield to any better claim, so every plan makes them anew."""
         self.resumed.update(self.timeouts.below_size_since)
         for key, each in list(self.assignments.items()):
             borrows = not (each.in_quota or each.has_capacity)
-            waits = each.stage is not Stage.READY and each.group.queue.name in self.requeued
+            waits = each.stage is not Stage.RELEASED and each.group.queue.name in self.requeued
             # The scheduler gives it whatever comes free, rather than wait for a new node.
             moves = each.on_new_nodes and self.freed
             if borrows or waits or moves:
-                self._requeue_assignment(key)
+                self._withdraw(key)
 
-    def _requeue_placements(self, node: NodeInfo) -> None:
+    def _withdraw_from(self, node: NodeInfo) -> None:
         for key in [placement.group_key for placement in node.placements.values()]:
-            self._requeue_assignment(key)
+            self._withdraw(key)
 
-    def _requeue_assignment(self, key: str) -> None:
+    def _withdraw(self, key: str) -> None:
         if assignment := self.assignments.get(key):
             self.count_whole(assignment, -1)
-            self.previous[key] = assignment
+            self.withdrawn[key] = assignment
             self.freed.update(
-                (each.node, None) for each in assignment.placements if each.needs[0][1]
+                (each.node, None) for each in assignment.placements if each.primary_amount
             )
 
     def _mark_freed(self, node: NodeInfo | None) -> None:
@@ -322,8 +316,12 @@ class ClusterState(Counts):
             self.freed[node] = None
 
     def _idle_fraction(self) -> float:
-        idle = sum([each.idle_gpus for each in self.assignments.values() if not each.entitled])
+        idle = sum(
+            [each.idle_gpus for each in self.assignments.values() if not each.exempt_from_allowance]
+        )
         return idle / self.capacity.gpus if self.capacity.gpus else 0
 
-    def _ready(self) -> list[Assignment]:
-        return [each for each in self.assignments.values() if each.stage is Stage.READY]
+    def _due_to_be_bound(self) -> list[Assignment]:
+        """Those for which startTimeout runs. We cannot know that a DRA pod's devices are free."""
+        released = (each for each in self.assignments.values() if each.stage is Stage.RELEASED)
+        return [each for each in released if each.placements or each.on_new_nodes]

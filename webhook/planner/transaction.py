@@ -21,7 +21,7 @@ class PlanScope:
 
     def __init__(self, state: ClusterState) -> None:
         self.shares = Shares(state)
-        self.search_budget = _SEARCH_BUDGET
+        self.searches_left = _SEARCH_BUDGET
         self.unfinished: set[str] = set()
         self.retry_at = inf
         self.borrowers = BorrowerIndex(state, self.shares)
@@ -71,6 +71,7 @@ class Transaction:
         self._undo.append(self.placements.pop)
 
     def remove_placements(self) -> None:
+        self.add_gpus(-self.new_gpus)
         while self.placements:
             placement = self.placements.pop()
             self.state.count_placement(placement, -1)
@@ -93,7 +94,7 @@ class Transaction:
             self.state.count_whole(assignment, -1)
             self._undo.append(partial(self.state.count_whole, assignment, 1))
 
-    def evict(self, victim: Victim) -> None:
+    def assume_evicted(self, victim: Victim) -> None:
         self.unassign(victim.group)
         self._count_victim(victim, 1)
         self._undo.append(partial(self._count_victim, victim, -1))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
@@ -20,10 +20,21 @@ from webhook.planner.transaction import Transaction
 
 K = TypeVar("K")
 Groups = Sequence[PodGroup]
-Cost = tuple[bool, int, bool, int, int, tuple[float, int]]
+
 
 _NODES_COMPARED = 8  # Like the scheduler, we choose among a sample on a large cluster.
 _MOST_SPARED = 32  # Each try places the whole group again.
+
+
+class Cost(NamedTuple):
+    """Of evicting some groups. Less is better, field by field."""
+
+    needed: bool  # False for pods past their gang's size
+    priority: int
+    running: bool
+    gpu_minutes: int  # of work that is lost
+    pods: int
+    seniority: tuple[float, int]
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -46,7 +57,7 @@ class VictimSearch:
     def place_by_evicting(self, sources: Callable[[PodRecord], Iterable[Source]]) -> Failure | None:
         """Places each pod on free capacity, or else on the node where that costs least."""
         attempt, candidate, group = self._attempt, self._candidate, self._candidate.group
-        if attempt.scope.search_budget <= 0:
+        if attempt.scope.searches_left <= 0:
             attempt.scope.unfinished.add(group.queue.name)
             return NO_NODE
         for pod in group.unplaced:
@@ -68,7 +79,7 @@ class VictimSearch:
         used, share = self._state.allocated[group.queue.name], shares.of(group.queue, key)
         position = messages.queue_position(group, key, used, share)
         message = messages.evicted(group, cause, candidate.group, candidate.in_quota, position)
-        self._attempt.evict(Victim(group, cause, message))
+        self._attempt.assume_evicted(Victim(group, cause, message))
 
     def can_evict(self, group: PodGroup) -> bool:
         state = self._state
@@ -81,14 +92,13 @@ class VictimSearch:
             if pod.eviction_error:
                 self.obstacle = f"Pod {pod.full_name} cannot be evicted: {pod.eviction_error}"
                 return False
-        return not (state.dependents and any(pod.protected for pod in self._lost_with(group)))
+        return not (state.dependents and any(pod.protected for pod in state.lost_with(group)))
 
     def cost(self, victims: Groups) -> Cost:
-        """Less is better: surplus pods, low priority, not started, little work lost, few, young."""
         if len(victims) == 1:
             return self._cost_of(victims[0])
         needed, priority, runs, work, pods, age = zip(*map(self._cost_of, victims), strict=True)
-        return any(needed), max(priority), any(runs), sum(work), sum(pods), max(age)
+        return Cost(any(needed), max(priority), any(runs), sum(work), sum(pods), max(age))
 
     def cheapest(
         self,
@@ -106,7 +116,9 @@ class VictimSearch:
         if len(choices) < len(useful):
             # The best set is a knapsack problem. Cheap ones first and large ones first come close.
             by_cost = sorted(useful, key=self._cost_of)
-            by_size = sorted(by_cost, key=lambda each: (self._cost_of(each)[:3], -gives[each][0]))
+            by_size = sorted(
+                by_cost, key=lambda each: (not each.surplus, each.priority, -gives[each][0])
+            )
             sets = (_greedy(order, gives, needed, is_fair) for order in (by_cost, by_size))
             choices += filter(None, sets)
         return min(choices, key=self.cost, default=None)
@@ -124,7 +136,7 @@ class VictimSearch:
     def _victims_on(
         self, node: NodeInfo, pod: PodRecord, source: Source, conflicts: Conflicts
     ) -> Groups | None:
-        self._attempt.scope.search_budget -= 1
+        self._attempt.scope.searches_left -= 1
         group_of = self._state.groups.by_pod.get
         forced: list[PodGroup] = []
         for other, _ in conflicts.lasting(node) if conflicts else ():
@@ -149,23 +161,15 @@ class VictimSearch:
 
     def _cost_of(self, group: PodGroup) -> Cost:
         if (cost := self._costs.get(group)) is None:
-            now, pods = self._state.now, self._lost_with(group)
+            now, pods = self._state.now, self._state.lost_with(group)
             minutes = [(pod.request.gpu or 1) * (1 + int(now - pod.started) // 60) for pod in pods]
             work = sum([each for each, pod in zip(minutes, pods, strict=True) if pod.node])
-            youth = -(group.started or group.age[0]), -group.age[1]
-            cost = not group.surplus, group.priority, bool(group.bound), work, len(pods), youth
+            seniority = -(group.started or group.age[0]), -group.age[1]
+            cost = Cost(
+                not group.surplus, group.priority, bool(group.bound), work, len(pods), seniority
+            )
             self._costs[group] = cost
         return cost
-
-    def _lost_with(self, group: PodGroup) -> list[PodRecord]:
-        """Its pods, and those that the garbage collector deletes with them."""
-        lost = {pod.uid: pod for pod in group.pods}
-        owners = list(lost) if self._state.dependents else []
-        for uid in owners:
-            dependents = self._state.dependents.get(uid, {})
-            owners += dependents.keys() - lost.keys()
-            lost |= dependents
-        return list(lost.values())
 
 
 def _covers(given: Sequence[int], needed: Sequence[int]) -> bool:
@@ -209,5 +213,5 @@ def spare_unneeded_victims(attempt: Transaction, candidate: Candidate) -> None:
         if needs_nodes:
             attempt.remove_placements()
         over_limit = attempt.state.released.shortfall(queue, candidate.gated_request, "limit")
-        if over_limit or (needs_nodes and allocate(attempt, candidate)):
+        if over_limit or (needs_nodes and allocate(attempt, candidate) is not None):
             attempt.rollback(checkpoint)

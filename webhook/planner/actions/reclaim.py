@@ -87,16 +87,18 @@ class _Fairness:
                 taken[level].append(victim.request[self._key])
             if is_owed:
                 owed_time.add(branch[-1])
-        for level, gpus in taken.items():
-            # A giver's last victim may take it below its share, unless it is owed time: a job that
-            # is too large for its queue's share may still be that queue's due after a long wait.
-            beyond_recall = sum(gpus) - 1 if level in owed_time else sum(gpus) - max(gpus)
-            if beyond_recall >= self._shares.excess(level, self._key):
-                return False
-        return True
+        return all(self._may_give(level, gpus, level in owed_time) for level, gpus in taken.items())
+
+    def _may_give(self, level: Queue, victims: list[int], owed_time: bool) -> bool:
+        """The last victim may take a queue below its share: 1 GPU above, it can lose a pod of 4.
+
+        Not so if it has had less past GPU time than the taker. That large pod is then its due.
+        """
+        excess = self._shares.excess(level, self._key)
+        return sum(victims) <= excess if owed_time else sum(victims) - max(victims) < excess
 
     def _branch(self, giver: Queue) -> tuple[list[Queue], bool]:
-        """The giver's levels below the meeting point (none if it is safe), and if it is owed."""
+        """Its levels below the meeting point, if it must give, and whether it is owed time."""
         if giver not in self._branches:
             shares, candidate, key = self._shares, self._candidate, self._key
             theirs = list(giver.path_to_root())

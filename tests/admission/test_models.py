@@ -160,6 +160,13 @@ def test_a_model_with_no_nodes_is_given_only_to_a_pod_that_has_not_chosen_anothe
     assert rules(decide(by_cloud, nodes=nodes, ledger=full)) == ["quota"]
 
 
+def test_a_pod_that_wants_one_of_two_models_with_no_nodes_must_say_which():
+    nodes = list(model_nodes(h100=0, l4=0))
+    assert "name their model" in message(decide(service(nodeSelector={CLOUD: "x"}), nodes=nodes))
+    not_a100 = service(**affinity(PRODUCT, "NotIn", PRODUCTS["a100"]))
+    assert model_of(stored(decide(not_a100, nodes=nodes))) == "l4"
+
+
 def test_a_selector_that_a_node_selector_cannot_say_becomes_affinity_and_is_written_once():
     either = {"key": CLOUD, "operator": "In", "values": ["nvidia-h100", "nvidia-h200"]}
     models = three_models(h100={"nodeSelector": {"matchExpressions": [either]}})

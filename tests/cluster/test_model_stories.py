@@ -24,6 +24,7 @@ from tests.cluster.models import (
 )
 from tests.cluster.scene import refusal
 from tests.cluster.test_quota import admits, serving
+from webhook.cluster.api import ApiError
 from webhook.kube.names import API_VERSION, MODEL_LABEL
 
 AT_ONCE = {"minRuntime": "0s"}
@@ -176,6 +177,23 @@ def test_models_are_added_renamed_and_removed_under_running_pods_and_no_charge_i
     cluster.apply(settings())
     cluster.wait_for(lambda: cluster.ledger()["settled"]["a"] == {"gpu": 5000})
     assert (cluster.running(), cluster.evicted()) == (["a100", "l4", "more"], [])
+
+
+def test_admission_follows_the_nodes_as_they_come_and_go(cluster):
+    cluster.apply(*model_nodes(h100=0, a100=1, l4=0), three_models(), model_queue("a", h100=4))
+    by_cloud = serving("web", queue="a", nodeSelector={CLOUD: "nvidia-h100"})
+
+    def given():
+        try:
+            return model_of(cluster.apply(by_cloud, dry_run=True))
+        except ApiError as error:
+            return error.message
+
+    cluster.wait_for(lambda: "name their model" in given())
+    cluster.apply(*model_nodes(h100=1, a100=0, l4=0))
+    cluster.wait_for(lambda: given() == "h100")
+    cluster.api.delete("/api/v1/nodes/h100-0")
+    cluster.wait_for(lambda: "name their model" in given())
 
 
 def test_a_pod_is_given_a_model_whose_nodes_can_reach_its_volume(mixed):

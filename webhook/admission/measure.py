@@ -4,12 +4,14 @@ from webhook.admission.subject import PodInput
 from webhook.admission.violation import Problems
 from webhook.kube.claims import claim_source, distinct_claims
 from webhook.kube.quantity import QuantityError
-from webhook.kube.requests import pod_requests
+from webhook.kube.requests import Requests, pod_requests
 from webhook.kube.resources import Resources
 
 
-def measure(given: PodInput, problems: Problems) -> tuple[Resources, dict[str, int], bool]:
-    """The request, the GPUs of each claim, and whether a quantity is malformed."""
+def measure(
+    given: PodInput, problems: Problems
+) -> tuple[Resources, Requests, dict[str, int], bool]:
+    """What is charged, what a node must have, each claim's GPUs, and if a quantity is malformed."""
     spec, malformed = given.pod.spec, False
     claims = {
         reference.name: _claimed_gpus(given, *claim_source(reference), problems)
@@ -22,7 +24,7 @@ def measure(given: PodInput, problems: Problems) -> tuple[Resources, dict[str, i
         requests, malformed = {}, True
     accelerators = given.policies.settings.accelerators
     claimed = sum(claims[each.name] for each in distinct_claims(spec.resource_claims))
-    return accelerators.amounts(requests, claimed), claims, malformed
+    return accelerators.amounts(requests, claimed), requests, claims, malformed
 
 
 def _claimed_gpus(given: PodInput, kind: str, name: str, problems: Problems) -> int:

@@ -13,7 +13,6 @@ from webhook.kube.accelerators import DEVICE_CLASS_RESOURCE
 from webhook.kube.meta import Owner
 from webhook.kube.names import MODEL_CANDIDATES_ANNOTATION, MODEL_LABEL
 from webhook.kube.node import MAX_CONSTRAINTS, Constraints
-from webhook.kube.requests import pod_requests
 from webhook.kube.resources import MODEL, Resources
 from webhook.policy.documents import Placement
 from webhook.policy.model_nodes import ModelNodes, Requests
@@ -108,7 +107,7 @@ def nodes_of(subject: Subject) -> ModelNodes:
 
 def requests_of(subject: Subject) -> Requests:
     """Claimed GPUs stand as a resource that no node lists, so that nodes with DRA are chosen."""
-    requests = tuple(pod_requests(subject.pod.spec).items())
+    requests = tuple(subject.node_requests.items())
     if not any(subject.claims.values()):
         return requests
     device_class = next(iter(subject.policies.settings.accelerators.device_classes))

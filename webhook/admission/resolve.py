@@ -49,10 +49,11 @@ def _resolve_alone(
     Rules give the default queue, and then the default class. They match on what is known by then.
     """
     metadata, facts = given.pod.metadata, given.facts
-    request, claims, unmeasurable = measure(given, problems)
+    request, node_requests, claims, unmeasurable = measure(given, problems)
     unqueued = Subject(
         *astuple(given),
         request=request,
+        node_requests=node_requests,
         claims=claims,
         unmeasurable=unmeasurable,
         queue=None,

@@ -64,6 +64,7 @@ class Subject(PodInput, frozen=True, kw_only=True):
     """A pod as the rules see it."""
 
     request: Resources
+    node_requests: Mapping[str, int]  # thousandths, by Kubernetes' resource name
     claims: Mapping[str, int]  # thousandths of a GPU, by the claim's name in the pod
     unmeasurable: bool  # a quantity is malformed, so no rule can run
     queue: Queue | None

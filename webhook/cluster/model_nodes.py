@@ -1,6 +1,8 @@
 """A worker's view of the nodes. They are watched only while GPU models are defined."""
 
+import math
 import threading
+import time
 
 from webhook.cluster.api import Api
 from webhook.cluster.cache import Cache
@@ -9,6 +11,8 @@ from webhook.policy.model_nodes import ModelNodes, SlimNode
 from webhook.policy.settings import Settings
 
 _NODES = "/api/v1/nodes"
+# Among thousands of nodes that keep changing, at most this part of the time goes to new views.
+_REBUILD_SHARE = 0.05
 
 
 def list_model_nodes(api: Api, settings: Settings) -> ModelNodes | None:
@@ -22,15 +26,23 @@ class ModelNodesWatch:
         self._api, self._lock = api, threading.Lock()
         self._cache: Cache[SlimNode] | None = None
         self._view: ModelNodes | None = None
+        self._rebuild_at, self._earliest_rebuild = math.inf, 0.0
 
     def view(self, settings: Settings, timeout: float | None = 0) -> ModelNodes | None:
         """None if no models are defined, or the nodes are not listed in time."""
-        if (view := self._view) and view.settings is settings:
+        if (
+            (view := self._view)
+            and view.settings is settings
+            and time.monotonic() < self._rebuild_at
+        ):
             return view
         if not (cache := self._follow(settings)) or not cache.watch.synced.wait(timeout):
             return None
         with self._lock:
+            started = time.monotonic()
             self._view = ModelNodes(settings, cache.records.copy().values())
+            self._earliest_rebuild = started + (time.monotonic() - started) / _REBUILD_SHARE
+            self._rebuild_at = math.inf
             return self._view
 
     def _follow(self, settings: Settings) -> Cache[SlimNode] | None:
@@ -48,4 +60,4 @@ class ModelNodesWatch:
 
     def _changed(self, _: set[str]) -> None:
         with self._lock:
-            self._view = None
+            self._rebuild_at = self._earliest_rebuild

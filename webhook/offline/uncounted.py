@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from webhook.admission.subject import Subject
 from webhook.kube.claims import claim_source
 from webhook.kube.gpu_nodes import resembles_gpu
-from webhook.kube.requests import pod_requests
 
 # As KAI Scheduler, Run:ai, TensorFusion and CDI read them.
 _GPU_ANNOTATION = re.compile(r"(^|[-/])v?gpus?($|[-./])|^(tensor-fusion\.ai|cdi\.k8s\.io)/", re.I)
@@ -33,7 +32,7 @@ def _resources(subject: Subject) -> Iterator[str]:
     settings = subject.policies.settings
     # The ignored ones, such as nvidia.com/gpumem, say how much of a counted GPU the pod uses.
     ignored = settings.ignored_resources if subject.request.gpu else ()
-    for name, amount in pod_requests(subject.pod.spec).items():
+    for name, amount in subject.node_requests.items():
         if (
             amount
             and resembles_gpu(name)

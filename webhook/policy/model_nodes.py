@@ -115,8 +115,15 @@ class ModelNodes:
             spelt_out = any(self.models[name].is_selected_by(constraints) for name in names)
             no_other = spelt_out or self.contradicts(OTHER_MODEL, constraints)
             return tuple(names) if no_other else (*names, OTHER_MODEL)
+        if not selected and len(names) > 1 and self._rejects_by_other_labels(constraints):
+            return ()  # It wants one of the models that have no node, and we cannot tell which.
         holding = [name for name in names if self._holds(name, constraints, requests)]
         return tuple(sorted(holding or names, key=self._has_no_gpus))
+
+    def _rejects_by_other_labels(self, constraints: Constraints) -> bool:
+        """Of a pod that selects no node: whether a label that defines no model is the cause."""
+        defined = (self.models[name] for name in self._nodes if name != OTHER_MODEL)
+        return not all(model.contradicts(constraints) for model in defined)
 
     def _holds(self, model: str, constraints: Constraints, requests: Requests) -> bool:
         """Whether the pod could run on an empty node of the model. One that is to come may do."""

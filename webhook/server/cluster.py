@@ -82,10 +82,10 @@ class ClusterBackend:
 
     def facts(self, call: Call, pods: Sequence[Pod]) -> Facts:
         namespace, deadline = call.request.namespace, call.deadline
+        nodes = self._model_nodes(call, pods)  # First, while the call's policy is the latest.
         owners, error = (
             self._owners.chain(namespace, pods[0].metadata, deadline) if pods else ((), "")
         )
-        nodes = self._model_nodes(call, pods)
         ledger = self._store.known.ledger
         gang = self._gang_facts(call, pods[0], owners, ledger) if pods else _NO_GANG
         classes = self._classes

@@ -100,7 +100,10 @@ def _data(stage: Stage, workloads: Sequence[Workload]) -> Json:
         "classes": {each["metadata"]["name"]: each["value"] for each in classes},
         "namespaces": dict(_namespaces(stage)),
         "owners": {
-            owners[-1].uid: [{"kind": each.group_kind, "labels": each.labels} for each in owners]
+            owners[-1].uid: [
+                {"kind": each.group_kind, "name": each.name, "labels": each.labels}
+                for each in owners
+            ]
             for _, _, owners in workloads
             if owners
         },

@@ -40,15 +40,21 @@ sidecars[index] := gpus_of(container) if {
 
 # --- The queue
 
-queue_name := owners[0].labels[queue_label] if true
+labelled_queue := owners[0].labels[queue_label] if true
 else := owners[0].labels["kai.scheduler/queue"] if true
 else := pod.metadata.labels[queue_label] if true
-else := pod.metadata.labels["kai.scheduler/queue"] if true
+else := pod.metadata.labels["kai.scheduler/queue"]
+
+queue_name := labelled_queue if true
 else := data.namespaces[namespace].queue if true
 else := "default" if gpus > 0
 
 # Defined only if the pod may use it.
 queue := data.namespaces[namespace].may_use[queue_name]
+
+metered if gpus > 0
+
+metered if labelled_queue
 
 needs_gate if {
 	gpus > 0
@@ -64,7 +70,7 @@ else := pod.metadata.labels.priorityClassName
 
 class := labelled_class if true
 else := pod.spec.priorityClassName if true
-else := default_class if queue_name
+else := default_class if metered
 
 default_class := "build" if "kubeflow.org/Notebook" in owner_kinds
 else := "inference" if count(owner_kinds & service_kinds) > 0
@@ -83,7 +89,7 @@ mutate := review({
 	"allowed": true,
 	"patchType": "JSONPatch",
 	"patch": base64.encode(json.marshal([operation |
-		some operations in [stamp, class_change, tolerations, affinity, gating]
+		some operations in [stamp, annotate, class_change, tolerations, affinity, gating]
 		some operation in operations
 	])),
 })
@@ -99,12 +105,42 @@ stamp := [operation] if {
 label_operation := add("/metadata/labels/gpuwarden.dev~1queue", queue_name) if pod.metadata.labels
 else := add("/metadata/labels", {queue_label: queue_name})
 
+# The benchmark's pods come with no annotations.
+default annotate := []
+
+annotate := [add("/metadata/annotations", annotations)] if count(annotations) > 0
+
+annotations["gpuwarden.dev/queue-source"] := "namespace" if {
+	queue
+	not metered
+}
+
+annotations["gpuwarden.dev/user"] := object.get(pod.metadata, ["labels", hub_label], sender) if {
+	queue_name
+	count(owners) == 0
+}
+
+annotations["gpuwarden.dev/workload"] := top if {
+	queue_name
+	top := workload(owners[0])
+	top != presumed_workload(owners[count(owners) - 1])
+}
+
+hub_label := "hub.jupyter.org/username"
+
+sender := input.request.userInfo.username
+
+workload(owner) := concat("/", [split(owner.kind, "/")[1], owner.name])
+
+presumed_workload(owner) := workload(owner) if owner.kind != "apps/ReplicaSet"
+else := concat("/", ["Deployment", regex.replace(owner.name, `-[^-]*$`, "")])
+
 default class_change := []
 
 class_change := [
 	add("/spec/priorityClassName", class),
-	{"op": "remove", "path": "/spec/priority"},
-	{"op": "remove", "path": "/spec/preemptionPolicy"},
+	add("/spec/priority", data.classes[class]),
+	add("/spec/preemptionPolicy", "PreemptLowerPriority"),
 ] if {
 	data.classes[class]
 	not pod.spec.priorityClassName == class

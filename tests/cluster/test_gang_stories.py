@@ -7,6 +7,7 @@ from tests.cluster.distributed import annotated, distributed_job, stateful_set
 from tests.cluster.gangs import (
     allow_whole_nodes,
     bare_member,
+    marks,
     named,
     sized,
     wait_all_held,
@@ -169,3 +170,13 @@ def test_a_non_preemptible_gang_that_lost_a_member_only_gets_an_event(cluster):
     lose_node_of(cluster, "ring-1")
     cluster.wait_for(lambda: any("2 of the 3" in each["message"] for each in cluster.events()))
     assert (cluster.running(), cluster.evicted()) == (["ring-0", "ring-2"], [])
+
+
+def test_a_workload_that_began_before_it_was_a_gang_still_gets_its_replacements(cluster):
+    cluster.add_nodes(3, gpus=8)
+    cluster.apply(settings(gangs={"enabled": False}), serving_set("ring", 3, 8))
+    wait_all_running(cluster, "ring", 3)
+    cluster.apply(settings())
+
+    cluster.api.delete(cluster.path("ring-1"), {"gracePeriodSeconds": 0})
+    assert marks(cluster.wait_running("ring-1"))[1] == "3"

@@ -1,6 +1,6 @@
 """Every queue's pod groups, kept up to date pod by pod."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import count
 
@@ -27,6 +27,8 @@ class GroupIndex:
         self._timeouts, self._on_change, self._gangs_enabled = timeouts, on_change, gangs
         self._gangs: dict[str, dict[str, PodRecord]] = defaultdict(dict)  # surplus pods included
         self._changed_gangs: dict[str, Queue] = {}
+        # By queue and owner: how many of its pods are in each gang, and under "" in none.
+        self._siblings: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._succeeded: Mapping[GangKey, int] = {}
         self._arrivals = count()
 
@@ -34,6 +36,9 @@ class GroupIndex:
         self, uid: str, old: tuple[PodRecord, Queue] | None, new: tuple[PodRecord, Queue] | None
     ) -> None:
         """None stands for a pod that is in no group. Gangs are only regrouped by `finish`."""
+        for each, step in ((old, -1), (new, 1)):
+            if each and each[0].gang_owner:
+                self._count_sibling(*each, step)
         if old and (gang := self._gang_key(old[0])):
             del self._gangs[gang][uid]
             self._changed_gangs[gang] = old[1]
@@ -61,7 +66,8 @@ class GroupIndex:
         for key, queue in self._changed_gangs.items():
             pods = list(self._gangs[key].values())
             done = self._succeeded.get(pods[0].gang_key or ("", ""), 0) if pods else 0
-            members, surplus, min_count = split_gang(pods, done) if pods else ([], [], 0)
+            whole = pods and not self._began_without_gang(pods)
+            members, surplus, min_count = split_gang(pods, done) if whole else ([], pods, 0)
             for pod in members:
                 if pod.uid in self.by_key:
                     self._replace(pod.uid, None)
@@ -74,6 +80,24 @@ class GroupIndex:
             if not pods:
                 del self._gangs[key]
         self._changed_gangs.clear()
+
+    def _count_sibling(self, pod: PodRecord, queue: Queue, step: int) -> None:
+        owner, gang = (pod.queue, pod.gang_owner), self._gang_key(pod)
+        counts = self._siblings[owner]
+        counts[gang] += step
+        if not counts[gang]:
+            del counts[gang]
+        if not gang:
+            self._changed_gangs |= dict.fromkeys(filter(None, counts), queue)
+        if not counts:
+            del self._siblings[owner]
+
+    def _began_without_gang(self, pods: Sequence[PodRecord]) -> bool:
+        """Whether their owner has pods from before it was a gang, so that they never add up.
+
+        It was scaled up from one pod, or began while gangs were off or under an older release.
+        """
+        return any("" in self._siblings.get((pod.queue, pod.gang_owner), ()) for pod in pods)
 
     def _gang_key(self, pod: PodRecord) -> str:
         gang = pod.gang if self._gangs_enabled else None

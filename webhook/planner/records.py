@@ -58,6 +58,7 @@ class PodRecord(msgspec.Struct, frozen=True, gc=False, kw_only=True):
     model: str = ""  # its node's GPU model, or until it is bound the one that its label names
     gang: GangMembership | None = None
     labels: Mapping[str, str] = {}
+    gang_owner: str = ""  # the uid of a GPU pod's owner, unless the pod has opted out of gangs
     owner_pod: str = ""  # the uid of the pod whose deletion deletes this one
     priority: int = 0
     created: float = 0
@@ -127,6 +128,7 @@ def pod_record(
     scheduled = conditions.get("PodScheduled", Condition()).last_transition_time
     shape, created = _shape(pod, ignored_resources), _seconds(metadata.creation_timestamp) or 0
     owner, eviction = metadata.owner, conditions.get(names.GANG_EVICTION_CONDITION)
+    opted_out = annotations.get(names.GANG_SIZE_ANNOTATION) == "1"
     return PodRecord(
         uid=metadata.uid,
         namespace=intern(metadata.namespace),
@@ -140,6 +142,7 @@ def pod_record(
         model=intern(metadata.labels.get(names.MODEL_LABEL, "")),
         gang=_gang(pod) if request.gpu else None,
         labels=_shared_labels(tuple(metadata.labels.items())),
+        gang_owner=intern(owner.uid) if owner and request.gpu and not opted_out else "",
         owner_pod=owner.uid if owner and owner.kind == "Pod" else "",
         priority=spec.priority or 0,
         created=created,

@@ -39,9 +39,10 @@ class ModelNodesWatch:
         if not (cache := self._follow(settings)) or not cache.watch.synced.wait(timeout):
             return None
         with self._lock:
-            started = time.monotonic()
+            started = time.process_time()
             self._view = ModelNodes(settings, cache.records.copy().values())
-            self._earliest_rebuild = started + (time.monotonic() - started) / _REBUILD_SHARE
+            cost = time.process_time() - started
+            self._earliest_rebuild = time.monotonic() + cost / _REBUILD_SHARE
             self._rebuild_at = math.inf
             return self._view
 

@@ -13,9 +13,8 @@ from benchmarks.native import PLAIN, native_cluster
 from benchmarks.processes import wait_until_quiet
 from benchmarks.stage import TEAMS, Cluster, Stage, document, new_stage
 from benchmarks.workloads import inference_pod
-from webhook.kube.meta import Json
+from webhook.kube.meta import Json, Object
 from webhook.kube.names import API_VERSION, GANG_LABEL, GANG_SIZE_ANNOTATION
-from webhook.kube.pod import Pod
 
 MEMBERS = 512
 _GPUS_PER_NODE = 8
@@ -42,18 +41,26 @@ def _bind_all(cluster: Cluster, namespace: str) -> float:
     gang, path = f"gang-{next(_numbers)}", f"/api/v1/namespaces/{namespace}/pods"
     members = [_member(namespace, gang, index) for index in range(MEMBERS)]
     version = cluster.api.get(path, params={"limit": 1})["metadata"]["resourceVersion"]
-    only_bound = {"fieldSelector": "spec.nodeName!=", "watch": "true", "resourceVersion": version}
-    with cluster.api.stream(path, params=only_bound) as events:
-        wait_until_quiet()
-        started, bound = time.perf_counter(), set()
-        cluster.create_all(members)
-        for line in events:
-            bound.add(msgspec.convert(msgspec.json.decode(line)["object"], Pod).metadata.uid)
-            if len(bound) == MEMBERS:
-                seconds = time.perf_counter() - started
-                cluster.delete_pods(namespace)
-                return seconds
-    raise BenchmarkError(f"only {len(bound)} of {MEMBERS} pods were bound")
+    wait_until_quiet()
+    started = time.perf_counter()
+    creating = [cluster.create_later(each) for each in members]
+    bound: set[str] = set()
+    while len(bound) < MEMBERS:  # The API server ends a watch that falls behind.
+        params = {"fieldSelector": "spec.nodeName!=", "watch": "true", "resourceVersion": version}
+        with cluster.api.stream(path, params=params, timeout=120) as events:
+            for line in events:
+                metadata = msgspec.convert(msgspec.json.decode(line)["object"], Object).metadata
+                if not metadata.uid:
+                    raise BenchmarkError(f"the watch of pods failed: {line!r}")
+                version = metadata.resource_version
+                bound.add(metadata.uid)
+                if len(bound) == MEMBERS:
+                    break
+    seconds = time.perf_counter() - started
+    for each in creating:
+        each.result()
+    cluster.delete_pods(namespace)
+    return seconds
 
 
 def _member(namespace: str, gang: str, index: int) -> Json:

@@ -13,6 +13,7 @@ import pytest
 
 from tests.cluster.builders import document, node, pod
 from tests.cluster.helm import Release
+from tests.cluster.scene import LEDGER
 from tests.cluster.waiting import wait_for
 from webhook.cluster.api import ApiError
 from webhook.install.certificates import certificates_in, issue
@@ -90,6 +91,7 @@ def test_our_pods_are_restricted_and_doctor_warns_only_of_the_audit_volume(relea
     namespace = release.get("v1", "Namespace", NAMESPACE)
     assert namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
     wait_for(lambda: release.get("apps/v1", "Deployment")["status"].get("readyReplicas") == 2)
+    wait_for(lambda: release.plane.api.find(LEDGER))  # Replicas are ready before one leads.
     findings = list(run_checks(DoctorContext(release.plane.api, NAMESPACE, None)))
     assert [(e.check, e.level) for e in findings if e.level != "ok"] == [("audit", "warning")]
     silent = {"models", "objects", "fragmentation"}  # The last waits for the leader's status.

@@ -10,13 +10,13 @@ class Observer:
         self._cluster = cluster
         self.api = Api.connect(cluster.installation.kubeconfig)
         cleanup.callback(self.api.close)
-        self._policies = ClusterPolicies(self.api).start()
-        cleanup.callback(self._policies.stop)
-        assert self._policies.synced.wait(30)
+        self.policies = ClusterPolicies(self.api).start()
+        cleanup.callback(self.policies.stop)
+        assert self.policies.synced.wait(30)
         self.wakes, self.announced = [], []
         informers = Informers(
             self.api,
-            self._policies.current,
+            self.policies.current,
             exempt=(),
             installed_at="",
             on_change=lambda: self.wakes.append(True),
@@ -29,7 +29,7 @@ class Observer:
 
     def records(self):
         """By name, for the test's namespace."""
-        assert self.pods.follow(self._policies.current)
+        assert self.pods.follow(self.policies.current)
         with self.pods.lock:
             records = self.pods.records.values()
             return {pod.name: pod for pod in records if pod.namespace == self._cluster.namespace}

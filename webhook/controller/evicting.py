@@ -1,12 +1,13 @@
 """Evicts pods through the Eviction API, all of a plan's victims or none, and records each."""
 
 import logging
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from http import HTTPStatus
+from enum import Enum, auto
 
 from webhook import metrics
 from webhook.audit.record import Record, Reference, Use
@@ -15,7 +16,14 @@ from webhook.cluster.owners import Owners
 from webhook.controller.context import LeaderContext
 from webhook.controller.disruption_budgets import beyond_budgets
 from webhook.controller.own_writes import OwnWrites
-from webhook.controller.pod_writes import patch_pod, pod_path
+from webhook.controller.pod_writes import (
+    SERVER_TIMEOUT,
+    SLOW_SECONDS,
+    patch_pod,
+    pod_path,
+    read_pod,
+    took_effect,
+)
 from webhook.kube.meta import Owner
 from webhook.kube.names import GANG_EVICTION_CONDITION
 from webhook.kube.pod import Condition, Pod
@@ -27,19 +35,33 @@ from webhook.quota.usage import Usage
 
 log = logging.getLogger(__name__)
 
+_HANGING_NAMESPACE_SECONDS = 60
+
+
+class _Outcome(Enum):
+    ACCEPTED = auto()
+    ALREADY_GONE = auto()
+    FAILED = auto()
+
 
 class Evictor:
-    """One eviction at a time, since a later one may count on what an earlier one frees."""
+    """One eviction at a time, since a later one may count on what an earlier one frees.
 
-    def __init__(
-        self, context: LeaderContext, writes: OwnWrites, on_cancel: Callable[[PodGroup], object]
-    ) -> None:
-        """`on_cancel` gets a group whose victims did not all go."""
-        self._context, self._writes, self._on_cancel = context, writes, on_cancel
+    After one fails, none is sent until the plan loop has called `cancel_after_failure`.
+    """
+
+    def __init__(self, context: LeaderContext, writes: OwnWrites) -> None:
+        self._context, self._writes = context, writes
         self._owners = Owners(context.api)
         self._thread = ThreadPoolExecutor(1, "evict")
-        self._waiting: deque[tuple[Eviction, Usage]] = deque()
-        self._gone: set[str] = set()  # of the eviction at hand
+        self._lock = threading.Lock()
+        self._waiting: deque[tuple[Eviction, Usage]] = deque()  # The first is at hand.
+        self._failed = False
+        self._gone: set[str] = set()  # its pods that have gone, by our doing or not
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting)
 
     def evict(self, evictions: Sequence[Eviction], non_preemptible: Usage) -> None:
         """Returns at once. The usage is for the audit records."""
@@ -51,42 +73,53 @@ class Evictor:
             self._waiting.append((eviction, used))
             self._thread.submit(self._evict_next)
 
+    def cancel_after_failure(self) -> list[PodGroup]:
+        """Cancels a failed eviction, and every later one: they were planned as if it had worked.
+
+        Returns the groups that they were for. Call it between two plans, so that none is missed.
+        """
+        with self._lock:
+            if not self._failed:
+                return []
+            cancelled = [eviction for eviction, _ in self._waiting]
+            spared = {pod.uid for each in cancelled for pod in _pods_of(each)} - self._gone
+            self._waiting.clear()
+            self._failed = False
+        for uid in spared:
+            self._writes.not_evicted(uid)
+        return [each.beneficiary for each in cancelled if each.beneficiary]
+
     def stop(self) -> None:
         self._thread.shutdown(cancel_futures=True)
 
     def _evict_next(self) -> None:
-        if not self._waiting:
-            return
-        eviction, used = self._waiting.popleft()
-        self._gone.clear()
+        with self._lock:
+            if self._failed or not self._waiting:
+                return
+            eviction, used = self._waiting[0]
+        self._gone = set()
         try:
             if self._evict(eviction, used):
+                self._waiting.popleft()
                 return
         except Exception as error:  # Its victims must not stay counted as evicted.
             log.warning("cannot evict: %r", error, exc_info=not isinstance(error, ApiError))
-            self._writes.not_evicted(self._left_of(eviction), str(error))
-        self._cancel(eviction)
-        while self._waiting:  # They were planned on the belief that it would work.
-            self._cancel(self._waiting.popleft()[0])
-
-    def _cancel(self, eviction: Eviction) -> None:
-        if eviction.beneficiary:
-            self._on_cancel(eviction.beneficiary)
-        self._writes.not_evicted(self._left_of(eviction))
-
-    def _left_of(self, eviction: Eviction) -> list[str]:
-        return [pod.uid for pod in _pods_of(eviction) if pod.uid not in self._gone]
+            self._writes.cannot_evict([pod.uid for pod in _pods_of(eviction)], str(error))
+        self._failed = True
+        self._context.wake()
 
     def _evict(self, eviction: Eviction, used: Usage) -> bool:
-        records = _pods_of(eviction)
-        pods = {record.uid: pod for record in records if (pod := self._read(record))}
-        if len(pods) < len(records):  # One has gone by itself, so fewer may do.
+        api, records = self._context.api, _pods_of(eviction)
+        pods = {record.uid: pod for record in records if (pod := read_pod(api, record))}
+        self._gone = {record.uid for record in records} - pods.keys()
+        if self._gone:  # The watch is about to say so, and then fewer may do.
             return False
-        passed = all(self._send(each, pods[each.uid], dry_run=True) for each in records)
+        dry_runs = (self._send(each, pods[each.uid], dry_run=True) for each in records)
+        passed = all(outcome is _Outcome.ACCEPTED for outcome in dry_runs)
         if len(records) > 1 or not passed:
-            refused = beyond_budgets(self._context.api, pods.values())
+            refused = beyond_budgets(api, pods.values())
             for uid, why in refused.items():
-                self._writes.not_evicted([uid], why)
+                self._writes.cannot_evict([uid], why)
             if refused or not passed:
                 return False
         return all(self._evict_group(victim, pods, used) for victim in eviction.victims)
@@ -97,32 +130,30 @@ class Evictor:
         marks = len(members) > 1 and not members[-1].gang_eviction
         if marks:
             self._mark(members[-1], victim, "True")
-        for member in members:
-            pod = pods[member.uid]
-            owners, _ = self._owners.chain(member.namespace, pod.metadata)
-            if self._send(member, pod, dry_run=False):
-                self._record(victim, member, pod, owners[0] if owners else None, used)
-            elif member.uid not in self._gone:
-                if marks and member is members[0]:
-                    with suppress(ApiError):
-                        self._mark(members[-1], victim, "False")
-                return False
+        try:
+            return all(self._evict_pod(victim, each, pods[each.uid], used) for each in members)
+        finally:
+            if marks and members[0].uid not in self._gone:
+                self._mark(members[-1], victim, "False")
+
+    def _evict_pod(self, victim: Victim, record: PodRecord, pod: Pod, used: Usage) -> bool:
+        owners, _ = self._owners.chain(record.namespace, pod.metadata)
+        if (outcome := self._send(record, pod, dry_run=False)) is _Outcome.FAILED:
+            return False
+        self._gone.add(record.uid)
+        if outcome is _Outcome.ACCEPTED:
+            self._record(victim, record, pod, owners[0] if owners else None, used)
         return True
 
     def _mark(self, pod: PodRecord, victim: Victim, status: str) -> None:
         condition = Condition(GANG_EVICTION_CONDITION, status, victim.cause, victim.message)
-        if self._context.leading():
-            patch_pod(self._context.api, pod, {"status": {"conditions": [condition]}})
+        with suppress(ApiError):  # Without it, a new leader finishes only after startTimeout.
+            if self._context.leading():
+                patch_pod(self._context.api, pod, {"status": {"conditions": [condition]}})
 
-    def _read(self, record: PodRecord) -> Pod | None:
-        pod = self._context.api.find(pod_path(record), Pod)
-        if pod and pod.metadata.uid == record.uid and not pod.finished:
-            return pod
-        self._gone.add(record.uid)  # The watch is about to say so.
-        return None
-
-    def _send(self, record: PodRecord, pod: Pod, *, dry_run: bool) -> bool:
-        longest = max(1, int(self._context.pods.policies.settings.max_grace_period))
+    def _send(self, record: PodRecord, pod: Pod, *, dry_run: bool) -> _Outcome:
+        context, started = self._context, time.monotonic()
+        longest = max(1, int(context.pods.policies.settings.max_grace_period))
         wanted = pod.spec.termination_grace_period_seconds
         grace = longest if wanted is None else min(wanted, longest)
         body = {
@@ -131,31 +162,31 @@ class Evictor:
             "metadata": {"name": record.name, "namespace": record.namespace},
             "deleteOptions": {"gracePeriodSeconds": grace, "preconditions": {"uid": record.uid}},
         }
-        if not self._context.leading():
-            return False
+        if not context.leading():
+            return _Outcome.FAILED
+        params = SERVER_TIMEOUT | ({"dryRun": "All"} if dry_run else {})
         try:
-            self._context.api.create(
-                f"{pod_path(record)}/eviction",
-                body,
-                params={"dryRun": "All"} if dry_run else None,
-                retry_throttled=False,
-            )
+            path = f"{pod_path(record)}/eviction"
+            context.api.create(path, body, params=params, retry_throttled=False)
         except ApiError as error:
-            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT) and not self._read(
-                record
-            ):
-                return False
-            # With no answer it may have happened, and then it must have its record.
-            if dry_run or error.status or not self._is_going(record):
-                self._writes.not_evicted([record.uid], error.message)
-                return False
-        if not dry_run:
-            self._gone.add(record.uid)
-        return True
+            if not dry_run and took_effect(context, record, error, _is_terminating):
+                return _Outcome.ACCEPTED
+            if time.monotonic() - started >= SLOW_SECONDS:
+                self._avoid_namespace(record.namespace, error)
+            elif read_pod(context.api, record):
+                self._writes.cannot_evict([record.uid], error.message)
+            else:
+                return _Outcome.ALREADY_GONE
+            return _Outcome.FAILED
+        return _Outcome.ACCEPTED
 
-    def _is_going(self, record: PodRecord) -> bool:
-        pod = self._read(record)
-        return pod is None or pod.metadata.deletion_timestamp is not None
+    def _avoid_namespace(self, namespace: str, error: ApiError) -> None:
+        """Trying its pods one by one would hold up every other eviction for as long."""
+        with self._context.pods.lock:
+            records = self._context.pods.records.values()
+            uids = [pod.uid for pod in records if pod.namespace == namespace and not pod.gated]
+        why = f"An eviction in its namespace timed out: {error}"
+        self._writes.cannot_evict(uids, why, _HANGING_NAMESPACE_SECONDS)
 
     def _record(
         self, victim: Victim, evicted: PodRecord, pod: Pod, top: Owner | None, used: Usage
@@ -190,6 +221,10 @@ class Evictor:
         if top:  # The pod is about to go, and its owner is what people look at.
             about_pod = f"Pod {evicted.name}: {message}"
             context.events.emit(evicted.namespace, record.workload, victim.cause, about_pod)
+
+
+def _is_terminating(pod: Pod) -> bool:
+    return pod.metadata.deletion_timestamp is not None
 
 
 def _pods_of(eviction: Eviction) -> list[PodRecord]:

@@ -19,7 +19,7 @@ from webhook.controller.informers import Informers
 from webhook.controller.ledger_reconciler import LedgerReconciler, SupersededError
 from webhook.controller.plan_loop import PlanLoop
 from webhook.controller.pods import Pods
-from webhook.controller.status import StatusWriter
+from webhook.controller.resource_status import StatusWriter
 
 log = logging.getLogger(__name__)
 

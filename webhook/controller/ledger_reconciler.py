@@ -63,7 +63,8 @@ class LedgerReconciler:
                 return  # Our watch has yet to deliver the lost ledger's last reservations.
             ledger = stored.ledger or self._rebuilt()
             if ledger.epoch != self._epoch:
-                if stored == (stored := self._store.read()):
+                earlier, stored = stored, self._store.read()
+                if stored == earlier:  # So it was not only our watch that lagged.
                     raise SupersededError
                 continue
             # The totals and the dropped reservations come from one state, so no pod is in neither.

@@ -14,7 +14,6 @@ from webhook.planner.plan import Release
 from webhook.planner.records import PodRecord
 
 _RETRY_RELEASE_SECONDS = 5
-_RETRY_EVICTION_SECONDS = 10
 
 
 class OwnWrites:
@@ -43,13 +42,16 @@ class OwnWrites:
             self._evicted[uid] = deadline
         self._on_change(uid)
 
-    def not_evicted(self, uids: Iterable[str], why: str = "") -> None:
-        """With a reason, the pods are not tried again for a while."""
+    def not_evicted(self, uid: str) -> None:
+        with self._lock:
+            self._evicted.pop(uid, None)
+        self._on_change(uid)
+
+    def cannot_evict(self, uids: Iterable[str], why: str, seconds: float = 10) -> None:
+        """No plan chooses these pods as victims for that long."""
         for uid in uids:
             with self._lock:
-                self._evicted.pop(uid, None)
-                if why:
-                    self._eviction_errors[uid] = time.monotonic() + _RETRY_EVICTION_SECONDS, why
+                self._eviction_errors[uid] = time.monotonic() + seconds, why
             self._on_change(uid)
 
     def expire(self) -> float:

@@ -17,8 +17,8 @@ from webhook.controller.own_writes import OwnWrites
 from webhook.controller.pod_conditions import PodConditions
 from webhook.controller.releasing import Releaser
 from webhook.controller.status_publisher import StatusPublisher
+from webhook.controller.usage_history import UsageHistory
 from webhook.planner.cycle import plan
-from webhook.planner.groups import PodGroup
 from webhook.planner.plan import Plan
 from webhook.planner.reasons import Reason
 from webhook.planner.records import NodeRecord
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 _RETRY_ALL_SECONDS = 0.5
 _CONDITIONS_SECONDS = 0.1
 _DUTY_CYCLE = 20  # Each of those two takes at most one part in this many of our time.
+# An eviction may be refused, so we wait this long for its answer before we report what it frees.
+_EVICTION_ANSWER_SECONDS = 2
 
 
 class PlanLoop:
@@ -37,18 +39,21 @@ class PlanLoop:
         self._context = context
         self._woken, self._stopped = threading.Event(), threading.Event()
         self._changed_pods: deque[str] = deque()
-        self._cancelled: deque[PodGroup] = deque()
         self._writes = OwnWrites(self._pod_changed)
         self._releaser = Releaser(context, self._writes)
-        self._evictor = Evictor(context, self._writes, self._cancelled.append)
-        self._conditions, self._publisher = PodConditions(context), StatusPublisher(context)
+        self._evictor = Evictor(context, self._writes)
+        self._conditions, self._history = PodConditions(context), UsageHistory(context)
+        self._publisher = StatusPublisher(context, self._history)
         self._state: ClusterState | None = None
         self._nodes: Mapping[str, NodeRecord] = {}  # as the state has them
         self._retry_all_at = self._conditions_at = -inf
+        self._report_by = inf
         self._thread = threading.Thread(target=self._run, name="plan", daemon=True)
         context.pods.subscribe(self._changed_pods.append)
 
     def start(self) -> None:
+        self._history.writer.start()
+        self._publisher.start()
         self._thread.start()
 
     def wake(self) -> None:
@@ -60,25 +65,26 @@ class PlanLoop:
         self._thread.join()  # The next term's loop must not write beside this one.
         for part in (self._releaser, self._evictor, self._conditions, self._publisher):
             part.stop()
+        self._history.writer.stop()
 
     def _pod_changed(self, uid: str) -> None:
         self._changed_pods.append(uid)
         self._woken.set()
 
     def _run(self) -> None:
-        while not self._stopped.is_set():
+        while self._context.leading() and not self._stopped.is_set():  # A term never resumes.
             try:
-                pause = self._round() if self._context.leading() else 0.1
+                self._woken.wait(max(0, self._round()))
             except Exception:  # Gated pods depend on this thread, so it starts over.
                 log.exception("will plan again from scratch")
-                self._state, pause = None, 1
-                self._stopped.wait(pause)
-            self._woken.wait(max(0, pause))
+                self._state = None
+                self._stopped.wait(1)
 
     def _round(self) -> float:
         """Returns how long nothing needs doing, unless something changes."""
         started, woken = time.monotonic(), self._woken.is_set()
-        self._woken.clear()
+        if woken:
+            self._woken.clear()
         retry_all = started >= self._retry_all_at and not (self._state and self._state.requeued)
         next_expiry = self._writes.expire()
         state = self._updated_state(retry_all=retry_all)
@@ -95,6 +101,7 @@ class PlanLoop:
 
     def _updated_state(self, *, retry_all: bool) -> ClusterState:
         context, state, now = self._context, self._state, time.time()
+        cancelled = self._evictor.cancel_after_failure()
         uids = [self._changed_pods.popleft() for _ in range(len(self._changed_pods))]
         with context.pods.lock:
             policies, nodes, records = (
@@ -110,10 +117,10 @@ class PlanLoop:
                 state = self._state = ClusterState(policies.queues, policies.settings, state)
                 uids, self._nodes, retry_all = [*uids, *records], {}, True
             pods = {uid: self._writes.applied_to(uid, records.get(uid)) for uid in uids}
-        while self._cancelled:
-            state.cancel(self._cancelled.popleft())
+        for group in cancelled:
+            state.cancel(group)
         if retry_all:
-            state.past_usage = self._publisher.past_usage(now)
+            state.past_usage = self._history.advance()
             state.requeue_all(
                 {name: each.metadata.labels for name, each in context.namespaces.items.items()}
             )
@@ -136,7 +143,12 @@ class PlanLoop:
 
     def _report(self, state: ClusterState) -> float:
         """Updates conditions and the status if they are due. Returns the seconds until more is."""
-        if (started := time.monotonic()) >= self._conditions_at:
+        started = time.monotonic()
+        self._report_by = min(self._report_by, started + _EVICTION_ANSWER_SECONDS)
+        if self._evictor.busy and started < self._report_by:
+            return _CONDITIONS_SECONDS
+        self._report_by = inf
+        if started >= self._conditions_at:
             self._conditions.sync(state)
             pause = max(_CONDITIONS_SECONDS, (time.monotonic() - started) * _DUTY_CYCLE)
             self._conditions_at, due = started + pause, self._retry_all_at

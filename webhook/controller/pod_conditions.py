@@ -1,11 +1,12 @@
 """Keeps our condition on waiting pods true, with few writes."""
 
-import heapq
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
+from itertools import chain, islice, zip_longest
 from math import inf
 
 import msgspec
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _WRITES_PER_SECOND = 20
 _NEW_REASON_SECONDS = 1
+_RETRY_SECONDS = 2
 # Only the numbers have changed. With many pods waiting, each hears of that less often.
 _NEW_NUMBERS_SECONDS = 2
 _NEW_NUMBERS_PER_SECOND = 2
@@ -32,7 +34,7 @@ _RELEASED = Condition(RELEASED_CONDITION, "True", "Released", "It is up to the s
 
 class _Written(msgspec.Struct, frozen=True):
     condition: Condition = Condition()
-    at: float = -inf  # and `inf` while a write is on its way
+    at: float = -inf  # `inf` while a write is on its way, and later than now after a failure
 
 
 class PodConditions:
@@ -50,12 +52,15 @@ class PodConditions:
         return bool(self._written)
 
     def sync(self, state: ClusterState) -> None:
-        """Starts the writes that are most overdue, and returns at once."""
+        """Starts the most overdue writes of each namespace in turn, and returns at once."""
         now = time.monotonic()
         earned = (now - self._filled_at) * _WRITES_PER_SECOND
         self._tokens, self._filled_at = min(self._tokens + earned, _WRITES_PER_SECOND), now
-        due = heapq.nsmallest(int(self._tokens), self._due(state, now), key=lambda each: each[0])
-        for _, pod, condition in due:
+        by_namespace: dict[str, list[tuple[PodRecord, Condition]]] = defaultdict(list)
+        for _, pod, condition in sorted(self._due(state, now), key=lambda each: each[0]):
+            by_namespace[pod.namespace].append((pod, condition))
+        in_turn = filter(None, chain.from_iterable(zip_longest(*by_namespace.values())))
+        for pod, condition in islice(in_turn, int(self._tokens)):
             self._tokens -= 1
             before = self._written.get(pod.uid, _Written()).condition
             self._written[pod.uid] = _Written(before, inf)
@@ -70,7 +75,7 @@ class PodConditions:
         for uid, written in self._written.copy().items():
             if (pod := state.pods.get(uid)) is None:
                 self._written.pop(uid, None)
-            elif written.at < inf and (pod.node or not (pod.gated or state.hold_of(pod))):
+            elif written.at <= now and (pod.node or not (pod.gated or state.hold_of(pod))):
                 yield written.at, pod, _RELEASED
         for uid, pod in state.unbound.items():
             if hold := state.hold_of(pod):
@@ -94,7 +99,7 @@ class PodConditions:
             patch_pod(self._context.api, pod, {"status": {"conditions": [condition]}})
         except ApiError as error:
             log.debug("cannot set the condition of pod %s: %s", pod.full_name, error)
-            self._written[pod.uid] = _Written(before, time.monotonic())
+            self._written[pod.uid] = _Written(before, time.monotonic() + _RETRY_SECONDS)
             return
         if condition.reason == _RELEASED.reason:
             self._written.pop(pod.uid, None)

@@ -61,22 +61,25 @@ class PodReader:
         weights = settings.accelerators.device_classes
         claims = claimed_gpus(self._api, pod, weights, before.claims if before else NO_CLAIMS)
         request = settings.accelerators.amounts(requests, claims.total)
-        old = (metadata.creation_timestamp or "") < self._installed_at
-        stamp = metadata.labels.get(QUEUE_LABEL, "")
-        marked = QUEUE_LABEL in metadata.labels or CLAIMED_ANNOTATION in metadata.annotations
+        before_install = (metadata.creation_timestamp or "") < self._installed_at
+        queue_label = metadata.labels.get(QUEUE_LABEL, "")
+        was_reviewed = QUEUE_LABEL in metadata.labels or CLAIMED_ANNOTATION in metadata.annotations
         # Other pods get in while we are down, so only a new GPU pod's label is beyond doubt.
-        verified = stamp and (spec.gated or (request.gpu and not old and not pod.is_mirror))
+        new_gpu_pod = request.gpu and not before_install and not pod.is_mirror
+        trust_label = queue_label and (spec.gated or new_gpu_pod)
         exempt = metadata.namespace in self._exempt
         record = pod_record(
             pod,
-            stamp if verified and not exempt else "",
+            queue_label if trust_label and not exempt else "",
             request,
             # Evicting a mirror pod does not stop its containers.
             preemptible=(spec.priority or 0) < settings.non_preemptible_from and not pod.is_mirror,
-            predates_install=request.gpu > 0 and (old or not marked) and not spec.gated,
+            predates_install=request.gpu > 0
+            and (before_install or not was_reviewed)
+            and not spec.gated,
             ignored_resources=settings.ignored_resources,
         )
-        owners = None if verified or exempt else self._owners_of(pod, record, before)
+        owners = None if trust_label or exempt else self._owners_of(pod, record, before)
         return ObservedPod(record, owners, claims, () if spec.node_name else pod.volume_claims)
 
     def _owners_of(

@@ -2,21 +2,28 @@
 
 import logging
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http import HTTPStatus
 
 import msgspec
 
-from webhook.cluster.api import Api
+from webhook.cluster.api import Api, ApiError
+from webhook.controller.context import LeaderContext
 from webhook.kube.meta import Json
+from webhook.kube.pod import Pod
 from webhook.planner.records import PodRecord
 
 log = logging.getLogger(__name__)
 
 _THREADS = 128
 # The API server gives up before we do, so a write cannot land after we have checked on it.
-_SERVER_TIMEOUT = {"timeout": "8s"}
+SERVER_TIMEOUT = {"timeout": "8s"}
+# A write that fails after this long would also hold up the other pods of its namespace.
+SLOW_SECONDS = 5.0
 
 
 def pod_path(pod: PodRecord) -> str:
@@ -27,7 +34,28 @@ def patch_pod(api: Api, pod: PodRecord, change: Json) -> None:
     """The uid keeps the change off a new pod of the same name."""
     path = pod_path(pod) + ("/status" if "status" in change else "")
     body = change | {"metadata": change.get("metadata", {}) | {"uid": pod.uid}}
-    api.patch(path, body, msgspec.Raw, kind="strategic", metadata_only=True, params=_SERVER_TIMEOUT)
+    api.patch(path, body, msgspec.Raw, kind="strategic", metadata_only=True, params=SERVER_TIMEOUT)
+
+
+def read_pod(api: Api, record: PodRecord) -> Pod | None:
+    """None if it has finished, or gone."""
+    pod = api.find(pod_path(record), Pod)
+    return pod if pod and pod.metadata.uid == record.uid and not pod.finished else None
+
+
+def took_effect(
+    context: LeaderContext, record: PodRecord, error: ApiError, shows: Callable[[Pod], object]
+) -> bool:
+    """A write with no clear answer may have worked, so this asks for the pod until it knows."""
+    if HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR:
+        return False
+    while True:
+        with suppress(ApiError):
+            pod = read_pod(context.api, record)
+            return pod is None or bool(shows(pod))
+        if not context.leading():
+            return False
+        time.sleep(0.5)
 
 
 class NamespaceWorkers:

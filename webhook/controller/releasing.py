@@ -11,7 +11,13 @@ from webhook.cluster.api import ApiError
 from webhook.cluster.claims import claimed_now
 from webhook.controller.context import LeaderContext
 from webhook.controller.own_writes import OwnWrites
-from webhook.controller.pod_writes import NamespaceWorkers, patch_pod, pod_path
+from webhook.controller.pod_writes import (
+    SLOW_SECONDS,
+    NamespaceWorkers,
+    patch_pod,
+    pod_path,
+    took_effect,
+)
 from webhook.kube.affinity import Affinity, NodeAffinity, NodeSelector
 from webhook.kube.claims import claim_source
 from webhook.kube.meta import Json
@@ -27,7 +33,6 @@ from webhook.policy.gpu_models import GpuModel, with_other
 log = logging.getLogger(__name__)
 
 _PER_NAMESPACE = 8
-_SLOW_SECONDS = 5.0  # A failure that took this long would also hold up the pods behind it.
 
 
 class Releaser:
@@ -50,10 +55,17 @@ class Releaser:
         pod, started = release.pod, time.monotonic()
         failed_at, error = self._slow_failures.get(pod.namespace, (0, ""))
         if failed_at < planned:
-            error = self._outgrown(pod) if pod.claims_devices else ""
-            error = error or self._remove_gate(release)
+            try:
+                error = self._outgrown(pod) if pod.claims_devices else ""
+                error = error or self._remove_gate(release)
+            except Exception as cause:  # It must not stay counted as released.
+                expected = isinstance(cause, ApiError)
+                log.warning(
+                    "cannot release pod %s: %r", pod.full_name, cause, exc_info=not expected
+                )
+                error = f"It could not be released: {cause}"
         if error:
-            if time.monotonic() - started >= _SLOW_SECONDS:
+            if time.monotonic() - started >= SLOW_SECONDS:
                 self._slow_failures[pod.namespace] = time.monotonic(), error
             self._writes.release_failed(pod.uid, error)
 
@@ -69,8 +81,8 @@ class Releaser:
             change = with_model(pod.shape.constraints, model) if model else WITHOUT_GATE
             patch_pod(context.api, pod, change)
         except ApiError as error:
-            refused = HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.INTERNAL_SERVER_ERROR
-            if error.status == HTTPStatus.NOT_FOUND or not (refused or self._is_gated(pod)):
+            gone = error.status == HTTPStatus.NOT_FOUND
+            if gone or took_effect(context, pod, error, lambda now: not now.spec.gated):
                 return ""
             log.warning("cannot release pod %s: %s", pod.full_name, error)
             if release.node:  # The scheduler would hold that node's capacity for it.
@@ -83,22 +95,10 @@ class Releaser:
             if self._context.leading():
                 patch_pod(self._context.api, pod, {"status": {"nominatedNodeName": node or None}})
 
-    def _is_gated(self, record: PodRecord) -> bool:
-        """A write with no clear answer may have worked. It counts as a release until we know."""
-        while self._context.leading():
-            with suppress(ApiError):
-                pod = self._context.api.find(pod_path(record), Pod)
-                return pod is not None and pod.metadata.uid == record.uid and pod.spec.gated
-            time.sleep(0.5)
-        return False
-
     def _outgrown(self, record: PodRecord) -> str:
         """A claim or its template can be swapped for a larger one while the pod waits."""
         api, accelerators = self._context.api, self._context.pods.policies.settings.accelerators
-        try:
-            pod = api.get(pod_path(record), Pod)
-        except ApiError as error:
-            return f"Its resource claims cannot be read: {error}"
+        pod = api.get(pod_path(record), Pod)
         if (claimed := claimed_now(api, pod, accelerators.device_classes)) is None:
             names = " or ".join(f'{kind} "{name}"' for kind, name in map(claim_source, pod.claims))
             return f"{names} is missing, or now asks for every GPU of a node."

@@ -3,6 +3,7 @@ import pytest
 
 from tests.admission.engine import admit, facts, owner, policies, rules
 from tests.cluster.builders import container, document, pod, policy, queue
+from tests.cluster.placement import avoiding, on_any_of
 from webhook.admission.quota import check_quota
 from webhook.admission.subject import PodInput
 from webhook.admission.validate import validate_pod
@@ -154,3 +155,25 @@ def test_a_queued_pod_has_a_limited_number_of_node_constraints(gpus, past, expec
     decision = admit(pod("a", gpus, affinity=affinity)).decision
     assert rules(decision) == expected
     assert all("has 501 tolerations" in each.message for each in decision.denials)
+
+
+def _avoiding_in(namespaces):
+    shape = avoiding("a")
+    shape["affinity"]["podAntiAffinity"][REQUIRED][0]["namespaces"] = namespaces
+    return shape
+
+
+@pytest.mark.parametrize(
+    ("shape", "allowed", "denied"),
+    [
+        (lambda names: avoiding(*names), 497, 498),
+        (_avoiding_in, 497, 498),
+        (on_any_of, 9000, 10_000),
+    ],
+    ids=["terms", "namespaces", "values"],
+)
+def test_anti_affinity_and_an_expressions_values_count_as_constraints(shape, allowed, denied):
+    def decide(number):
+        return rules(admit(pod("a", 1, **shape([f"n{n}" for n in range(number)]))).decision)
+
+    assert (decide(allowed), decide(denied)) == ([], ["constraints"])

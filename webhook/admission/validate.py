@@ -11,7 +11,13 @@ from webhook.admission.resolve import resolve
 from webhook.admission.rules import broken_rules
 from webhook.admission.subject import PodInput, Subject
 from webhook.admission.violation import Violation
-from webhook.kube.node import MAX_CONSTRAINTS, Constraints
+from webhook.kube.node import (
+    MAX_CONSTRAINTS,
+    VALUES_PER_CONSTRAINT,
+    AntiAffinity,
+    Constraints,
+    count_constraints,
+)
 
 _CHECK_WEBHOOKS = (
     "Try again. If it lasts, another webhook undoes our change, or ours is not registered: "
@@ -38,11 +44,16 @@ def validate_pod(given: PodInput) -> Decision:
 
 
 def _too_many_constraints(subject: Subject) -> Iterator[Violation]:
-    if (size := Constraints.of(subject.pod.spec).size) > MAX_CONSTRAINTS:
+    spec = subject.pod.spec
+    size = count_constraints(
+        Constraints.of(spec), AntiAffinity.of(spec, subject.pod.metadata.namespace)
+    )
+    if size > MAX_CONSTRAINTS:
         yield Violation(
             "constraints",
             f"{subject.title} has {size} tolerations, node selector labels and required node "
-            f"affinity expressions, but the maximum is {MAX_CONSTRAINTS}.\n"
+            f"affinity and anti-affinity expressions, but the maximum is {MAX_CONSTRAINTS}. Every "
+            f"{VALUES_PER_CONSTRAINT} values of an expression count as one more.\n"
             "Label the nodes that it may use, and select that label.",
         )
 

@@ -1,6 +1,6 @@
 """Nodes, and which of them a pod may use."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -15,6 +15,7 @@ CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 OUT_OF_SERVICE = (CORDON.key, "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 # A queued pod's constraints are checked against every node, so their number is limited.
 MAX_CONSTRAINTS = 500
+VALUES_PER_CONSTRAINT = 20  # An expression's values cost less to check than it does.
 
 
 class NodeSpec(View, frozen=True):
@@ -66,6 +67,11 @@ class AntiAffinity(msgspec.Struct, frozen=True, cache_hash=True):
             if term.label_selector
         )
 
+    @property
+    def size(self) -> int:
+        """It is checked in each namespace that it names."""
+        return _size((*self.labels, *(self.namespace_labels or ()))) * max(1, len(self.namespaces))
+
 
 class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
     """What a pod requires of a node's name, labels and taints."""
@@ -83,10 +89,8 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
 
     @property
     def size(self) -> int:
-        """How many tolerations, selector labels and affinity requirements it has."""
-        terms = self.terms or ()
-        requirements = (len(term.match_expressions + term.match_fields) or 1 for term in terms)
-        return len(self.tolerations) + len(self.selector) + sum(requirements)
+        terms = (_size(term.match_expressions + term.match_fields) for term in self.terms or ())
+        return len(self.tolerations) + len(self.selector) + sum(terms)
 
     def with_more(
         self, required: Sequence[Requirement], tolerations: Sequence[Toleration]
@@ -107,6 +111,15 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
             and all(any(_selects(term, name, labels) for term in terms) for terms in affinities)
             and all(any(each.tolerates(taint) for each in self.tolerations) for taint in taints)
         )
+
+
+def count_constraints(constraints: Constraints, anti_affinity: Iterable[AntiAffinity]) -> int:
+    """What MAX_CONSTRAINTS limits."""
+    return constraints.size + sum([term.size for term in anti_affinity])
+
+
+def _size(term: Sequence[Requirement]) -> int:
+    return sum([1 + len(each.values) // VALUES_PER_CONSTRAINT for each in term]) or 1
 
 
 def _narrowed(term: Term, required: Sequence[Requirement]) -> Term:

@@ -92,10 +92,12 @@ class ConflictIndex:
             for other in others.values():
                 if other[0].uid != pod.uid:
                     conflicts.add(other, term.topology_key)
+        found = {pod.uid}
         for port in shape.host_ports:
-            for other in self._with_ports.get(port.host_port, {}).values():
+            for uid, other in self._with_ports.get(port.host_port, {}).items():
                 ports = other[0].shape.host_ports
-                if other[0].uid != pod.uid and any(_overlap(port, each) for each in ports):
+                if uid not in found and any(_overlap(port, each) for each in ports):
+                    found.add(uid)
                     conflicts.add(other)
         return conflicts
 

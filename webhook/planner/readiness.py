@@ -55,10 +55,10 @@ def _of_pod(pod: PodRecord, subject: str) -> Hold | None:
         )
     if pod.release_error:
         return Hold(Reason.RELEASE_REFUSED, pod.release_error)
-    if pod.shape.constraints.terms and pod.shape.constraints.size > 2 * MAX_CONSTRAINTS:
-        return Hold(  # Admission refuses these. The margin is for what a release adds.
+    if pod.shape.too_many_constraints:
+        return Hold(
             Reason.FITS_NO_NODE,
-            f"{subject} has more than {MAX_CONSTRAINTS} tolerations and node affinity "
+            f"{subject} has more than {MAX_CONSTRAINTS} tolerations and affinity "
             "requirements. Create it again with fewer.",
         )
     return None

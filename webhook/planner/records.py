@@ -13,7 +13,14 @@ import msgspec
 
 from webhook.kube import names
 from webhook.kube.accelerators import DEVICE_CLASS_RESOURCE, Accelerators
-from webhook.kube.node import OUT_OF_SERVICE, AntiAffinity, Constraints, Node
+from webhook.kube.node import (
+    MAX_CONSTRAINTS,
+    OUT_OF_SERVICE,
+    AntiAffinity,
+    Constraints,
+    Node,
+    count_constraints,
+)
 from webhook.kube.pod import Condition, Pod, PodSpec, Port
 from webhook.kube.quantity import thousandths
 from webhook.kube.requests import pod_requests
@@ -35,6 +42,7 @@ class Shape(msgspec.Struct, frozen=True, cache_hash=True):
     constraints: Constraints = Constraints()
     anti_affinity: tuple[AntiAffinity, ...] = ()
     host_ports: tuple[Port, ...] = ()
+    too_many_constraints: bool = False  # so they are left out
 
 
 class GangMembership(msgspec.Struct, frozen=True):
@@ -174,12 +182,15 @@ def _shape(pod: Pod, ignored_resources: Collection[str]) -> Shape:
     # A bound pod's constraints no longer matter, and a DaemonSet's differ on every node.
     # A gang's still say where its missing members can go.
     settled = spec.node_name and names.GANG_LABEL not in pod.metadata.labels
-    constraints = Constraints() if settled else shared(Constraints.of(spec))
+    constraints = Constraints() if settled else Constraints.of(spec)
     sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
     ports = (port for each in (*spec.containers, *sidecars) for port in each.ports)
     anti_affinity = AntiAffinity.of(spec, pod.metadata.namespace)
     host_ports = tuple(port for port in ports if port.host_port)
-    return shared(Shape(needs, constraints, anti_affinity, host_ports))
+    # Admission refuses these, unless they ask for no GPU. The margin is for what a release adds.
+    if count_constraints(constraints, anti_affinity) > 2 * MAX_CONSTRAINTS:
+        return Shape(needs, host_ports=host_ports, too_many_constraints=True)
+    return shared(Shape(needs, shared(constraints), anti_affinity, host_ports))
 
 
 def _gang(pod: Pod) -> GangMembership | None:

@@ -1,6 +1,8 @@
 """What every test shares."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -29,3 +31,15 @@ def _no_real_cluster(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", str(tmp_path_factory.getbasetemp() / "no-kubeconfig"))
         yield
+
+
+@pytest.fixture
+def promtool():
+    if not shutil.which("promtool"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("promtool is not on PATH")
+
+    def run(*arguments):
+        done = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run

@@ -1,9 +1,7 @@
 """The metrics, and the alert rules and dashboard that read them."""
 
 import json
-import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -48,18 +46,6 @@ def scrape():
         text = subprocess.check_output([sys.executable, "-c", program], text=True)
         samples = [s for each in text_string_to_metric_families(text) for s in each.samples]
         return {(each.name, *sorted(each.labels.values())): each.value for each in samples}
-
-    return run
-
-
-@pytest.fixture
-def promtool():
-    if not shutil.which("promtool"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("promtool is not on PATH")
-
-    def run(*arguments):
-        done = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
 
     return run
 

@@ -1,21 +1,16 @@
 """What people are told at the gate, and what the controller keeps when it is replaced."""
 
-import json
 import time
 
 from tests.cluster.builders import deployment, document, job, pod, queue, settings
 from tests.cluster.gate import gpuwarden, wait_held
+from tests.cluster.published import queue_figures
 from webhook.cluster.configmap_store import usage_store
 from webhook.kube.names import NAMESPACE
 from webhook.quota.history import History
 
 AT_ONCE = {"minRuntime": "0s"}
 STATUS = f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-status"
-
-
-def queue_figures(cluster, name):
-    shown = json.loads(gpuwarden(cluster, "queues", "-o", "json").stdout)
-    return next((each for each in shown if each["name"] == name), None)
 
 
 def test_a_held_pod_has_a_warning_a_condition_an_event_and_a_place_in_the_tree(cluster):

@@ -3,6 +3,7 @@
 The ledger, the documents and the audit log have theirs checked beside their other tests.
 """
 
+import gzip
 import json
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import msgspec
 import pytest
 import yaml
 
-from webhook.cluster.configmap_store import ConfigMap, status_store, usage_store
+from webhook.cluster.configmap_store import ConfigMap, detail_store, status_store, usage_store
 from webhook.cluster.install_time import install_store
 from webhook.offline.simulation.scenario import load_setup
 
@@ -39,6 +40,12 @@ def test_the_leaders_config_maps(name, version, store):
     text = (HERE / f"{name}-v{version}.json").read_text()
     opened = store(None, "any").opened(ConfigMap({f"{name}.json": text}))
     assert holds(msgspec.to_builtins(opened), json.loads(text))
+
+
+def test_the_detail_which_is_gzipped():
+    text = (HERE / "detail-v1.json").read_bytes()
+    stored = ConfigMap(binary_data={"detail.json.gz": gzip.compress(text)})
+    assert msgspec.to_builtins(detail_store(None, "any").opened(stored)) == json.loads(text)
 
 
 def test_a_scenario():

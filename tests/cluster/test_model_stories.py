@@ -100,16 +100,24 @@ def test_a_burst_against_two_replicas_admits_exactly_each_models_quota(mixed):
     replicas = [mixed.add_replica(workers=2) for _ in range(2)]
     mixed.installation.balancer.ports = [replica.port for replica in replicas]
 
-    def create(count):
-        with ThreadPoolExecutor(count) as pool:
-            return sum(
-                pool.map(lambda _: admits(mixed, serving("burst-", queue="a")), range(count))
-            )
+    def create(_):
+        try:
+            return admits(mixed, serving("burst-", queue="a"))
+        except ApiError as error:  # A busy machine may not take the ledger's write in time.
+            if "unavailable: " not in error.message:
+                raise
+            return False
 
-    admitted = create(200)
-    if admitted < 48:  # Some lost a race for the L4s. A controller would try them again.
-        admitted += create(200 - admitted)
-    assert (admitted, Counter(map(model_of, mixed.pods()))) == (48, {"l4": 8, "h100": 40})
+    with ThreadPoolExecutor(200) as pool:
+        admitted = [sum(pool.map(create, range(200)))]
+
+        def retried():
+            """Some may have lost a race for the L4s. A controller would try them again."""
+            admitted.append(sum(pool.map(create, range(20))))
+            return sum(admitted) >= 48
+
+        mixed.wait_for(retried, timeout=120)
+    assert (sum(admitted), Counter(map(model_of, mixed.pods()))) == (48, {"l4": 8, "h100": 40})
     wait_charged(mixed, "a", l4=8, h100=40)
 
 

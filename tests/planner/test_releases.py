@@ -244,3 +244,21 @@ def test_a_release_that_has_just_failed_is_not_planned_again_at_once(queue_name,
 def test_a_pod_that_waits_for_its_devices_does_not_time_out():
     scene = Scene(A_AND_B, [], [pod("p", "a", claims_devices=True)]).then()
     assert scene.then(after=3600).reasons == {}
+
+
+def test_a_plan_does_not_revisit_each_released_pod_that_has_no_node():
+    pods = [pod("runs", "a", on="n"), *several("p", 50, "a")]
+    scene = Scene([queue("a", 100)], [node("n", 1)], pods)
+    assert len(scene.released) == 50
+    scene.then().then(pod("late", "a"))
+    assert len(scene.plan.assignments) <= 1
+    assert scene.released == ["late"]
+    assert set(scene.reasons.values()) == {"NoRoom"}
+    assert len(scene.reasons) == 51
+
+
+def test_a_change_to_a_released_pod_with_no_node_does_not_move_it_up_the_line():
+    pods = [pod("runs", "a", on="n"), *several("p", 3, "a")]
+    scene = Scene([queue("a", 100)], [node("n", 1)], pods).then().then(after=1)
+    scene.then(scene.state.pods["p2"], gone=["runs"])
+    assert [key for key, each in scene.state.assignments.items() if each.placements] == ["p0"]

@@ -23,6 +23,7 @@ class Batch:
     wanted_nodes: Sequence[tuple[NodeSet, str, int]] = ()  # with its first need there
     blocked: Hold | None = None  # why it is not runnable
     in_quota_count = 0  # how many of the groups, from the oldest, are in quota
+    quota_models: Mapping[str, Age] = {}  # the models that they count against, and the last on each
     holds: Mapping[bool, Hold] = {}  # from the last plan that tried it, by `in quota`
     lacks_nodes = True  # False if only its queue's own bounds hold it, so free nodes would not help
 
@@ -66,10 +67,22 @@ def batch_key(group: PodGroup, backoff: Hashable) -> Hashable:
 def in_line(
     starts: Mapping[Batch, int], done: Container[Batch], used: Callable[[PodGroup], Resources]
 ) -> Iterator[tuple[Batch, PodGroup]]:
+    """The groups of `runs_in_line`, one by one."""
+    for batch, indexes in runs_in_line(starts, done, used):
+        for index in indexes:
+            yield batch, batch.groups[index]
+            if batch in done:
+                break
+
+
+def runs_in_line(
+    starts: Mapping[Batch, int], done: Container[Batch], used: Callable[[PodGroup], Resources]
+) -> Iterator[tuple[Batch, range]]:
     """The batches' groups from these indexes on, by priority and then by age.
 
+    Those of one batch that follow each other come together, as a range of its indexes.
     In a Fair queue, waiting groups go by their user's GPUs in `used` before they go by age.
-    A batch ends early once it is in `done`. Both may change between two groups.
+    A batch ends early once it is in `done`. Both may change between two ranges.
     """
 
     def entry(batch: Batch, index: int) -> tuple[int, int, Age, int, Batch]:
@@ -81,12 +94,13 @@ def in_line(
     heap = [entry(batch, index) for batch, index in starts.items() if index < len(batch.groups)]
     heapq.heapify(heap)
     while heap:
-        _, gpus, _, index, batch = heap[0]
-        if gpus and (current := entry(batch, index)) != heap[0]:
-            heapq.heapreplace(heap, current)
+        priority, gpus, _, index, batch = first = heapq.heappop(heap)
+        if gpus and (current := entry(batch, index)) != first:
+            heapq.heappush(heap, current)
             continue
-        yield batch, batch.groups[index]
-        if batch in done or index + 1 == len(batch.groups):
-            heapq.heappop(heap)
-        else:
-            heapq.heapreplace(heap, entry(batch, index + 1))
+        end = index + 1 if gpus else len(batch.groups)
+        if heap and heap[0][:2] == (priority, 0):
+            end = bisect_left(batch.groups, heap[0][2], index + 1, end, key=_AGE)
+        yield batch, range(index, end)
+        if end < len(batch.groups) and batch not in done:
+            heapq.heappush(heap, entry(batch, end))

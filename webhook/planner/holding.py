@@ -100,14 +100,16 @@ class Holder:
     ) -> bool:
         may, exempt = self._may_reserve(candidate)
         may = may and runnable and needs_a_reservation(self._state, candidate.group)
-        if not (may or release):
+        # Once it is released it needs an assignment only to reserve, and there may be thousands.
+        opens_gate = release and candidate.group.pods[-1].gated
+        if not (may or opens_gate):
             return False
         with self._transaction.attempt() as attempt:
             idle = reserve_nodes(attempt, candidate) if may else None
             if idle is None:
                 self._failed_searches += may and not candidate.in_quota
                 attempt.rollback(0)
-                if not release:
+                if not opens_gate:
                     return False
             hold = messages.with_nodes_reserved(hold, attempt.placements)
             stage = Stage.RELEASED_WITHOUT_NODE if release else Stage.RESERVED

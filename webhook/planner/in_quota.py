@@ -7,8 +7,8 @@ total fits the quota at every level. Groups that no node could take only get wha
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
-from webhook.kube.resources import MODEL, NO_BOUND, NOTHING, UNBOUNDED, Resources, total
-from webhook.planner.batches import Batch, in_line
+from webhook.kube.resources import MODEL, NO_BOUND, NOTHING, UNBOUNDED, Resources
+from webhook.planner.batches import Batch, runs_in_line
 from webhook.planner.groups import PodGroup
 from webhook.planner.nodes import NodeSet
 from webhook.policy.tree import Queue, QueueTree
@@ -39,22 +39,24 @@ def _binds_children(parent: Queue, tree: QueueTree) -> bool:
 
 
 class InQuota:
-    def __init__(self) -> None:
+    def __init__(self, batch_of: Mapping[str, Batch]) -> None:
         self.usage = Usage()
         # By "gpu" or a model's key, then by queue: the GPUs that run or could run.
         self.demand: dict[str, dict[str, int]] = defaultdict(dict)
         # By queue: the nodes that its waiting pods could use, and its batches of borrowers.
         self.wanted_nodes: dict[str, set[tuple[NodeSet, str, int]]] = {}
         self.borrowing: dict[str, list[Batch]] = {}
-        self._models: dict[str, dict[str, str]] = defaultdict(dict)  # by queue and group key
+        self._batch_of = batch_of
         self._own_usage: dict[str, Resources] = {}
 
     def __contains__(self, group: PodGroup) -> bool:
-        return group.key in self._models[group.queue.name]
+        batch = self._batch_of[group.key]
+        return batch.in_quota_count > 0 and group.age <= batch.groups[batch.in_quota_count - 1].age
 
     def model_of(self, group: PodGroup) -> str | None:
         """The GPU model whose quota it counts against. None if it is not in quota."""
-        return self._models[group.queue.name].get(group.key)
+        models = self._batch_of[group.key].quota_models if group in self else {}
+        return next((model for model, last in models.items() if group.age <= last), None)
 
     def recount(
         self,
@@ -70,15 +72,17 @@ class InQuota:
         ]
         for queue in coupled:
             name = queue.name
-            self._models[name], self.wanted_nodes[name], self.borrowing[name] = {}, set(), []
+            self.wanted_nodes[name], self.borrowing[name] = set(), []
             for demand in self.demand.values():
                 demand.pop(name, None)
+        for batch in counted:
+            batch.in_quota_count, batch.quota_models = 0, {}
         used = Usage()
-        self._count_non_preemptible([b for b in counted if not b.groups[0].preemptible], used)
+        _count_non_preemptible([b for b in counted if not b.groups[0].preemptible], used)
         preemptible = [batch for batch in counted if batch.groups[0].preemptible]
-        if not self._count_if_all_fit(preemptible, coupled, used):
-            self._count_in_line([batch for batch in preemptible if batch.runnable], used)
-            self._count_in_line([batch for batch in preemptible if not batch.runnable], used)
+        if not _count_if_all_fit(preemptible, used):
+            _count_in_line([batch for batch in preemptible if batch.runnable], used)
+            _count_in_line([batch for batch in preemptible if not batch.runnable], used)
         for batch in counted:
             self._add_demand(batch, budgets_spent)
         for queue in coupled:
@@ -86,65 +90,6 @@ class InQuota:
             if change := own - self._own_usage.get(queue.name, NOTHING):
                 self._own_usage[queue.name] = own
                 self.usage.add(queue, change)
-
-    def _count_non_preemptible(self, batches: list[Batch], used: Usage) -> None:
-        """They never borrow. One that a lowered quota keeps at the gate takes none of it."""
-        for batch in sorted(batches, key=lambda each: each.groups[0].pods[0].gated):
-            assert batch.requests
-            model, first = next(iter(batch.runnable or batch.requests)), batch.groups[0]
-            self._take_whole(batch, model)
-            if not first.pods[0].gated and batch.runnable:
-                used.add(first.queue, batch.requests[model] * len(batch.groups))
-            elif batch.runnable:
-                for _ in batch.groups:
-                    if used.reserve(first.queue, batch.requests[model]):
-                        break
-
-    def _count_if_all_fit(
-        self, batches: list[Batch], coupled: Sequence[Queue], used: Usage
-    ) -> bool:
-        """A short cut that does not read every group of a queue with quota to spare."""
-        if len(coupled) > 1 or len(batches) * 4 > sum(len(batch.groups) for batch in batches):
-            return False
-        models = [(batch.runnable or list(batch.requests or ()))[0] for batch in batches]
-        pairs = list(zip(batches, models, strict=True))
-        asked = total(b.requests[model] * len(b.groups) for b, model in pairs if b.requests)
-        if used.reserve(coupled[0], asked):
-            return False
-        for batch, model in pairs:
-            self._take_whole(batch, model)
-        return True
-
-    def _take_whole(self, batch: Batch, model: str) -> None:
-        batch.in_quota_count = len(batch.groups)
-        keys = [group.key for group in batch.groups]
-        self._models[batch.groups[0].queue.name].update(dict.fromkeys(keys, model))
-
-    def _count_in_line(self, batches: list[Batch], used: Usage) -> None:
-        if not batches:
-            return
-        done: set[Batch] = set()
-        # Behind a waiting borrower, a queue's waiting groups are borrowers too. Otherwise a stream
-        # of small ones would pass it for ever.
-        exhausted: set[tuple[Queue, str]] = set()
-        for batch in batches:
-            batch.in_quota_count = 0
-        line = in_line(dict.fromkeys(batches, 0), done, lambda group: used[group.queue.name])
-        for batch, group in line:
-            assert batch.requests
-            queue, gated = group.queue, batch.waits and group.pods[0].gated
-            for model in batch.runnable or batch.requests:
-                request = batch.requests[model]
-                if gated and exhausted and any((queue, key) in exhausted for key in request):
-                    continue
-                if (shortfall := used.reserve(queue, request)) is None:
-                    self._models[queue.name][group.key] = model
-                    batch.in_quota_count += 1
-                    break
-                if gated and batch.runnable and _could_fit(group, request):
-                    exhausted.add((queue, shortfall.resource))
-            else:
-                done.add(batch)
 
     def _add_demand(self, batch: Batch, budgets_spent: Collection[str]) -> None:
         assert batch.requests
@@ -163,6 +108,75 @@ class InQuota:
             self.wanted_nodes[name].update(batch.wanted_nodes)
         if group.bound and not group.protected and batch.in_quota_count < len(batch.groups):
             self.borrowing[name].append(batch)
+
+
+def _count_non_preemptible(batches: list[Batch], used: Usage) -> None:
+    """They never borrow. One that a lowered quota keeps at the gate takes none of it."""
+    for batch in sorted(batches, key=lambda each: each.groups[0].pods[0].gated):
+        (model, request), first, count = _first_choice(batch), batch.groups[0], len(batch.groups)
+        _take(batch, count, model)
+        if first.pods[0].gated:
+            count = _how_many_fit(used, first.queue, request, count)
+        if batch.runnable:
+            used.add(first.queue, request * count)
+
+
+def _count_if_all_fit(batches: list[Batch], used: Usage) -> bool:
+    """A short cut that does not put the groups in order where there is quota to spare."""
+    with_all = Usage(used)
+    for batch in batches:
+        if with_all.reserve(batch.groups[0].queue, _first_choice(batch)[1] * len(batch.groups)):
+            return False
+    used.update(with_all)
+    for batch in batches:
+        _take(batch, len(batch.groups), _first_choice(batch)[0])
+    return True
+
+
+def _count_in_line(batches: list[Batch], used: Usage) -> None:
+    done: set[Batch] = set()
+    # Behind a waiting borrower, a queue's waiting groups are borrowers too. Otherwise a stream
+    # of small ones would pass it for ever.
+    exhausted: set[tuple[Queue, str]] = set()
+    line = runs_in_line(dict.fromkeys(batches, 0), done, lambda group: used[group.queue.name])
+    for batch, indexes in line:
+        assert batch.requests
+        group, left = batch.groups[0], len(indexes)
+        queue, gated = group.queue, batch.waits and group.pods[0].gated
+        for model in batch.runnable or batch.requests:
+            request = batch.requests[model]
+            if gated and exhausted and any((queue, key) in exhausted for key in request):
+                continue
+            if count := _how_many_fit(used, queue, request, left):
+                used.add(queue, request * count)
+                _take(batch, count, model)
+            if not (left := left - count):
+                break
+            shortfall = used.shortfall(queue, request) if gated and batch.runnable else None
+            if shortfall and _could_fit(group, request):
+                exhausted.add((queue, shortfall.resource))
+        else:
+            done.add(batch)
+
+
+def _first_choice(batch: Batch) -> tuple[str, Resources]:
+    assert batch.requests
+    model = next(iter(batch.runnable or batch.requests))
+    return model, batch.requests[model]
+
+
+def _take(batch: Batch, count: int, model: str) -> None:
+    """Counts its next groups as in quota."""
+    batch.in_quota_count += count
+    batch.quota_models = {**batch.quota_models, model: batch.groups[batch.in_quota_count - 1].age}
+
+
+def _how_many_fit(used: Usage, queue: Queue, request: Resources, most: int) -> int:
+    for level in queue.path_to_root():
+        for key, amount in request.items():
+            if level.quota[key] < UNBOUNDED:
+                most = min(most, (level.quota[key] - used[level.name][key]) // amount)
+    return max(0, most)
 
 
 def _could_fit(group: PodGroup, request: Resources) -> bool:

@@ -43,7 +43,7 @@ def _under_way(state: ClusterState) -> list[PodGroup]:
     """Groups that others were evicted for, then those that are released in part or whole."""
     stages = {key: each.stage for key, each in state.withdrawn.items()}
     keys = {key for key, each in state.withdrawn.items() if each.has_capacity}
-    keys |= {key for key in state.resumed if stages.get(key) is not Stage.RELEASED_WITHOUT_NODE}
+    keys |= {key for key in state.resumed if not _found_no_node(state, key)}
     groups = (group for key in keys if (group := state.groups.by_key.get(key)) and group.unplaced)
     return sorted(
         groups,
@@ -54,6 +54,16 @@ def _under_way(state: ClusterState) -> list[PodGroup]:
             group.age,
         ),
     )
+
+
+def _found_no_node(state: ClusterState, key: str) -> bool:
+    """Such a group waits for its turn, though it is released."""
+    if previous := state.withdrawn.get(key):
+        return previous.stage is Stage.RELEASED_WITHOUT_NODE
+    group = state.groups.by_key.get(key)
+    if group is None or group.bound or group.pods[0].nominated:
+        return False
+    return bool(state.groups.batch_of[key].holds)
 
 
 class _MostFree(dict[str, int]):

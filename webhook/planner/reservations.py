@@ -110,8 +110,8 @@ def _nearest_nodes(
 
     def distance(node: NodeInfo) -> tuple[int, int]:
         free = node.free_after_termination.get(resource, 0)
-        reclaimable = node.free_without(_borrowers_on(state, node)).get(resource, 0)
-        return max(0, needed - reclaimable), -free
+        needs = [each for pod in _borrowers_on(state, node) for each in pod.shape.needs]
+        return max(0, needed - free - sum([n for name, n in needs if name == resource])), -free
 
     usable = (n for n in state.nodes.emptiest_first(resource) if n in allowed and not n.awaited_by)
     own = (
@@ -134,16 +134,18 @@ def _borrowers_on(state: ClusterState, node: NodeInfo) -> Iterator[PodRecord]:
 def _will_fit(state: ClusterState, group: PodGroup, pod: PodRecord, node: NodeInfo) -> bool:
     """Services and notebooks may never end, so only what preemptible pods hold is waited for."""
     by_pod = state.groups.by_pod
-    ending = {
+    staying = {
         uid: each
         for uid, each in node.pods.items()
-        if each.preemptible and by_pod.get(uid, group) is not group
+        if not each.preemptible or by_pod.get(uid, group) is group
     }
-    free: Free = node.free_without(ending.values())
+    free: Free = dict(node.record.allocatable if node.record else {})
+    for each in staying.values():
+        add(free, each.shape.needs, -1)
     for placement in node.placements.values():
-        add(free, placement.needs)
         if placement.reserved_for or not placement.pod.preemptible:
             add(free, placement.pod.shape.needs, -1)
     return fits(pod.shape.needs, free) and all(
-        other.uid in ending for other, _ in state.conflicts.of(pod).lasting(node)
+        other.uid in node.pods and other.uid not in staying
+        for other, _ in state.conflicts.of(pod).lasting(node)
     )

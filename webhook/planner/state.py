@@ -40,7 +40,7 @@ class ClusterState(Counts):
         self.timeouts: Timeouts = old.timeouts if old else Timeouts()
         self.allowance: Allowance = old.allowance if old else Allowance()
         self.groups = GroupIndex(self.timeouts, self._group_changed, gangs=settings.gangs)
-        self.in_quota = InQuota()
+        self.in_quota = InQuota(self.groups.batch_of)
         self.capacity = Capacity(self.nodes, settings)
         self.dependents: dict[
             str, dict[str, PodRecord]

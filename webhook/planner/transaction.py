@@ -1,7 +1,7 @@
 """Changes to the cluster's state that can be taken back: an undo log, never a copy."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from math import inf
 from typing import Self
 
@@ -24,7 +24,11 @@ class PlanScope:
         self.searches_left = _SEARCH_BUDGET
         self.unfinished: set[str] = set()
         self.retry_at = inf
-        self.borrowers = BorrowerIndex(state, self.shares)
+        self._state = state
+
+    @cached_property
+    def borrowers(self) -> BorrowerIndex:
+        return BorrowerIndex(self._state, self.shares)
 
 
 class Transaction:

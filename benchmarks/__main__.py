@@ -19,6 +19,7 @@ PARTS = (
     "many_pods",
     "models",
     "planner",
+    "simulation",
     "reports",
     "authoring",
     "audit_queries",

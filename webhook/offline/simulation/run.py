@@ -60,6 +60,9 @@ def _settle(world: World, agenda: Agenda, jobs: JobController) -> None:
             world.quota_was_freed = False
             jobs.retry_denied()
         turn = world.turn(agenda.now)
+        pods = len(world.pods)
         jobs.follow(turn)
-        if not turn.changed:
-            return
+        if turn.went_as_planned and len(world.pods) == pods and agenda.next_time > agenda.now:
+            break
+    if turn.started:
+        world.update_state(agenda.now)

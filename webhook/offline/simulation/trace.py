@@ -143,7 +143,7 @@ def _job(line: int, row: list[str], columns: list[str], cells: CellReader) -> Tr
     if any("\n" in cell and cell.count(cells.delimiter) >= len(columns) - 1 for cell in row):
         raise _BadCellError("", "a quote is left open, and takes in the rows below")
     values = dict(zip(columns, row, strict=False))
-    if all(_column_named(values.get(name, "")) == name for name in _REQUIRED):
+    if values.get("gpus", "").lower() == "gpus":
         return None
     return TracedJob(
         line=line,

@@ -25,9 +25,14 @@ class Turn(msgspec.Struct, frozen=True):
     preempted: list[PodRecord]
 
     @property
-    def changed(self) -> bool:
-        decided = self.plan.releases or self.plan.unfinished
-        return bool(decided or self.started or self.evicted or self.preempted)
+    def went_as_planned(self) -> bool:
+        """Whether the released pods were bound at once and nothing else happened.
+
+        The plan has counted on just that, so another would have next to nothing to add.
+        """
+        released = {release.pod.uid for release in self.plan.releases}
+        others = self.plan.unfinished or self.evicted or self.preempted
+        return not others and released == {pod.uid for pod in self.started}
 
 
 class World:
@@ -86,9 +91,12 @@ class World:
                 if not each.preemptible:
                     count(self.non_preemptible, queue, each.request)
 
-    def turn(self, now: float) -> Turn:
+    def update_state(self, now: float) -> None:
         self.state.update(now, self._changed)
         self._changed = {}
+
+    def turn(self, now: float) -> Turn:
+        self.update_state(now)
         decided = plan(self.state)
         self.state.commit(decided)
         for release in decided.releases:

@@ -166,8 +166,8 @@ def _avoiding_in(namespaces):
 @pytest.mark.parametrize(
     ("shape", "allowed", "denied"),
     [
-        (lambda names: avoiding(*names), 497, 498),
-        (_avoiding_in, 497, 498),
+        (lambda names: avoiding(*names), 12, 13),
+        (_avoiding_in, 458, 459),
         (on_any_of, 9000, 10_000),
     ],
     ids=["terms", "namespaces", "values"],

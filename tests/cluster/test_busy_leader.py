@@ -38,7 +38,7 @@ def test_pods_with_many_constraints_cost_neither_the_lease_nor_others_releases(c
         terms = on_any_of(*([name] for name in names(f"host-{n}", 160)))
         cluster.apply(pod(f"terms-{n}", 1, queue="heavy", **terms))
         cluster.apply(pod(f"values-{n}", 1, queue="heavy", **on_any_of(names(f"host-{n}", 9000))))
-        cluster.apply(pod(f"apart-{n}", 1, queue="heavy", **avoiding(*names(f"app-{n}", 490))))
+        cluster.apply(pod(f"apart-{n}", 1, queue="heavy", **avoiding(*names(f"app-{n}", 12))))
         # A pod that asks for no GPU is not ours to deny.
         cluster.apply(pod(f"cpu-{n}", nodeName="cpu", **avoiding(*names(f"other-{n}", 5000))))
     for name in names("small", 5):

@@ -12,6 +12,7 @@ from webhook.admission.rules import broken_rules
 from webhook.admission.subject import PodInput, Subject
 from webhook.admission.violation import Violation
 from webhook.kube.node import (
+    ANTI_AFFINITY_WEIGHT,
     MAX_CONSTRAINTS,
     VALUES_PER_CONSTRAINT,
     AntiAffinity,
@@ -52,8 +53,9 @@ def _too_many_constraints(subject: Subject) -> Iterator[Violation]:
         yield Violation(
             "constraints",
             f"{subject.title} has {size} tolerations, node selector labels and required node "
-            f"affinity and anti-affinity expressions, but the maximum is {MAX_CONSTRAINTS}. Every "
-            f"{VALUES_PER_CONSTRAINT} values of an expression count as one more.\n"
+            f"affinity expressions, but the maximum is {MAX_CONSTRAINTS}. Every "
+            f"{VALUES_PER_CONSTRAINT} values of an expression count as one more, and a required "
+            f"pod anti-affinity term as {ANTI_AFFINITY_WEIGHT}.\n"
             "Label the nodes that it may use, and select that label.",
         )
 

@@ -16,6 +16,7 @@ OUT_OF_SERVICE = (CORDON.key, "node.kubernetes.io/not-ready", "node.kubernetes.i
 # A queued pod's constraints are checked against every node, so their number is limited.
 MAX_CONSTRAINTS = 500
 VALUES_PER_CONSTRAINT = 20  # An expression's values cost less to check than it does.
+ANTI_AFFINITY_WEIGHT = 40  # Such a term is checked against every pod, and again in later plans.
 
 
 class NodeSpec(View, frozen=True):
@@ -69,8 +70,8 @@ class AntiAffinity(msgspec.Struct, frozen=True, cache_hash=True):
 
     @property
     def size(self) -> int:
-        """It is checked in each namespace that it names."""
-        return _size((*self.labels, *(self.namespace_labels or ()))) * max(1, len(self.namespaces))
+        requirements = _size((*self.labels, *(self.namespace_labels or ())))
+        return ANTI_AFFINITY_WEIGHT - 1 + requirements + len(self.namespaces[1:])
 
 
 class Constraints(msgspec.Struct, frozen=True, cache_hash=True):

@@ -14,6 +14,7 @@ from tests.planner.scenes import (
     several,
 )
 from webhook.kube.node import CORDON, Constraints
+from webhook.kube.pod import Port
 
 A_AND_B = [queue("a"), queue("b")]
 ROOMY = [node("n", 16)]
@@ -205,6 +206,13 @@ def test_a_pod_whose_queue_takes_no_pods_says_so(tree, said):
     scene = Scene(tree, ROOMY, [pod("running", "a", on="n"), pod("p", "a"), pod("q", "b")])
     assert scene.released == ["q"]
     assert said in scene.holds["p"].message
+
+
+def test_no_gpu_is_reserved_beside_a_pod_in_quota_that_the_waiting_pod_cannot_join():
+    port = (Port(host_port=80),)
+    owner = pod("owner", "a", on="n", ports=port)
+    pods = [owner, pod("clashes", "b", 1, BUILD_PREEMPTIBLE, ports=port), pod("fits", "b")]
+    assert Scene([queue("a", 1), queue("b")], [node("n", 2)], pods).released == ["fits"]
 
 
 def test_a_pod_with_anothers_gate_takes_no_limit_and_no_capacity():

@@ -145,7 +145,10 @@ def _will_fit(state: ClusterState, group: PodGroup, pod: PodRecord, node: NodeIn
     for placement in node.placements.values():
         if placement.reserved_for or not placement.pod.preemptible:
             add(free, placement.pod.shape.needs, -1)
+    # A pod in quota is never reclaimed, so a conflict with it could keep free GPUs idle for good.
     return fits(pod.shape.needs, free) and all(
-        other.uid in node.pods and other.uid not in staying
+        other.uid in node.pods
+        and other.uid not in staying
+        and by_pod[other.uid] not in state.in_quota
         for other, _ in state.conflicts.of(pod).lasting(node)
     )

@@ -39,7 +39,7 @@ class Snapshot:
         for path in reversed(cluster.created):
             self._remove(path)
         self._cluster.wait_for(self._remove_pods)
-        self.api.delete("/api/v1/nodes")
+        self._remove("/api/v1/nodes")
         self._clear_ledger()
         self._cluster.wait_for(lambda: min(self._put_back(*each) for each in self._objects.items()))
         self._cluster.wait_for_policies()

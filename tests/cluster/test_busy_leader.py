@@ -101,6 +101,7 @@ def test_a_pods_reason_stays_the_same_while_a_refused_eviction_is_tried_again(cl
 
 
 @pytest.mark.soak
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("waiting", [900, 3000])
 def test_behind_a_long_line_every_eviction_has_its_event_and_why_answers_at_once(cluster, waiting):
     cluster.apply(AT_ONCE, queue("owner", quota=8), queue("guest"), node("only", 8))

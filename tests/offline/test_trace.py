@@ -76,6 +76,7 @@ def test_a_runtime_is_seconds_a_duration_or_a_clock(tmp_path, text):
         (f"{HEADER}\n0,1,5,1,a", ":2: has 5 cells for 4 columns"),
         (f"{HEADER}\n3/4/2027 10:00,1,1,a", "may have its day or its month first"),
         (f"{HEADER}\n2027-02-30,1,1,a", "is not a time"),
+        (f"{HEADER}\n46447.33,1,1,a\n46448.5,1,1,a", ":2: submitted: looks like a spreadsheet's"),
         (f"{HEADER}\n1804950240000,1,1,a", "a number is in seconds"),
         (f"{HEADER}\n2027-03-01,1,1,a\n90,1,1,a", ":3: submitted.*write them all alike"),
         ("submitted;runtime;gpus;queue\n0;1.234;1;a", "a fraction or thousands"),

@@ -21,6 +21,7 @@ MOST_ROWS = 1_000_000
 MOST_BYTES = 256 * 2**20
 _MOST_PROBLEMS = 20
 _HEADER_WITHIN_LINES = 30
+_FIRST_SERIAL_DAY, _LAST_SERIAL_DAY = 36526, 54789  # 2000 and 2050, as a spreadsheet counts days
 _REQUIRED = ("submitted", "runtime", "gpus", "queue")
 _OPTIONAL = ("pods", "user", "model", "priorityClass")
 _COLUMNS = {name.lower(): name for name in (*_REQUIRED, *_OPTIONAL)}
@@ -65,6 +66,9 @@ def read_trace(path: Path) -> Trace:
     if not jobs:
         raise _error(file, header_line, "no job follows the header")
     jobs.sort(key=lambda job: job.submitted)
+    if _FIRST_SERIAL_DAY < jobs[0].submitted < jobs[-1].submitted < _LAST_SERIAL_DAY:
+        cause = "looks like a spreadsheet's day number; write a date, or count seconds from 0"
+        raise DocumentError([Problem(file, jobs[0].line, "submitted", cause)])
     return Trace(file, jobs, bool(cells.has_dates))
 
 

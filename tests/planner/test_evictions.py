@@ -170,3 +170,16 @@ def test_a_pod_that_was_never_bound_evicts_no_one_for_more():
 def test_a_pod_with_anothers_gate_or_with_no_gpus_reclaims_nothing(fields):
     pods = [pod("g", "guest", cpu=64, on="n"), pod("p", "owner", cpu=1, **fields)]
     assert Scene(OWNER_AND_GUEST, [node("n", 1)], pods).evicted == []
+
+
+def test_what_one_victim_frees_is_not_given_to_two_pods():
+    """With both released, the scheduler would preempt the old pod for one of them."""
+    old = pod("old", "owner", 4, 0, on="n", predates_install=True)
+    guests = several("guest", 2, "guest", 2, on="n")
+    tree = [queue("owner", quota=8), queue("guest")]
+    scene = Scene(tree, [node("n", 8)], [old, *guests, *several("chat", 2, "owner", 2, BUILD)])
+    assert scene.evicted == ["guest0", "guest1"]
+    assert scene.then().released == []
+    assert scene.then(gone=["guest0"]).released == ["chat0"]
+    assert scene.then().released == []
+    assert scene.then(gone=["guest1"]).released == ["chat1"]

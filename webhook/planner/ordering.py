@@ -40,7 +40,10 @@ def waiting_in_order(
 
 
 def _under_way(state: ClusterState) -> list[PodGroup]:
-    """Groups that others were evicted for, then those that are released in part or whole."""
+    """Groups that were given free capacity, those that others were evicted for, then the rest.
+
+    The first kind are with the scheduler already, so no other may be released for that capacity.
+    """
     stages = {key: each.stage for key, each in state.withdrawn.items()}
     keys = {key for key, each in state.withdrawn.items() if each.has_capacity}
     keys |= {key for key in state.resumed if not _found_no_node(state, key)}
@@ -48,6 +51,7 @@ def _under_way(state: ClusterState) -> list[PodGroup]:
     return sorted(
         groups,
         key=lambda group: (
+            stages.get(group.key) is not Stage.RELEASED,
             stages.get(group.key) is not Stage.AFTER_TERMINATION,
             not group.bound,
             group.key not in stages and not group.unplaced[0].nominated,

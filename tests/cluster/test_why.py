@@ -82,6 +82,36 @@ def test_a_job_that_an_eviction_failed_says_so(cluster):
     assert "a pod was evicted (Reclaimed)" in told
 
 
+def test_a_gang_is_followed_from_waiting_through_borrowing_to_its_eviction(cluster):
+    cluster.apply(settings(reclaim={"minRuntime": "0s"}), queue("lab"), queue("owner", quota=1))
+    cluster.add_node("only", gpus=4)
+    four = {"annotations": {GANG_SIZE_ANNOTATION: "4"}, "spec": {"completions": 4}}
+    cluster.apply(job("ring", 1, parallelism=3, queue="lab", **four))
+    cluster.wait_for(lambda: any(each["reason"] == "GangIncomplete" for each in cluster.events()))
+    assert "evicted" not in why(cluster, "job/ring").earlier
+
+    cluster.kubectl("patch", "job/ring", "--patch", '{"spec": {"parallelism": 4}}')
+    cluster.wait_for(lambda: "borrows 4 of the 4 GPUs" in why(cluster, "job/ring").message)
+    cluster.apply(pod("entitled", 1, queue="owner"))
+    evicted = cluster.wait_for(
+        lambda: (now := why(cluster, "job/ring")).state == "NoPods" and now.earlier and now
+    )
+    assert evicted.message.startswith("Kubernetes waits before it replaces a Job's evicted pods")
+    assert "evicted (Reclaimed)" in evicted.earlier
+
+
+def test_an_engineer_is_told_of_a_mistyped_selector_and_of_the_role_that_they_lack(cluster):
+    cluster.add_node("only", gpus=4)
+    cluster.apply(queue("lab"), pod("typo", 1, queue="lab", nodeSelector={"hardwear": "gpu"}))
+    wait_held(cluster, "typo", "FitsNoNode")
+    engineer = Tenant(cluster, "edit")
+    message = why(cluster, "typo", engineer.api).message
+    assert message.startswith("No node has the label hardwear=gpu")
+    assert "rule" not in message
+    refused = run_command("pending", "--kubeconfig", engineer.kubeconfig)
+    assert (refused.returncode, "the role gpuwarden-viewer" in refused.stderr) == (2, True)
+
+
 def test_a_deployment_is_denied_only_until_it_has_its_pods(cluster):
     cluster.add_node("only", gpus=4)
     cluster.apply(queue("lab", quota=1), deployment("chat", 1, queue="lab"))

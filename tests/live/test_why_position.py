@@ -39,3 +39,14 @@ def test_a_pod_with_no_condition_yet_gets_the_entry_of_its_queue_and_its_user():
     found = with_position(unexplained, waiting, detail)
     assert (found.reason, found.message, found.earlier) == ("LimitReached", "Entry 2.", "")
     assert (found.position, found.ahead) == (2, ("Job/sweep in team (ada)",))
+
+
+def test_a_pod_that_waits_for_no_other_has_nobody_ahead_of_it():
+    stuck = msgspec.structs.replace(entry(2, "Job/typo"), reason="FitsNoNode")
+    detail = ClusterDetail(version=1, running=[], pending=[entry(1, "Job/a"), stuck], nodes=[])
+    waiting = msgspec.convert(pod("p", 1, schedulingGates=[{"name": GATE}]), Pod)
+    unexplained = Explanation(
+        namespace="team", name="p", state="Waiting", message="", queue="lab", workload="Job/typo"
+    )
+    found = with_position(unexplained, waiting, detail)
+    assert (found.reason, found.position, found.ahead) == ("FitsNoNode", None, ())

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tests.cluster.builders import queue, settings
 from tests.planner.scenes import BUILD, INFERENCE, NOW, Scene, gang, node, pod, several
+from webhook.kube.node import Constraints
 from webhook.kube.pod import Condition
 
 OWNER_AND_GUEST = [queue("owner", quota=32), queue("guest")]
@@ -58,6 +59,21 @@ def test_a_gang_fits_a_limit_whole_or_waits():
 def test_a_gang_larger_than_the_cluster_says_so_and_reserves_nothing():
     scene = Scene([queue("a", 64)], nodes(3), [*gang("g", 4, "a", 8), pod("p", "a")])
     assert (scene.released, scene.reasons["g0"]) == (["p"], "FitsNoNode")
+
+
+@pytest.mark.parametrize(
+    ("selector", "words"),
+    [
+        ((("disk", "ssd"), ("zoen", "a")), "No node has the label zoen=a,"),
+        ((("zone", "c"),), "No node has the label zone=c,"),
+        ((("zone", "a"),), "Even empty nodes could not take its gang."),
+    ],
+)
+def test_a_node_selector_is_blamed_only_for_a_label_that_no_node_has(selector, words):
+    zones = [node(zone, 8, labels={"zone": zone, "disk": "ssd"}) for zone in "ab"]
+    scene = Scene([queue("a")], zones, gang("g", 2, "a", 8, where=Constraints(selector=selector)))
+    assert scene.reasons["g0"] == "FitsNoNode"
+    assert scene.holds["g0"].message.startswith(words)
 
 
 def test_with_gangs_disabled_members_are_lone_pods():

@@ -7,7 +7,7 @@ import typer
 from webhook.cli.options import Kubeconfig, SystemNamespace
 from webhook.cli.rows import RowFormat, RowOutput, print_rows
 from webhook.cli.terminal import note
-from webhook.errors import InputError
+from webhook.cli.viewing import viewing
 from webhook.kube.names import NAMESPACE
 
 
@@ -25,17 +25,15 @@ def command(
     Example:
       gpuwarden pending
     """
-    from webhook.cluster.api import Api, ApiError
+    from webhook.cluster.api import Api
     from webhook.live.detail import PendingRow, pending, queues_under, read_detail, warnings_about
     from webhook.live.queues import read_status
 
     api = Api.connect(kubeconfig)
-    try:
+    with viewing("the list of workloads"):
         detail = read_detail(api, system_namespace)
         wanted = queues_under(read_status(api, system_namespace), queue) if queue else None
         warnings = warnings_about(detail, api, system_namespace)
-    except ApiError as error:
-        raise InputError(f"cannot read the list of workloads: {error}") from error
     rows, columns = pending(detail, wanted), PendingRow.__struct_fields__
     if output is RowFormat.TEXT:
         columns = tuple(key for key in columns if key != "message")

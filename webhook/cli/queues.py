@@ -7,7 +7,7 @@ import typer
 
 from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import note, print_json, print_table
-from webhook.errors import InputError
+from webhook.cli.viewing import viewing
 from webhook.kube.names import NAMESPACE
 
 
@@ -33,15 +33,13 @@ def command(
     Example:
       gpuwarden queues
     """
-    from webhook.cluster.api import Api, ApiError
+    from webhook.cluster.api import Api
     from webhook.live import queues
 
     api = Api.connect(kubeconfig)
-    try:
+    with viewing("the queues' status"):
         status = queues.read_status(api, system_namespace)
         has_leader = queues.has_leader(api, system_namespace)
-    except ApiError as error:
-        raise InputError(f"cannot read the queues' status: {error}") from error
     if output is Format.JSON:
         print_json([queues.report_of(queue) for queue in status.queues])
     else:

@@ -8,7 +8,7 @@ import typer
 from webhook.cli.options import Kubeconfig, SystemNamespace
 from webhook.cli.rows import RowFormat, RowOutput, print_rows
 from webhook.cli.terminal import note
-from webhook.errors import InputError
+from webhook.cli.viewing import viewing
 from webhook.kube.names import NAMESPACE
 
 
@@ -31,15 +31,13 @@ def command(
     Example:
       gpuwarden top --by user
     """
-    from webhook.cluster.api import Api, ApiError
+    from webhook.cluster.api import Api
     from webhook.live.detail import read_detail, top, top_columns, warnings_about
 
     api = Api.connect(kubeconfig)
-    try:
+    with viewing("the list of workloads"):
         detail = read_detail(api, system_namespace)
         warnings = warnings_about(detail, api, system_namespace)
-    except ApiError as error:
-        raise InputError(f"cannot read the list of workloads: {error}") from error
     rows = top(detail, by.value)
     print_rows(rows, top_columns(by.value), output)
     if not rows:

@@ -8,7 +8,7 @@ import typer
 from webhook.cli.options import Kubeconfig, SystemNamespace
 from webhook.cli.rows import RowFormat, RowOutput, print_rows
 from webhook.cli.terminal import note
-from webhook.errors import InputError
+from webhook.cli.viewing import viewing
 from webhook.kube.names import NAMESPACE
 
 
@@ -40,15 +40,13 @@ def command(
     Example:
       gpuwarden usage --month last --by queue,user -o csv
     """
-    from webhook.cluster.api import Api, ApiError
+    from webhook.cluster.api import Api
     from webhook.live.usage import AMOUNTS, keys_of, period_of, read_usage
 
     now = time.time()
     period, keys = period_of(month, since, until, now), keys_of(",".join(by or ["queue"]))
-    try:
+    with viewing("the usage"):
         report = read_usage(Api.connect(kubeconfig), system_namespace, period, keys, now)
-    except ApiError as error:
-        raise InputError(f"cannot read the usage: {error}") from error
     print_rows(report.rows, (*keys, *AMOUNTS), output)
     total = report.total
     note(

@@ -33,6 +33,11 @@ class Event(View, frozen=True):
         """To the second, like a pod's creationTimestamp."""
         return f"{(self.last_timestamp or self.event_time or '')[:19]}Z"
 
+    def is_one_of(self, reasons: Sequence[str]) -> bool:
+        """GangIncomplete is also a reason to wait. Only an eviction names its audit record."""
+        only_waits = self.reason == Cause.GANG_INCOMPLETE and "[record " not in self.message
+        return self.reason in reasons and not only_waits
+
 
 class WorkloadPods(msgspec.Struct, frozen=True):
     namespace: str
@@ -71,7 +76,7 @@ def find_workload(api: Api, namespace: str, name: str, kind: str = "") -> Worklo
     own_events = [
         event
         for event in events
-        if event.reason in (*EVICTIONS, *DENIALS, "SuccessfulCreate")
+        if event.is_one_of((*EVICTIONS, *DENIALS, "SuccessfulCreate"))
         and includes_it(owners.chain(event.involved_object))
     ]
     # The scheduler's Event is only on the pod. Once that is gone, only its name links them.
@@ -95,7 +100,7 @@ def pod_events(api: Api, namespace: str, name: str) -> list[Event]:
 
 
 def last_event(events: Iterable[Event], reasons: Sequence[str]) -> Event | None:
-    return max((e for e in events if e.reason in reasons), key=lambda e: e.time, default=None)
+    return max((e for e in events if e.is_one_of(reasons)), key=lambda e: e.time, default=None)
 
 
 def _kinds_in_use(

@@ -1,6 +1,7 @@
 """Which GPU models a waiting batch may be given, and on which it could ever start."""
 
 from collections import Counter
+from itertools import chain
 
 from webhook.planner import messages
 from webhook.planner.batches import Batch
@@ -32,8 +33,18 @@ def find_models(batch: Batch, nodes: NodeIndex, capacity: Capacity) -> None:
         batch.blocked = None
     elif too_large and not batch.requests:
         batch.blocked = messages.above_limit(too_large)
+    elif label := _label_on_no_node(group, nodes):
+        batch.blocked = messages.no_node_has_label(*label)
     else:
         batch.blocked = messages.fits_no_node(group)
+
+
+def _label_on_no_node(group: PodGroup, nodes: NodeIndex) -> tuple[str, str] | None:
+    selectors = (pod.shape.constraints.selector for pod in group.unplaced)
+    for key, value in dict.fromkeys(chain.from_iterable(selectors)):
+        if all(node.labels.get(key) != value for node in nodes.named.values()):
+            return key, value
+    return None
 
 
 def _candidates(group: PodGroup, nodes: NodeIndex, capacity: Capacity) -> list[str]:

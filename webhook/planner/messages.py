@@ -16,7 +16,8 @@ from webhook.quota.usage import Shortfall
 _describe = lru_cache(maxsize=1024)(resources.describe)
 _amount = lru_cache(maxsize=1024)(resources.format_amount)
 
-_MOST_NODES_NAMED = 3
+_MOST_NODES_NAMED = 4
+NO_NODE_HAS_LABEL = "No node has the label"
 
 
 def queue_unusable(pod: PodRecord, queue: Queue | None) -> Hold:
@@ -68,6 +69,14 @@ def budget_spent(level: Queue) -> Hold:
     )
 
 
+def no_node_has_label(key: str, value: str) -> Hold:
+    return Hold(
+        Reason.FITS_NO_NODE,
+        f"{NO_NODE_HAS_LABEL} {key}={value}, which its node selector requires. If that is "
+        "mistyped, delete the workload and apply it again.",
+    )
+
+
 def fits_no_node(group: PodGroup) -> Hold:
     pod = group.unplaced[0]
     needs = ", ".join(
@@ -101,11 +110,12 @@ def no_room(
     problem = "the nodes that it can use are full"
     if group.is_gang:
         pods, gpus = len(group.unplaced), _amount("gpu", group.unplaced[0].request.gpu)
-        problem = f"it needs {pods} nodes with {gpus} free GPUs; {placed} have them"
+        have = f"{placed} {'has' if placed == 1 else 'have'}"
+        problem = f"it needs {pods} nodes with {gpus} free GPUs; {have} them"
         if pods == 1:
             problem = f"it needs one more node with {gpus} free GPUs"
         elif group.unplaced[0].request.gpu < 8 * resources.ONE_GPU:
-            problem = f"each of its {pods} pods needs {gpus} free on a node; {placed} have that"
+            problem = f"each of its {pods} pods needs {gpus} free on a node; {have} that"
     taken = ""
     if reservation:
         node = reservation.node.name

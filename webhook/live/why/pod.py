@@ -18,15 +18,25 @@ from webhook.kube.names import (
 )
 from webhook.kube.node import Node
 from webhook.kube.pod import Condition, Pod
+from webhook.kube.resources import format_amount
 from webhook.kube.top_owner import workload_of
 from webhook.live.inventory import read_active_policy
 from webhook.live.queues import has_leader
 from webhook.live.why.explanation import Explanation, PodState
 from webhook.live.why.node_rules import describe, unmatched_rule
 from webhook.live.workload_pods import EVICTIONS, last_event, pod_events
+from webhook.planner.messages import NO_NODE_HAS_LABEL
+from webhook.planner.reasons import Reason
 from webhook.quota.status import ClusterDetail
 
 _MOST_AHEAD = 5
+# No other workload's start or end would help such a pod.
+_NOT_IN_LINE = (
+    Reason.FITS_NO_NODE,
+    Reason.GANG_INCOMPLETE,
+    Reason.OTHER_GATES,
+    Reason.VOLUME_CLAIM_MISSING,
+)
 
 
 def explain_pod(api: Api, pod: Pod, system_namespace: str) -> Explanation:
@@ -36,14 +46,13 @@ def explain_pod(api: Api, pod: Pod, system_namespace: str) -> Explanation:
         own = (each for each in events if each.involved_object.uid == pod.metadata.uid)
         if event := last_event(own, EVICTIONS):
             return replace(answer, state="Evicted", reason=event.reason, message=event.message)
-    if answer.state not in ("Waiting", "Pending"):
         return answer
     # Whoever may read the pod gets an answer, even without access to the rest.
     with suppress(ApiError):
         detail = detail_store(api, system_namespace).read()
         if detail and has_leader(api, system_namespace):
-            answer = with_position(answer, pod, detail)
-    return _with_unmatched_rule(api, answer, pod)
+            answer = (with_borrowing if pod.spec.node_name else with_position)(answer, pod, detail)
+    return answer if pod.spec.node_name else _with_unmatched_rule(api, answer, pod)
 
 
 def _from_pod(pod: Pod) -> Explanation:
@@ -68,6 +77,19 @@ def _from_pod(pod: Pod) -> Explanation:
     )
 
 
+def with_borrowing(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Explanation:
+    its = pod.metadata.namespace, answer.workload
+    own = [each for each in detail.running if (each.namespace, each.workload) == its]
+    if not (borrowed := sum(each.borrowed_gpus for each in own)):
+        return answer
+    held = format_amount("gpu", sum(each.gpus for each in own))
+    return replace(
+        answer,
+        message=f"{answer.message} {answer.workload} borrows {format_amount('gpu', borrowed)} of "
+        f"the {held} GPUs that it holds. A borrower is evicted when another queue needs them.",
+    )
+
+
 def with_position(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Explanation:
     """Conditions are written at a limited rate, so the leader's reason is the more recent."""
     line = [each for each in detail.pending if each.queue == answer.queue]
@@ -77,15 +99,10 @@ def with_position(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Expla
     user = pod.metadata.annotations.get(USER_ANNOTATION, "")
     entry = max(own, key=lambda each: (each.user == user, each.model == answer.model))
     ahead = [each for each in line if each.position < entry.position][:_MOST_AHEAD]
-    answer = replace(
-        answer,
-        model=answer.model or entry.model,
-        position=entry.position,
-        ahead=tuple(
-            f"{each.workload} in {each.namespace}" + (f" ({each.user})" if each.user else "")
-            for each in ahead
-        ),
-    )
+    answer = replace(answer, model=answer.model or entry.model)
+    if entry.reason not in _NOT_IN_LINE:
+        names = (f"{e.workload} in {e.namespace}" + (e.user and f" ({e.user})") for e in ahead)
+        answer = replace(answer, position=entry.position, ahead=tuple(names))
     if not (pod.spec.gated and entry.reason):
         return answer
     differs = answer.reason not in ("", entry.reason)
@@ -95,7 +112,7 @@ def with_position(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Expla
 
 
 def _with_unmatched_rule(api: Api, answer: Explanation, pod: Pod) -> Explanation:
-    if not (terms := pod.spec.node_affinity.terms):
+    if not (terms := pod.spec.node_affinity.terms) or NO_NODE_HAS_LABEL in answer.message:
         return answer
     try:
         found = unmatched_rule(pod, read_active_policy(api), list(api.list("/api/v1/nodes", Node)))
@@ -103,7 +120,8 @@ def _with_unmatched_rule(api: Api, answer: Explanation, pod: Pod) -> Explanation
         if answer.reason != "FitsNoNode" and "node affinity" not in answer.scheduler:
             return answer
         required = ", ".join(map(describe, terms[0].match_expressions))
-        hint = (
+        selector = ",".join(map("=".join, pod.spec.node_selector.items()))
+        hint = (f" Its node selector is {selector}." if selector else "") + (
             f" Its node affinity includes {required}, which a rule may have added. To see which, "
             "`why` needs to list nodes and gpuwarden's policies."
         )

@@ -17,6 +17,11 @@ from webhook.live.why.pod import explain_pod, pod_state
 from webhook.live.workload_pods import DENIALS, EVICTIONS, WorkloadPods, last_event
 
 _ENDED = ("Failed", "Complete", "Completed", "Succeeded")
+_JOB_BACKS_OFF = (
+    "Kubernetes waits before it replaces a Job's evicted pods, whatever its podFailurePolicy: 10 "
+    "seconds, doubled for each further pod that the Job has lost, up to 10 minutes. With "
+    "backoffLimitPerIndex, each index counts alone. The new pods then wait for their turn."
+)
 
 
 class _WorkloadStatus(View, frozen=True):
@@ -58,7 +63,7 @@ def _workload_state(found: WorkloadPods) -> tuple[State, str, str]:
         message = ended.message or "It has ended."
         if ended.reason == "BackoffLimitExceeded" and last_event(found.events, EVICTIONS):
             message += (
-                ". An eviction counts as a failure, unless the Job's podFailurePolicy ignores "
+                ". Each evicted pod counts as a failure, unless the Job's podFailurePolicy ignores "
                 "DisruptionTarget."
             )
         return "Finished", "Failed" if ended.type == "Failed" else "Succeeded", message
@@ -68,6 +73,8 @@ def _workload_state(found: WorkloadPods) -> tuple[State, str, str]:
         return "NoPods", "", "It does not exist, or you may not read it."
     if found.workload.templates and not any(each.replicas for each in found.workload.templates):
         return "NoPods", "", "It is suspended, or scaled to 0."
+    if found.kind == "Job" and last_event(found.events, EVICTIONS):
+        return "NoPods", "", _JOB_BACKS_OFF
     return "NoPods", "", "Its controller has no pod for it at the moment."
 
 

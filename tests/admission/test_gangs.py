@@ -179,7 +179,7 @@ def test_a_changed_size_is_validated_when_applied():
         (job("x", 1, parallelism=4, spec={"completionMode": "Indexed"}), 'gang-size: "4"'),
         (distributed_job("x", 4, 1, spec={"completions": 8}), 'gang-size: "4"'),
         (annotated(distributed_job("x", 2, 1), sized(3)), "2 GPU pods in a gang of 3"),
-        (distributed_job("x", 4, 1), None),
+        (distributed_job("x", 4, 1, spec={"backoffLimit": 20}), None),
         (job("x", 1, parallelism=4), None),
         (job("x", 0, parallelism=4, spec={"completionMode": "Indexed"}), None),
         (job("x", 1, parallelism=4, spec={"completionMode": "Indexed", "completions": 500}), None),

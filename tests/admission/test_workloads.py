@@ -64,6 +64,52 @@ def test_a_job_that_one_eviction_would_fail_is_warned(spec, priority, warned):
     assert ["first eviction" in each for each in warnings] == [True] * warned
 
 
+def ring(pods, spec=(), **shape):
+    indexed = {"completionMode": "Indexed"} | dict(spec)
+    return job("ring", 1, parallelism=pods, spec=indexed, subdomain="ring", **shape)
+
+
+@pytest.mark.parametrize(
+    ("pods", "spec", "words"),
+    [
+        (3, {}, None),
+        (4, {}, "backoffLimit 6 and loses 4 pods at a time, so it fails at its second"),
+        (6, {}, "backoffLimit 6 and loses 6 pods at a time, so it fails at its second"),
+        (7, {}, "backoffLimit 6 and loses 7 pods at a time, so it fails at its first"),
+        (4, {"backoffLimit": 3}, "fails at its first"),
+        (4, {"backoffLimit": 8}, None),
+        (7, {"podFailurePolicy": IGNORE}, None),
+        (7, {"backoffLimitPerIndex": 1}, None),
+        (7, {"backoffLimitPerIndex": 0}, "backoffLimitPerIndex 0, so it fails at its first"),
+    ],
+)
+def test_every_pod_of_an_evicted_gang_counts_against_the_backoff_limit(pods, spec, words):
+    warnings = apply(ring(pods, spec), queue("default", 8)).warnings
+    assert [words in each for each in warnings] == [True] * bool(words)
+
+
+@pytest.mark.parametrize(
+    ("manifest", "words"),
+    [
+        (ring(3, {"completionMode": "NonIndexed"}), 'gang-size: "3"; if not'),
+        (ring(3, annotations={GANG_SIZE_ANNOTATION: "2"}), "3 GPU pods in a gang of 2, so it may"),
+        (ring(3, labels={GANG_SIZE_ANNOTATION: "3"}), "Make it an annotation"),
+        (ring(3, annotations={GANG_SIZE_ANNOTATION: "3"}), None),
+        (ring(3, annotations=NO_GANG), None),
+        (job("sweep", 1, parallelism=3), None),
+    ],
+)
+def test_a_slip_in_describing_a_gang_gets_a_warning(manifest, words):
+    assert [words in each for each in apply(manifest).warnings] == [True] * bool(words)
+
+
+def test_a_gang_borrows_whole_and_other_pods_one_by_one():
+    (whole,) = apply(ring(3), queue("default", 1)).warnings
+    assert whole.startswith('the 3-pod gang of Job "ring" will borrow')
+    (some,) = apply(ring(3, annotations=NO_GANG), queue("default", 1)).warnings
+    assert some.startswith('some pods of Job "ring" will borrow')
+
+
 @pytest.mark.parametrize(
     ("change", "passes"),
     [

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tests.cluster.builders import deployment, document, pod, settings, template
+from tests.cluster.builders import deployment, document, job, pod, queue, settings, template
+from tests.cluster.gate import run_command
 from tests.policy.documents import kai_queue
 from webhook.offline.check import check_files
 
@@ -104,3 +105,22 @@ def test_a_queue_that_does_not_exist_points_to_the_policy_folder(check, beside, 
 def test_documents_without_pods_are_listed_by_kind(check):
     report = check(document("v1", "PodTemplate", "t", template=template(1)))
     assert (report.results, report.skipped) == ([], ["PodTemplate"])
+
+
+@pytest.mark.parametrize(("size", "used"), [("1", 4), ("3", 3)])
+def test_pods_that_wait_at_a_limit_are_not_counted_as_use(tmp_path, size, used):
+    (policies := tmp_path / "queue.yaml").write_text(json.dumps(queue("default", 1, 4)))
+    marks = {"gpuwarden.dev/gang-size": size}
+    jobs = [job(name, 1, parallelism=3, annotations=marks, priority="train") for name in "abc"]
+    (manifests := tmp_path / "jobs.yaml").write_text("\n---\n".join(map(json.dumps, jobs)))
+    (warning,) = check_files([manifests], policies).results[-1].warnings
+    assert f"uses {used} GPUs and is limited to 4 GPUs" in warning
+
+
+def test_the_text_tells_a_pods_gpus_from_a_gangs_and_says_whose_policy_denied(tmp_path):
+    ring = job("ring", 8, parallelism=4, spec={"completionMode": "Indexed"}, subdomain="ring")
+    (manifest := tmp_path / "ring.yaml").write_text(json.dumps(ring))
+    done = run_command("check", manifest)
+    assert "4 pods with 8 GPUs each," in done.stdout
+    assert "1 gang of 4 pods, with 32 GPUs in all" in done.stdout
+    assert "That is by the shipped policy" in done.stderr

@@ -7,7 +7,7 @@ from webhook.admission.queue_advice import has_spent_budget, pause_or_budget
 from webhook.admission.quota import level_name
 from webhook.admission.subject import Subject
 from webhook.admission.user_limit import is_per_user, user_limit
-from webhook.kube.names import GROUP, PRIORITY_LABEL, QUEUE_LABEL
+from webhook.kube.names import GANG_SIZE_ANNOTATION, GROUP, PRIORITY_LABEL, QUEUE_LABEL
 from webhook.kube.resources import Resources, describe
 
 _UNMETERED_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
@@ -43,7 +43,9 @@ def _near_misses(subject: Subject) -> Iterator[str]:
         if key in metadata.annotations:
             yield f"{subject.title} has {key} as an annotation, which is ignored. Make it a label."
     for key in (*metadata.labels, *(top[0].labels if top else ())):
-        if key == "priorityClass" or (key.startswith(f"{GROUP}/") and key not in _OUR_KEYS):
+        if key == GANG_SIZE_ANNOTATION:
+            yield f"{subject.title} has {key} as a label, which is ignored. Make it an annotation."
+        elif key == "priorityClass" or (key.startswith(f"{GROUP}/") and key not in _OUR_KEYS):
             meant = PRIORITY_LABEL if key == "priorityClass" else QUEUE_LABEL
             yield f"the label {key} of {subject.title} is ignored. Did you mean {meant}?"
 

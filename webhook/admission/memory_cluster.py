@@ -1,5 +1,6 @@
 """What admission needs of a cluster, kept in memory for `serve --offline`, `check` and `test`."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from webhook.admission.facts import Facts, GangFacts, RecentUsage
@@ -68,7 +69,7 @@ class MemoryCluster:
         return reserve_one(used, self._non_preemptible, tree, uid, reservation, dry_run)
 
     def start(self, uid: str, subject: Subject) -> None:
-        """Starts as many replicas of an admitted pod or template as its quota allows."""
+        """Starts as many replicas of an admitted pod or template as quota and limit allow."""
         if (queue := subject.queue) is None:
             return
         usage, replicas = self._usage(subject.policies.queues), subject.replicas
@@ -80,7 +81,10 @@ class MemoryCluster:
                 return
             replicas, request = replicas_in_quota(subject, usage.non_preemptible, replicas)
         else:  # With no nodes, its first candidate model is as good a guess as any.
-            request = subject.request_of(replicas).on_model(next(iter(subject.possible_models), ""))
+            model = next(iter(subject.possible_models), "")
+            if subject.policies.settings.enforcing:
+                replicas = _replicas_within_limit(subject, model, usage.released)
+            request = subject.request_of(replicas).on_model(model)
         claims = subject.shareable_claims if replicas else {}
         for used in (usage.released, *(() if subject.preemptible else (usage.non_preemptible,))):
             used.add(queue, used.claims.count(queue.name, request, claims))
@@ -111,6 +115,19 @@ class MemoryCluster:
             released = _ledger(self._non_preemptible | self._preemptible).use(tree)
             self._summed = tree, RecentUsage(_ledger(self._non_preemptible).use(tree), released)
         return self._summed[1]
+
+
+def _replicas_within_limit(subject: Subject, model: str, released: Usage) -> int:
+    """The others would stay gated, and a gang does so whole."""
+
+    def is_above(replicas: int) -> bool:
+        assert subject.queue
+        request = subject.request_of(replicas).on_model(model)
+        added = released.claims.uncounted(subject.queue.name, request, subject.shareable_claims)
+        return released.shortfall(subject.queue, added, "limit") is not None
+
+    fitting = bisect_left(range(1, subject.replicas + 1), True, key=is_above)
+    return 0 if subject.gang and fitting < min(subject.gang.size, subject.replicas) else fitting
 
 
 def _ledger(reservations: dict[str, Reservation]) -> Ledger:

@@ -13,6 +13,8 @@ from webhook.kube.names import GANG_SIZE_ANNOTATION
 from webhook.kube.workloads import Template, Workload
 from webhook.quota.usage import Bound, Usage
 
+_DEFAULT_BACKOFF_LIMIT = 6  # The API server fills it in, but `check` reads the file as it is.
+
 
 def rollout_stalls(
     workload: Workload, subject: Subject, replaced: Sequence[Subject]
@@ -46,31 +48,44 @@ def _stall(workload: Workload, bound: str) -> str:
     )
 
 
-def eviction_fails_job(template: Template, subject: Subject) -> Iterator[str]:
+def eviction_fails_job(workload: Workload, template: Template, subject: Subject) -> Iterator[str]:
+    """Every evicted pod counts against the backoffLimit, and a gang is evicted whole."""
     job = template.holder
-    if not (subject.preemptible and subject.counted and str(job.get("backoffLimit")) == "0"):
-        return
     rules = _member(job, "podFailurePolicy", "rules") or ()
-    if not any(_ignores_disruption(rule) for rule in rules):
-        yield (
-            f"{subject.workload} is preemptible with backoffLimit 0, so it fails at its first "
-            "eviction. Add podFailurePolicy: {rules: [{action: Ignore, onPodConditions: "
-            "[{type: DisruptionTarget}]}]}."
-        )
+    if not (subject.preemptible and subject.counted) or any(map(_ignores_disruption, rules)):
+        return
+    field, lost = "backoffLimit", min(subject.gang.size, subject.replicas) if subject.gang else 1
+    if job.get("backoffLimitPerIndex") is not None:
+        field, lost = "backoffLimitPerIndex", 1
+    default = _DEFAULT_BACKOFF_LIMIT if workload.as_owner.group == "batch" else None
+    limit = str(job.get(field, default))
+    if not limit.isdecimal() or int(limit[:10]) >= (2 * lost if lost > 1 else 1):
+        return
+    cost = f" and loses {lost} pods at a time" if lost > 1 else ""
+    yield (
+        f"{subject.workload} is preemptible with {field} {limit}{cost}, so it fails at its "
+        f"{'first' if int(limit) < lost else 'second'} eviction. Add podFailurePolicy: "
+        "{rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}."
+    )
 
 
 def starts_in_part(workload: Workload, template: Template, subject: Subject) -> Iterator[str]:
-    """An Indexed Job that looks distributed, but is not taken for a gang."""
+    """A Job that looks distributed, but whose pods are not all in one gang."""
     if workload.as_owner.group != "batch" or not subject.policies.settings.gangs:
-        return
-    if not subject.request.gpu or asks_for_gang(subject.pod.metadata, subject.facts.owners):
         return
     job = JobSpec.of(template)
     looks_distributed = job.runs_all_indexes_at_once or subject.pod.spec.subdomain
-    if job.completion_mode == "Indexed" and job.pods > 1 and looks_distributed:
+    if not (subject.request.gpu and job.pods > 1 and looks_distributed):
+        return
+    if not subject.gang and not asks_for_gang(subject.pod.metadata, subject.facts.owners):
         yield (
             f"the pods of {workload.title} start one by one. If they need each other, annotate it "
             f'{GANG_SIZE_ANNOTATION}: "{job.pods}"; if not, "1" silences this.'
+        )
+    elif subject.gang and subject.gang.size < job.pods:
+        yield (
+            f"{workload.title} has {job.pods} GPU pods in a gang of {subject.gang.size}, so it may "
+            f'start in part. If they all need each other, set {GANG_SIZE_ANNOTATION}: "{job.pods}".'
         )
 
 

@@ -105,7 +105,7 @@ def validate_workload(
         advice += _usage_advice(subjects, before)
         for template, subject in zip(workload.templates, subjects, strict=True):
             advice += rollout_stalls(workload, subject, before)
-            advice += eviction_fails_job(template, subject)
+            advice += eviction_fails_job(workload, template, subject)
             advice += starts_in_part(workload, template, subject)
     if workload.hides_pods:
         advice.append(
@@ -208,9 +208,15 @@ def _usage_advice(subjects: Sequence[Subject], replaced: Sequence[Subject]) -> I
         if not subject.preemptible:
             yield from _quota_advice(subject, request, _total(replaced, subject))
         elif subject.needs_gate:
-            alone = request == subject.request
-            who = subject.title if alone else f"some pods of {subject.workload}"
-            yield from wait_or_borrow(subject, request, who)
+            yield from wait_or_borrow(subject, request, _who_asks(subject, request))
+
+
+def _who_asks(subject: Subject, request: Resources) -> str:
+    if request == subject.request:
+        return subject.title
+    if subject.gang and subject.gang.request.gpu >= request.gpu:  # It waits or borrows whole.
+        return gang_title(subject)
+    return f"some pods of {subject.workload}"
 
 
 def _quota_advice(subject: Subject, request: Resources, replaced: Resources) -> Iterator[str]:

@@ -55,6 +55,11 @@ def command(
         note("warning: the input is empty, so nothing was checked")
     elif output is ReportFormat.TEXT and (report.results or report.skipped):
         note(one_line(_summary(report)))
+    if output is ReportFormat.TEXT and not (policies or all(r.allowed for r in report.results)):
+        note(
+            "That is by the shipped policy. For your cluster's, give --policies, or run "
+            "`kubectl apply --dry-run=server`."
+        )
     if report.problems:
         raise DocumentError(report.problems)
     raise typer.Exit(Exit.FINE if all(each.allowed for each in report.results) else Exit.FAILED)
@@ -110,6 +115,7 @@ def _junit(report: "CheckReport") -> str:
 def _describe(pod: "PodResult") -> str:
     pods = "1 pod" if pod.replicas == 1 else f"{pod.replicas} pods"
     gpus = "1 GPU" if pod.gpus == 1 else f"{pod.gpus or 'no'} GPUs"
+    gpus += " each" if pod.gpus and pod.replicas > 1 else ""
     text = f"{pods} with {gpus}, class {pod.priority_class or 'none'}, queue {pod.queue or 'none'}"
     if pod.gpu_model:
         spreads = pod.replicas > 1 and len(pod.gpu_models) > 1
@@ -121,4 +127,5 @@ def _describe_gang(gang: "GangResult") -> str:
     gangs = "1 gang" if gang.replicas == 1 else f"{gang.replicas} gangs"
     gpus = "1 GPU" if gang.gpus == 1 else f"{gang.gpus} GPUs"
     order = ", made one after another" if gang.staged else ""
-    return f"{gangs} of {gang.size} pods with {gpus}{order}"
+    scope = "in all" if gang.replicas == 1 else "in each gang"
+    return f"{gangs} of {gang.size} pods, with {gpus} {scope}{order}"

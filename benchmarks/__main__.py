@@ -15,6 +15,7 @@ PARTS = (
     "creates",
     "gate",
     "gangs",
+    "throughput",
     "many_rules",
     "many_pods",
     "models",

@@ -44,7 +44,7 @@ def run() -> Iterator[Row]:
 
 def _under_load(route: str, replica: Replica, opa: Opa, reviews: Sequence[Json]) -> Iterator[Row]:
     ours, theirs = _race(route, replica, opa, reviews)
-    yield compared(f"{route}: requests/s", "per_second", ours, "OPA", theirs, at_least(2))
+    yield compared(f"{route}: requests/s", "per_second", ours, "OPA", theirs, at_least(3))
     yield compared(f"{route}: CPU µs a request", "cpu_us", ours, "OPA", theirs, at_most(0.5))
     yield compared(f"{route}: p99 ms", "p99_ms", ours, "OPA", theirs, at_most(0.5))
 

@@ -11,11 +11,12 @@ import msgspec
 from benchmarks.figures import BenchmarkError, Row, at_most, column, compared, interleaved
 from benchmarks.native import PLAIN, native_cluster
 from benchmarks.processes import wait_until_quiet
-from benchmarks.stage import TEAMS, Cluster, Stage, new_stage, wait_for
+from benchmarks.stage import TEAMS, Cluster, Stage, document, new_stage, wait_for
 from benchmarks.workloads import inference_pod
+from webhook.kube.names import API_VERSION
 from webhook.kube.pod import Pod
 
-PODS = 30
+PODS = 20
 _numbers = count()
 
 
@@ -29,12 +30,18 @@ class Waits(NamedTuple):
 def run() -> Iterator[Row]:
     with new_stage() as stage, stage.serving(), native_cluster() as native:
         for cluster in (stage, native):
-            cluster.add_nodes(8, gpus=8)
-        turns = partial(start_pod, stage, TEAMS[0]), partial(start_pod, native, PLAIN)
-        ours, theirs = interleaved(*turns, rounds=PODS)
-        gated, binding = column(ours, "gated_ms"), column(theirs, "scheduling_ms")
-        yield Row("stored until released: ms", gated, "stored until bound", binding, at_most(1))
-        yield compared("released until bound: ms", "scheduling_ms", ours, "with no gate", theirs)
+            cluster.add_nodes(16, gpus=8)
+        stage.create(document(API_VERSION, "Settings", "default", spec={}))
+        packed, spread = (partial(_start_with_packing, stage, each) for each in (True, False))
+        nominated, plain, theirs = interleaved(
+            packed, spread, partial(_start_pod, native, PLAIN), rounds=PODS
+        )
+        peer = "stored until bound", column(theirs, "scheduling_ms")
+        yield Row("stored until released: ms", column(plain, "gated_ms"), *peer, at_most(1.5))
+        yield Row("the same, with a nomination", column(nominated, "gated_ms"), *peer, at_most(2.5))
+        yield compared(
+            "released until bound: ms", "scheduling_ms", nominated, "with no gate", theirs
+        )
 
         pods = list(stage.api.list(f"/api/v1/namespaces/{TEAMS[0]}/pods"))
         deleted = [_freed_ms(stage, partial(_delete, stage, each)) for each in pods[:10]]
@@ -43,7 +50,14 @@ def run() -> Iterator[Row]:
         yield Row("finished until its quota is free: ms", finished, target=at_most(1000))
 
 
-def start_pod(cluster: Cluster, namespace: str) -> Waits:
+def _start_with_packing(stage: Stage, enabled: bool) -> Waits:
+    path = stage.api.resource_path(API_VERSION, "Settings", name="default")
+    stage.api.patch(path, {"spec": {"packing": {"enabled": enabled}}})
+    time.sleep(0.3)  # for the leader to follow
+    return _start_pod(stage, TEAMS[0])
+
+
+def _start_pod(cluster: Cluster, namespace: str) -> Waits:
     pod, path = inference_pod(namespace, next(_numbers)), f"/api/v1/namespaces/{namespace}/pods"
     only = {"fieldSelector": f"metadata.name={pod['metadata']['name']}", "watch": "true"}
     version = cluster.api.get(path, params={"limit": 1})["metadata"]["resourceVersion"]

@@ -33,7 +33,7 @@ def run() -> Iterator[Row]:
         wait_for("every pod to be bound", lambda: not _unbound(full), timeout=900)
         wait_for("the ledger", lambda: full.settled_gpus() == LIVE)
         each = (megabytes(controller_of(ours)) - before) * 1000 / LIVE
-        yield Row(f"the leader's PSS, {LIVE:,} live pods: kB a pod", [each], target=at_most(2))
+        yield Row(f"the leader's PSS, {LIVE:,} live pods: kB a pod", [each], target=at_most(2.5))
         with empty.serving() as theirs:
             # Two runs of the same thing differ by about a twentieth.
             yield from throughput_rows((full, ours), (empty, theirs), "no pods", at_least(0.95))

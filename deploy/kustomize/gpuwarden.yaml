@@ -3452,47 +3452,15 @@ webhooks:
   matchConditions:
   - name: not-gpuwarden
     expression: request.userInfo.username != 'system:serviceaccount:gpuwarden-system:gpuwarden'
-  - name: marks-or-gate-changed
+  - name: marks-changed-or-ended-by-a-tenant
     expression: |-
       ["gpuwarden.dev/claimed-milligpus","gpuwarden.dev/gang-size","gpuwarden.dev/gang-staged","gpuwarden.dev/user","gpuwarden.dev/workload"].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
       ["gpuwarden.dev/queue","gpuwarden.dev/gang","gpuwarden.dev/gpu-model"].exists(key,
         object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
       object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') !=
-        oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue')
-- name: pod-phase.gpuwarden.dev
-  admissionReviewVersions:
-  - v1
-  sideEffects: NoneOnDryRun
-  failurePolicy: Fail
-  timeoutSeconds: 10
-  clientConfig:
-    service:
-      name: gpuwarden
-      namespace: gpuwarden-system
-      port: 443
-      path: /validate
-  namespaceSelector:
-    matchExpressions:
-    - key: kubernetes.io/metadata.name
-      operator: NotIn
-      values:
-      - gpuwarden-system
-      - kube-system
-      - gpu-operator
-      - nvidia-gpu-operator
-  rules:
-  - apiGroups:
-    - ""
-    apiVersions:
-    - v1
-    operations:
-    - UPDATE
-    resources:
-    - pods/status
-  matchConditions:
-  - name: ended-by-a-tenant
-    expression: |-
+        oldObject.spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'gpuwarden.dev/queue') ||
+      request.?subResource.orValue('') == 'status' &&
       (object.?status.?phase.orValue('') in ['Succeeded', 'Failed']) !=
         (oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
       !('system:nodes' in request.userInfo.?groups.orValue([])) &&

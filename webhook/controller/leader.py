@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # Each write of ours can make a worker's write conflict, so changes are batched for this long.
 _RECONCILE_PAUSE = 0.25
+_RELEASE_FIRST = 0.02  # A new pod waits for its release, and nothing waits for our write.
 _POLL = 0.25
 
 
@@ -122,4 +123,5 @@ class Leader:
         if not self._policy_changed.wait(_RECONCILE_PAUSE):
             # A grace period ends with no event, so a second is the longest wait.
             self._changed.wait(min(reconciler.seconds_to_next_check(), 1))
+            self._policy_changed.wait(_RELEASE_FIRST)
         self._policy_changed.clear()

@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 _RETRY_ALL_SECONDS = 0.5
 _CONDITIONS_SECONDS = 0.1
 _DUTY_CYCLE = 20  # Each of those two takes at most one part in this many of our time.
+_REST = 2  # times as long as a plan took
+_RELEASE_SECONDS = 0.01
 # An eviction may be refused, so we wait this long for its answer before we report what it frees.
 _EVICTION_ANSWER_SECONDS = 2
 
@@ -96,7 +98,8 @@ class PlanLoop:
         took = time.monotonic() - started
         if retry_all:
             self._retry_all_at = started + max(_RETRY_ALL_SECONDS, took * _DUTY_CYCLE)
-        self._stopped.wait(took)  # Changes come in bursts, and the writes need the CPU too.
+        # Changes come in bursts, and the writes need the CPU more than the next plan does.
+        self._stopped.wait(max(took * _REST, _RELEASE_SECONDS if decided.releases else 0))
         return min(next_expiry, state.next_deadline() - time.time(), self._report(state))
 
     def _updated_state(self, *, retry_all: bool) -> ClusterState:

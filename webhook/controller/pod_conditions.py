@@ -17,6 +17,7 @@ from webhook.controller.context import LeaderContext
 from webhook.controller.pod_writes import NamespaceWorkers, patch_pod
 from webhook.kube.names import RELEASED_CONDITION
 from webhook.kube.pod import Condition
+from webhook.planner.reasons import Reason
 from webhook.planner.records import PodRecord
 from webhook.planner.state import ClusterState
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 _WRITES_PER_SECOND = 20
 _NEW_REASON_SECONDS = 1
 _RETRY_SECONDS = 2
+_GROWING_SECONDS = 2  # A gang with a pod this young is still being created, which is no news.
 # Only the numbers have changed. With many pods waiting, each hears of that less often.
 _NEW_NUMBERS_SECONDS = 2
 _NEW_NUMBERS_PER_SECOND = 2
@@ -77,8 +79,14 @@ class PodConditions:
                 self._written.pop(uid, None)
             elif written.at <= now and (pod.node or not (pod.gated or state.hold_of(pod))):
                 yield written.at, pod, _RELEASED
+        young = (
+            pod for pod in state.unbound.values() if pod.created > state.now - _GROWING_SECONDS
+        )
+        growing = {pod.gang_key for pod in young if pod.gang}
         for uid, pod in state.unbound.items():
-            if hold := state.hold_of(pod):
+            if (hold := state.hold_of(pod)) and not (
+                hold.reason is Reason.GANG_INCOMPLETE and pod.gang_key in growing
+            ):
                 status, written = (
                     "False" if pod.gated else "True",
                     self._written.get(uid, _Written()),

@@ -104,6 +104,9 @@ webhooks:
           !{{ include "gpuwarden.hasDevices" . | indent 10 | trim }}
     {{- end }}
   # Narrow on purpose: a rule on every update would stop Jobs from finishing during an outage.
+  # A pod that is said to have ended stops being charged. Nodes, and whoever may write the status
+  # of pods in every namespace, are believed without a call, so their reports outlast an outage.
+  # One entry has both checks, since the API server converts the pod anew for each entry.
   - name: queue-membership.gpuwarden.dev
     {{- include "gpuwarden.webhook" (list . "/validate" "Fail") | nindent 4 }}
     rules:
@@ -111,18 +114,10 @@ webhooks:
     matchConditions:
       - name: not-gpuwarden
         expression: request.userInfo.username != 'system:serviceaccount:{{ $namespace }}:gpuwarden'
-      - name: marks-or-gate-changed
+      - name: marks-changed-or-ended-by-a-tenant
         expression: |-
-          {{- include "gpuwarden.marksChanged" . | nindent 10 }}
-  # A pod that is said to have ended stops being charged. Nodes, and whoever may write the status
-  # of pods in every namespace, are believed without a call, so their reports outlast an outage.
-  - name: pod-phase.gpuwarden.dev
-    {{- include "gpuwarden.webhook" (list . "/validate" "Fail") | nindent 4 }}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}
-    matchConditions:
-      - name: ended-by-a-tenant
-        expression: |-
+          {{- include "gpuwarden.marksChanged" . | nindent 10 }} ||
+          request.?subResource.orValue('') == 'status' &&
           (object.?status.?phase.orValue('') in ['Succeeded', 'Failed']) !=
             (oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed']) &&
           !('system:nodes' in request.userInfo.?groups.orValue([])) &&

@@ -270,3 +270,12 @@ def test_a_change_to_a_released_pod_with_no_node_does_not_move_it_up_the_line():
     scene = Scene([queue("a", 100)], [node("n", 1)], pods).then().then(after=1)
     scene.then(scene.state.pods["p2"], gone=["runs"])
     assert [key for key, each in scene.state.assignments.items() if each.placements] == ["p0"]
+
+
+def test_a_pod_behind_a_like_borrower_gets_its_answer_with_no_search_and_then_its_turn():
+    pods = [pod("runs", "a", 1, on="n"), pod("first", "b", 2)]
+    scene = Scene(A_AND_B, [node("n", 2)], pods).then(pod("second", "b", 2))
+    assert not scene.plan.holds
+    assert scene.reasons == {"first": "NoRoom", "second": "NoRoom"}
+    assert scene.state.in_quota.demand["gpu"]["b"] == 4000
+    assert scene.then(gone=["runs"], nodes=[node("m", 2)]).released == ["first", "second"]

@@ -62,6 +62,7 @@ class ClusterState(Counts):
 
         self.coupled_queues = coupled_queues(queues)
         self._changed_queues: set[str] = set()
+        self._longer_lines: set[str] = set()  # queues that are counted again, but not requeued
         self._phases: dict[str, Phase] = {}  # of pods that are being deleted
         self._usage_changes: dict[tuple[Queue, Phase, bool, bool], dict[str, int]]
         self._usage_changes = defaultdict(dict)
@@ -245,6 +246,9 @@ class ClusterState(Counts):
         self._usage_changes.clear()
 
     def _group_changed(self, key: str, old: PodGroup | None, new: PodGroup | None) -> None:
+        if new and not old and self._only_lengthens_the_line(new):
+            self._longer_lines.add(new.queue.name)
+            return
         self._changed_queues.update(group.queue.name for group in (old, new) if group)
         if old or (new and new.is_gang):
             self._withdraw(key)
@@ -254,6 +258,13 @@ class ClusterState(Counts):
             self.resumed.add(key)
         if new and new.is_gang and any(pod.gang_eviction for pod in new.pods):
             self.gangs_being_evicted[key] = new
+
+    def _only_lengthens_the_line(self, group: PodGroup) -> bool:
+        """A pod that arrives behind a like borrower that is held has that one's answer."""
+        batch, pod = self.groups.batch_of[group.key], group.pods[0]
+        behind = batch.groups[-1] is group and batch.in_quota_count < len(batch.groups) - 1
+        held = behind and pod.gated and False in batch.holds
+        return held and not group.is_gang and not self.conflicts.of(pod)
 
     def _time_out_assignments(self) -> None:
         timeout = self.settings.start_timeout
@@ -279,18 +290,23 @@ class ClusterState(Counts):
 
     def _recount_changed_queues(self) -> None:
         changed = {self.coupled_queues[name][0].name for name in self._changed_queues}
-        for coupled in (self.coupled_queues[name] for name in changed):
-            for queue in coupled:
+        longer = {self.coupled_queues[name][0].name for name in self._longer_lines}
+        for name in changed | longer:
+            coupled = self.coupled_queues[name]
+            for queue in coupled if name in changed else ():
                 self.requeued.add(queue.name)
                 for batch in self.groups.waiting.get(queue, ()):
                     if batch.requests is None:
                         find_models(batch, self.nodes, self.capacity)
             self.in_quota.recount(coupled, self.groups.batches, self.budgets_spent)
         self._changed_queues.clear()
+        self._longer_lines.clear()
 
     def _withdraw_stale_assignments(self) -> None:
-        """Borrowers' reservations yield to any better claim, so every plan makes them anew."""
+        """Borrowers' reservations yield to any better claim, so any change makes them anew."""
         self.resumed.update(self.timeouts.below_size_since)
+        if not (self.requeued or self.freed or self.resumed or self.withdrawn):
+            return
         for key, each in list(self.assignments.items()):
             borrows = not (each.in_quota or each.has_capacity)
             waits = each.stage is not Stage.RELEASED and each.group.queue.name in self.requeued

@@ -1,4 +1,7 @@
-"""One team's huge pods, long line or hanging webhook does not delay the others."""
+"""One team's huge pods, long line or hanging webhook does not delay the others.
+
+The large stories have a cluster of their own, since emptying one takes minutes.
+"""
 
 import json
 
@@ -29,7 +32,8 @@ def test_a_pod_with_absurdly_many_constraints_is_denied(cluster):
 
 
 @pytest.mark.soak
-def test_pods_with_many_constraints_cost_neither_the_lease_nor_others_releases(cluster):
+def test_pods_with_many_constraints_cost_neither_the_lease_nor_others_releases(private_cluster):
+    cluster = private_cluster()
     cluster.apply(queue("heavy", quota=4), queue("lab", quota=5))
     cluster.add_nodes(200, gpus=1)
     cluster.add_node("cpu")
@@ -103,7 +107,10 @@ def test_a_pods_reason_stays_the_same_while_a_refused_eviction_is_tried_again(cl
 @pytest.mark.soak
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("waiting", [900, 3000])
-def test_behind_a_long_line_every_eviction_has_its_event_and_why_answers_at_once(cluster, waiting):
+def test_behind_a_long_line_every_eviction_has_its_event_and_why_answers_at_once(
+    private_cluster, waiting
+):
+    cluster = private_cluster()
     cluster.apply(AT_ONCE, queue("owner", quota=8), queue("guest"), node("only", 8))
     cluster.apply(*(pod(name, 1, queue="guest") for name in names("borrower", 8)))
     cluster.wait_running(*names("borrower", 8))

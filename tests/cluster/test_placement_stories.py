@@ -58,7 +58,8 @@ def test_a_build_pod_survives_where_the_scheduler_would_spare_a_disruption_budge
 
 @pytest.mark.soak
 @pytest.mark.timeout(600)
-def test_build_pods_survive_among_more_nodes_than_the_scheduler_compares(cluster):
+def test_build_pods_survive_among_more_nodes_than_the_scheduler_compares(private_cluster):
+    cluster = private_cluster()
     cluster.apply(queue("lab", quota=300))
     cluster.add_nodes(300, gpus=1)
     cluster.apply(*(pod(f"train-{n}", 1, queue="lab") for n in range(3)))
@@ -118,7 +119,7 @@ def test_the_borrower_goes_that_fills_the_only_node_that_a_pod_in_quota_can_use(
 
 
 def test_a_job_whose_volume_claim_is_missing_evicts_nothing_and_idles_no_gpu(cluster):
-    cluster.apply(AT_ONCE, queue("owner", quota=6), queue("guest"), node("only", 8))
+    cluster.apply(AT_ONCE, queue("owner", quota=6, limit=6), queue("guest"), node("only", 8))
     run(cluster, *(pod(f"borrower-{n}", 2, queue="guest") for n in range(3)))
 
     cluster.apply(job("sweep", 1, parallelism=40, queue="owner", **mounting("dataset")))

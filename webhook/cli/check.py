@@ -49,17 +49,17 @@ def command(
     else:
         for result in report.results:
             _print(result)
+        if not (policies or all(each.allowed for each in report.results)):
+            note(
+                "That is by the shipped policy. For your cluster's, give --policies, or run "
+                "`kubectl apply --dry-run=server`."
+            )
     for warning in report.warnings:
         note(one_line(f"warning: {warning}"))
     if not (report.results or report.skipped or report.problems):
         note("warning: the input is empty, so nothing was checked")
     elif output is ReportFormat.TEXT and (report.results or report.skipped):
         note(one_line(_summary(report)))
-    if output is ReportFormat.TEXT and not (policies or all(r.allowed for r in report.results)):
-        note(
-            "That is by the shipped policy. For your cluster's, give --policies, or run "
-            "`kubectl apply --dry-run=server`."
-        )
     if report.problems:
         raise DocumentError(report.problems)
     raise typer.Exit(Exit.FINE if all(each.allowed for each in report.results) else Exit.FAILED)

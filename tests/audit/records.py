@@ -54,9 +54,9 @@ def retry(name="chat-1", **fields):
     return denial(name, "quota", **{"user": CONTROLLER, "workload": CHAT} | fields)
 
 
-def decided(document, policies, used=None):
+def decided(document, policies, used=None, sender="team-a-engineer", operation=""):
     """The record of a manifest that the real engine judged. `used` is its user's GPUs, by queue."""
-    user = User("team-a-engineer")
+    user = User(sender)
     own = Resources({"gpu": 1000, f"user/{user.username}": 1000})
     facts = Facts(
         namespace="team-a",
@@ -71,7 +71,7 @@ def decided(document, policies, used=None):
     else:
         decision = validate_workload(workload, dry_run_templates(workload, policies, facts))
     kind = GroupKind(workload.as_owner.group, "v1", workload.kind)
-    request = Request("", kind, namespace="team-a", user_info=user)
+    request = Request("", kind, namespace="team-a", user_info=user, operation=operation)
     verdict = verdict_of(decision) or "submitted"
     return record_of(decision, verdict, request, workload.metadata, policies)
 

@@ -12,12 +12,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.audit.records import CONTROLLER, denial, retry, submission, write_log
+from tests.audit.records import CONTROLLER, decided, denial, retry, submission, write_log
+from tests.cluster.builders import pod
 from webhook.audit.filters import parse_time
 from webhook.audit.reader import Reader
 from webhook.audit.record import Finding, Record, Use, timestamp
 from webhook.audit.sources import LONGEST_LINE, find_sources
 from webhook.errors import InputError
+from webhook.policy.loading import load_folder
 
 AUDIT = [sys.executable, "-m", "webhook", "audit"]
 
@@ -71,13 +73,48 @@ def test_filters_select_records_oldest_first(log, audit, flags, expected):
 @pytest.mark.parametrize(
     "text",
     [
-        *("yesterday", "01/02/2026", "24", "2026-13-01", "9" * 30 + "d", "2026-W10", "2026-03"),
+        *("last week", "01/02/2026", "24", "2026-13-01", "9" * 30 + "d", "2026-W10", "2026-03"),
         *("1711010100", "1711010100000", "2026-03-01-09", "2026-02-30T09:00"),
     ],
 )
 def test_unclear_time_is_refused(text):
     with pytest.raises(InputError, match="is not a time"):
         parse_time(text, datetime.now(UTC))
+
+
+@pytest.mark.parametrize(
+    "text", ["Yesterday", "2026-3-1", "2026/03/01", "1 March 2026", "Mar 1, 2026", "20260301"]
+)
+def test_a_date_as_people_type_it_is_a_whole_day(text):
+    now = datetime.fromisoformat(at(9, 2))
+    assert (parse_time(text, now), parse_time(text, now, end_of_day=True)) == (at(0), at(0, 2))
+
+
+def test_a_day_that_its_month_lacks_is_named_as_the_cause():
+    with pytest.raises(InputError, match="the calendar has no such day"):
+        parse_time("2026-11-31", datetime.now(UTC))
+
+
+def test_what_a_hub_does_for_a_user_is_found_under_both_names(tmp_path, audit):
+    hub, policies = "system:serviceaccount:team-a:hub", load_folder(None)
+
+    def sent(name, sender, operation):
+        notebook = pod(name, 64, labels={"hub.jupyter.org/username": "ada"})
+        return decided(notebook, policies, sender=sender, operation=operation)
+
+    records = [
+        sent("notebook", hub, "CREATE"),
+        sent("changed", hub, "UPDATE"),
+        sent("forged", "bo", "CREATE"),
+        denial("evicted", decision="evicted", user="", on_behalf_of="ada"),
+    ]
+    write_log(tmp_path, records)
+    found = audit("list", tmp_path, "--user", "ada", "-o", "json")
+    assert sorted(names(found)) == ["evicted", "notebook"]
+    assert {record["person"] for record in found.json} == {"ada"}
+    assert "no record has" not in found.err
+    by_hub = audit("list", tmp_path, "--user", hub, "-o", "json")
+    assert sorted(names(by_hub)) == ["changed", "notebook"]
 
 
 def in_tree(*path):

@@ -34,6 +34,7 @@ class Entry(msgspec.Struct, gc=False, rename="camel"):
     about: str = ""
     dry_run: bool = False
     user: str = ""
+    on_behalf_of: str = ""
     namespace: str = ""
     object: ObjectId = ObjectId()
     workload: WorkloadId = WorkloadId()

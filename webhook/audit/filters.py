@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date, datetime, time, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
 
 import msgspec
 
@@ -13,6 +14,9 @@ from webhook.policy.settings import seconds
 
 # Checked first, since `fromisoformat` also reads a count of milliseconds as a year and a day.
 _DATE = r"(\d{4}-\d\d-\d\d|20\d{6})"
+# None in which the day and the month could be taken for each other.
+_DAY_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 
 
 class Filter(msgspec.Struct, frozen=True):
@@ -87,14 +91,25 @@ def parse_time(text: str, now: datetime, *, end_of_day: bool = False) -> str:
     try:
         if re.fullmatch(r"(\d+(\.\d+)?[smhdw])+", text):
             return format_time(now - timedelta(seconds=seconds(text)))
-        if re.fullmatch(_DATE, text):
-            day = date.fromisoformat(text) + timedelta(days=end_of_day)
-            return format_time(datetime.combine(day, time()))
+        if day := _day(text, now):
+            return format_time(datetime.combine(day + timedelta(days=end_of_day), time()))
         if re.match(rf"{_DATE}[Tt ]\d", text):
             return format_time(datetime.fromisoformat(text.upper()))
     except (ValueError, OverflowError):
-        pass
+        if re.fullmatch(_DATE, text):
+            raise InputError(f"{text!r} is not a time: the calendar has no such day.") from None
     raise InputError(
         f"{text!r} is not a time. Write an age (90m, 24h, 7d), a date (2026-01-31)"
         " or a time (2026-01-31T09:00Z)."
     )
+
+
+def _day(text: str, now: datetime) -> date | None:
+    if text.lower() in _DAYS_AGO:
+        return now.astimezone(UTC).date() - timedelta(days=_DAYS_AGO[text.lower()])
+    if re.fullmatch(_DATE, text):
+        return date.fromisoformat(text)
+    for form in _DAY_FORMATS:
+        with suppress(ValueError):
+            return datetime.strptime(text.replace(",", " "), form).replace(tzinfo=UTC).date()
+    return None

@@ -85,6 +85,7 @@ class Query:
         self.first, self.last = min(self.first or times[0], *times), max(self.last, *times)
         if wanted.users:
             names["user"].update([each.user for each in entries])
+            names["user"].update([each.on_behalf_of for each in entries if each.on_behalf_of])
         if wanted.namespaces:
             names["namespace"].update([each.namespace for each in entries])
         if wanted.rules:
@@ -143,7 +144,7 @@ def _split(entries: list[Entry], returned: set[int]) -> tuple[list[Entry], list[
             if entry.by_controller:
                 by_controllers.append(entry)
             else:
-                entry.person = entry.user
+                entry.person = entry.on_behalf_of or entry.user
                 by_people.append(entry)
     return by_people, by_controllers
 
@@ -166,12 +167,12 @@ class _Submitters:
                 and not entry.dry_run
                 and not entry.user.startswith(_BUILT_IN_CONTROLLERS)
             ):
-                apply = f"{entry.time} {entry.user}"
+                apply = f"{entry.time} {entry.on_behalf_of or entry.user}"
                 applied[uid] = tuple(sorted((*applied[uid], apply))) if uid in applied else (apply,)
 
     def person_of(self, entry: Entry) -> str:
         """Whoever last applied its workload before it. If replicas' clocks differ, the first."""
         applies = self._applied.get(entry.workload.uid)
         if applies is None:
-            return entry.person or entry.user
+            return entry.person or entry.on_behalf_of or entry.user
         return applies[max(bisect(applies, f"{entry.time}~") - 1, 0)].partition(" ")[2]

@@ -78,6 +78,8 @@ class Record(_Value, frozen=True, kw_only=True):
     dry_run: bool = False
     user: str = ""
     groups: tuple[str, ...] = ()
+    # The pod's user, where a service account created it for them or gpuwarden evicted it.
+    on_behalf_of: str = ""
     namespace: str = ""
     object: Reference = Reference()
     # The top of the chain of owners: the object itself when it has none.

@@ -54,6 +54,7 @@ def record_of(
         dry_run=bool(request.dry_run),
         user=request.user_info.username,
         groups=request.user_info.groups,
+        on_behalf_of=_on_behalf_of(request, subject) if subject else "",
         namespace=request.namespace,
         object=reviewed,
         workload=_top(reviewed, metadata, owners),
@@ -86,6 +87,13 @@ def _safe_message(violation: Violation, policies: PolicySet) -> str:
         if secrets_named(f"{expressions} {template} {violation.message}"):
             return template or "(withheld: the message may quote a secret)"
     return violation.message[:_LONGEST_MESSAGE]
+
+
+def _on_behalf_of(request: Request, subject: Subject) -> str:
+    """Only a create: whoever changes a pod later does not act for its user."""
+    sender = request.user_info.username
+    acts_for_others = request.operation == "CREATE" and sender.startswith("system:serviceaccount:")
+    return subject.user if acts_for_others and subject.user != sender else ""
 
 
 def _top(reviewed: Reference, metadata: Metadata, owners: tuple[Owner, ...]) -> Reference:

@@ -195,6 +195,7 @@ class Evictor:
         record = Record(
             decision="evicted",
             about="pod",
+            on_behalf_of=evicted.user,
             namespace=evicted.namespace,
             object=itself,
             workload=Reference(top.api_version, top.kind, top.name, top.uid) if top else itself,

@@ -34,9 +34,9 @@ def run(*command, **options):
 
 
 def test_doctor_says_that_nothing_is_installed(plane):
-    findings = list(run_checks(DoctorContext(plane.api, NAMESPACE, None)))
-    errors = {each.check for each in findings if each.level == "error"}
-    assert errors >= {"registration", "leader", "policies"}
+    (finding,) = run_checks(DoctorContext(plane.api, NAMESPACE, None))
+    assert finding.level == "error"
+    assert finding.message == f"gpuwarden is not installed in the cluster at {plane.api.host}"
 
 
 def test_a_release_from_install_to_uninstall(tool, bwrap, plane, tmp_path):

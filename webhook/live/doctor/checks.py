@@ -1,12 +1,14 @@
 """Runs every check. One that cannot run says so, and the others go on."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from http import HTTPStatus
 
 import msgspec
 
 from webhook.cluster.api import ApiError
 from webhook.errors import InputError
+from webhook.kube.names import API_VERSION
 from webhook.live.doctor import (
     audit,
     capacity,
@@ -59,12 +61,30 @@ def run_checks(context: DoctorContext) -> Iterator[DoctorFinding]:
         context.api.username()
     except ApiError as refusal:
         raise InputError(f"{refusal.message}. Check that `kubectl version` works.") from refusal
+    if _nothing_is_installed(context):
+        yield DoctorFinding(
+            "error",
+            f"gpuwarden is not installed in the cluster at {context.api.host}",
+            "Install its Helm chart or `gpuwarden manifests`, or pass another --kubeconfig.",
+            check="registration",
+        )
+        return
+    seen: set[DoctorFinding] = set()  # One missing part fails every check that reads it.
     for name, check in CHECKS.items():
         findings = _findings(check, context)
         # A check may end with an ok, which is shown only if it found no problem.
         problems = [each for each in findings if each.level != "ok"]
         for finding in problems or findings:
-            yield msgspec.structs.replace(finding, check=name)
+            if finding.level != "error" or finding not in seen:
+                seen.add(finding)
+                yield msgspec.structs.replace(finding, check=name)
+
+
+def _nothing_is_installed(context: DoctorContext) -> bool:
+    with suppress(ApiError):  # Each check says what it may not read.
+        has_definitions = context.api.find(f"/apis/{API_VERSION}")
+        return not (has_definitions or context.webhooks or context.deployment)
+    return False
 
 
 def _findings(check: Check, context: DoctorContext) -> list[DoctorFinding]:

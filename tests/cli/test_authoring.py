@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.cluster.builders import deployment, job, pod
-from tests.policy.documents import gpu_queue, kai_queue
+from tests.policy.documents import gpu_queue, kai_queue, settings
 
 
 @pytest.fixture
@@ -21,6 +21,12 @@ def run(tmp_path):
         return done
 
     return command
+
+
+def test_cases_that_fail_in_warn_mode_name_it_as_the_cause(run, tmp_path):
+    run("init", "mine")
+    (tmp_path / "mine/settings.yaml").write_text(settings("mode: Warn"))
+    assert "The Settings' mode is Warn" in run("test", "mine", exits=1).stderr
 
 
 def test_a_new_folder_passes_until_it_is_edited_wrongly(run, tmp_path):

@@ -3,6 +3,7 @@ import shlex
 import subprocess
 from contextlib import closing
 
+import msgspec
 import pytest
 
 from tests.cluster.builders import document, node, pod, policy, queue, settings, stand_in_crd
@@ -11,6 +12,7 @@ from webhook.cluster.configmap_store import ConfigMapStore
 from webhook.cluster.policies import collection
 from webhook.install.registration import MUTATING
 from webhook.kube.names import NAMESPACE
+from webhook.kube.pod import Pod
 from webhook.live.doctor import install
 from webhook.live.doctor.checks import CHECKS, run_checks
 from webhook.live.doctor.context import DoctorContext
@@ -87,6 +89,29 @@ def test_doctor_names_what_does_not_fit(cluster, check, documents, said):
     cluster.apply(*documents)
     found = problems(cluster, check)
     assert [said in each for each in found] == ([True] if said else []), found
+
+
+def test_classless_gpu_pods_are_at_risk_only_in_warn_mode(cluster):
+    def with_an_old_pod():
+        context = DoctorContext(cluster.api, NAMESPACE, None)
+        old = pod("notebook", 1, nodeName="a", namespace="lab")
+        context.pods = [msgspec.convert(old, Pod, strict=False)]
+        return [each.message for each in CHECKS["classes"](context) if each.level != "ok"]
+
+    assert with_an_old_pod() == []
+    cluster.apply(settings(mode="Warn"))
+    (message,) = with_an_old_pod()
+    assert message.startswith("the GPU pods lab/notebook have no class, so in Warn mode")
+
+
+def test_a_misspelt_model_in_a_proposed_folder_is_named(cluster, tmp_path):
+    misspelt = json.dumps(h100_queue(4)).replace("h100", "h10")
+    (tmp_path / "queue.json").write_text(misspelt)
+    (tmp_path / "settings.json").write_text(json.dumps(settings(gpuModels=MODELS)))
+    found = CHECKS["policies"](DoctorContext(cluster.api, NAMESPACE, tmp_path))
+    (finding,) = (each for each in found if each.level != "ok")
+    assert finding.message.endswith('"h10", which is not there yet; did you mean "h100"?')
+    assert "queue.json" in finding.fix
 
 
 def test_a_device_class_that_nothing_counts_is_named(cluster):

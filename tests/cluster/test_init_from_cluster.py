@@ -48,7 +48,7 @@ def test_labelled_nodes_with_nothing_running_give_the_shipped_policy(plane, tmp_
     plane.api.delete("/api/v1/nodes/labelled")
     assert yaml.safe_load((tmp_path / "policy.yaml").read_text()) == shipped("Policy")
     assert yaml.safe_load((tmp_path / "queues.yaml").read_text()) == shipped("Queue")
-    assert not (tmp_path / "settings.yaml").exists()
+    assert not (tmp_path / "cluster-settings.yaml").exists()
 
 
 def test_a_busy_mixed_cluster_gets_models_and_queues_for_what_runs(plane, tmp_path):
@@ -96,6 +96,7 @@ def test_a_busy_mixed_cluster_gets_models_and_queues_for_what_runs(plane, tmp_pa
     plane.install(e for e in manifests.in_cluster() if e["kind"] == "CustomResourceDefinition")
     applied = plane.kubectl("apply", "--filename", tmp_path)
     assert applied.returncode == 0, applied.stderr
+    assert applied.stdout.startswith("settings.gpuwarden.dev/default created")
 
 
 def test_a_cluster_that_cannot_be_read_leaves_no_folder(plane, tmp_path):

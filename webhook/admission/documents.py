@@ -1,7 +1,7 @@
 """Changes to our own documents: an invalid one is refused, and so is one that orphans pods."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Protocol
 
 from webhook.admission.decision import Decision, apply_mode
@@ -10,7 +10,7 @@ from webhook.kube.meta import Json
 from webhook.policy.assembly import ancestry_problem
 from webhook.policy.documents import QueueSpec
 from webhook.policy.entries import entry_of, key_of
-from webhook.policy.lint.names import reference_warnings
+from webhook.policy.lint.names import expiry_warnings, reference_warnings
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, DocumentError, did_you_mean
 from webhook.policy.tree import QueueTree
@@ -28,7 +28,7 @@ class Occupancy(Protocol):
 
 
 def validate_change(
-    new: Json, old: Json | None, policies: PolicySet, cluster: Occupancy
+    new: Json, old: Json | None, policies: PolicySet, cluster: Occupancy, now: float
 ) -> Decision:
     if old is not None and _content(new) == _content(old):
         return Decision()  # Even an invalid document may be labelled, or lose a finalizer.
@@ -43,7 +43,8 @@ def validate_change(
     decision = Decision()
     if isinstance(entry.spec, QueueSpec) and entry.spec.parent_queue:
         decision = _validate_parent(entry.name, entry.spec.parent_queue, policies, cluster)
-    warnings = islice(reference_warnings(entry, policies), _MAX_PROBLEMS)
+    found = chain(reference_warnings(entry, policies), expiry_warnings(entry, now))
+    warnings = islice(found, _MAX_PROBLEMS)
     return Decision(violations=decision.violations, advice=(*decision.advice, *warnings))
 
 

@@ -32,7 +32,7 @@ def command(
     """
     from webhook.offline.case_runner import run_cases
     from webhook.offline.junit import JunitCase, junit
-    from webhook.policy.loading import TESTS_FOLDER
+    from webhook.policy.loading import TESTS_FOLDER, load_folder
 
     if folder is None:
         note("No folder is named, so this is the shipped policy. For the current one, add `.`")
@@ -51,6 +51,8 @@ def command(
     else:
         _print(report)
         note(f"{len(report.cases) - failed} passed, {failed} failed")
+    if failed and not load_folder(folder).settings.enforcing:
+        note("The Settings' mode is Warn, so nothing is denied. Test the folder with Enforce.")
     raise typer.Exit(Exit.FAILED if failed else Exit.FINE)
 
 

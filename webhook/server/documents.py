@@ -1,5 +1,7 @@
 """Reviews of our own kinds."""
 
+import time
+
 import msgspec
 
 from webhook.admission.decision import Decision
@@ -16,7 +18,7 @@ def validate(call: Call, backend: Backend) -> Decision:
     if request.operation == "DELETE":
         return validate_deletion(_read(request.old_object), call.policies, occupancy)
     old = _read(request.old_object) if request.operation == "UPDATE" else None
-    return validate_change(_read(request.object), old, call.policies, occupancy)
+    return validate_change(_read(request.object), old, call.policies, occupancy, time.time())
 
 
 def _read(raw: msgspec.Raw) -> Json:

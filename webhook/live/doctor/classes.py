@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from webhook.kube.priority import PriorityClass, PriorityClasses
+from webhook.kube.requests import pod_requests
 from webhook.live.doctor.context import DoctorContext
 from webhook.live.doctor.findings import INSTALL_AGAIN, DoctorFinding, error, ok, warning
 from webhook.messages import some
@@ -45,16 +46,26 @@ def classes(context: DoctorContext) -> Iterator[DoctorFinding]:
 def _outranked_pods(
     context: DoctorContext, highest: int, global_default: str
 ) -> Iterator[DoctorFinding]:
-    outranked = [
-        f"{pod.metadata.namespace}/{pod.metadata.name}"
-        for pod in context.pods
-        if pod.spec.priority_class_name in ("", global_default)
-        and (pod.spec.priority or 0) < highest
-        and pod.spec.node_name
-    ]
-    if outranked:
+    accelerators = context.policies.settings.accelerators
+    with_gpus: list[str] = []
+    without: list[str] = []
+    for pod in context.pods:
+        spec = pod.spec
+        classless = spec.priority_class_name in ("", global_default)
+        if classless and (spec.priority or 0) < highest and spec.node_name:
+            names = with_gpus if accelerators.gpus(pod_requests(spec)) else without
+            names.append(f"{pod.metadata.namespace}/{pod.metadata.name}")
+    # Only the scheduling gate keeps a new pod from preempting one that is older than the install.
+    if with_gpus and not (context.policies.settings.enforcing and context.webhooks):
         yield warning(
-            f"pods with gpuwarden's classes outrank the classless pods {some(outranked)}, so the "
+            f"the GPU pods {some(with_gpus)} have no class, so in Warn mode the scheduler may "
+            "preempt them for any new GPU pod, since that gets a class and is not held",
+            "Use Enforce, which protects them, as soon as `gpuwarden scan` finds nothing. Or give "
+            "the rules that set a default class `mode: Audit` until then.",
+        )
+    if without:
+        yield warning(
+            f"pods with gpuwarden's classes outrank the classless pods {some(without)}, so the "
             "scheduler may preempt those when their node is short of CPU or memory",
             f"Give the ones that matter, such as monitoring, a PriorityClass above {highest}.",
         )

@@ -11,9 +11,10 @@ from webhook.kube.gpu_nodes import GpuNode
 from webhook.kube.names import EXEMPT_NAMESPACES
 from webhook.kube.node import Node
 from webhook.kube.pod import Pod
+from webhook.policy.assembly import assemble
 from webhook.policy.documents import PLURALS
 from webhook.policy.entries import Key
-from webhook.policy.loading import load_folder
+from webhook.policy.loading import folder_entries
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.stored import ResourceState, StoredResource, policy_of, resource_states
 
@@ -26,7 +27,8 @@ _UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 class DoctorContext:
     def __init__(self, api: Api, namespace: str, folder: Path | None) -> None:
         self.api, self.namespace = api, namespace
-        self._folder = load_folder(folder) if folder else None
+        self.folder_entries = folder_entries(folder) if folder else []
+        self._folder = assemble(self.folder_entries) if folder else None
 
     @cached_property
     def registrations(self) -> dict[str, Json | None]:

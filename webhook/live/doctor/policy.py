@@ -25,6 +25,9 @@ def policies(context: DoctorContext) -> Iterator[DoctorFinding]:
             yield error(f"{kind} {name} is not active as written: {state.problem}", fix)
         for message in reference_warnings(state.active, active) if state.active else ():
             yield warning(message, fix)
+    for entry in context.folder_entries:
+        for message in reference_warnings(entry, active):
+            yield warning(message, f"Edit {entry.document.where()}.")
     yield from _classes_for_unmetered_pods(active)
     if not active.settings.enforcing:
         yield warning(

@@ -37,6 +37,8 @@ from webhook.policy.settings import Settings
 from webhook.policy.validation import SETTINGS_NAME
 from webhook.policy.writing import as_yaml
 
+# kubectl applies a folder in name order, and the mode and the models must come before the rest.
+_SETTINGS_FILE = "cluster-settings.yaml"
 _QUEUES_HEADER = """\
 A quota is what a queue is guaranteed, and the most that its non-preemptible pods may hold.
 Preemptible pods borrow idle GPUs above it, up to `limit` if you set one. A rolling update needs
@@ -89,9 +91,9 @@ def fitted_files(api: Api) -> FittedFiles:
     }
     if spec != SettingsSpec():
         text = as_yaml([_settings_document(spec)]).replace("\nspec:\n", "\nspec:\n  # mode: Warn\n")
-        texts["settings.yaml"] = _comment(_SETTINGS_HEADER) + text
+        texts[_SETTINGS_FILE] = _comment(_SETTINGS_HEADER) + text
         if stored.mode == "Warn":
-            warnings.append("the cluster is in Warn mode. To keep it so, edit settings.yaml.")
+            warnings.append(f"the cluster is in Warn mode. To keep it so, edit {_SETTINGS_FILE}.")
     return FittedFiles(texts, warnings)
 
 

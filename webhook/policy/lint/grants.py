@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from webhook.kube.names import OTHER_MODEL
 from webhook.kube.resources import MODEL, UNBOUNDED, describe
 from webhook.policy.entries import PolicyEntry
 from webhook.policy.grants import QueueGrant
 from webhook.policy.lint.finding import LintFinding
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.source import did_you_mean, quoted
 from webhook.policy.tree import Queue, QueueTree
 
 _GPU = ("spec", "resources", "gpu")
@@ -17,7 +15,6 @@ _GPU = ("spec", "resources", "gpu")
 def findings(
     entries: Sequence[PolicyEntry], policies: PolicySet, now: float
 ) -> Iterator[LintFinding]:
-    models = [model.name for model in policies.settings.gpu_models]
     trees: dict[float, QueueTree] = {}  # by time, since each is built whole
     for entry in entries:
         if entry.kind != "Queue" or (queue := policies.queues.get(entry.name)) is None:
@@ -33,11 +30,7 @@ def findings(
             if grant.end <= now:
                 message = f"{_title(grant)} expired at {written.until}; delete or renew it"
                 yield LintFinding.at(entry, (*path, "until"), "expired-grant", message)
-            elif models and grant.model not in ("", OTHER_MODEL, *models):
-                hint = did_you_mean(grant.model, models)
-                message = f"the Settings define no GPU model {quoted(grant.model)}{hint}"
-                yield LintFinding.at(entry, (*path, "model"), "unknown-model", message)
-            elif queue.parent:
+            elif queue.parent and grant.model in ("", *policies.queues.gpu_models):
                 if (start := max(now, grant.start)) not in trees:
                     trees[start] = policies.queues.at(start)
                 for message in _above_parent(grant, trees[start]):

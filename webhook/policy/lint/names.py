@@ -95,6 +95,16 @@ def reference_warnings(entry: PolicyEntry, policies: PolicySet) -> Iterator[str]
         yield from _removed_models(entry.spec, policies)
 
 
+def expiry_warnings(entry: PolicyEntry, now: float) -> Iterator[str]:
+    """For a document that is being applied, where a wrong year would otherwise pass in silence."""
+    spec, title = entry.spec, f'{entry.kind} "{entry.name}"'
+    if isinstance(spec, ExceptionSpec) and epoch_seconds(spec.expires) <= now:
+        yield f"{title} expired at {spec.expires}, so it excuses nothing"
+    for grant in spec.resources.gpu.grants if isinstance(spec, QueueSpec) else ():
+        if epoch_seconds(grant.until) <= now:
+            yield f"{title} has a grant that expired at {grant.until}, so it adds nothing"
+
+
 def _removed_models(spec: SettingsSpec, policies: PolicySet) -> Iterator[str]:
     kept = [model.name for model in spec.gpu_models]
     removed = set(policies.queues.gpu_models) - {*kept, OTHER_MODEL}
@@ -104,7 +114,7 @@ def _removed_models(spec: SettingsSpec, policies: PolicySet) -> Iterator[str]:
         for model in sorted(named & removed):
             yield (
                 f'{kind} "{name}" names the GPU model "{model}", which these Settings do not '
-                "define. That has no effect until you change it too."
+                "define, so its quotas or rules for that model stop applying. Change it too."
             )
 
 
@@ -129,6 +139,9 @@ def _references(spec: object) -> Iterator[Reference]:
     elif isinstance(spec, QueueSpec):
         for model in spec.resources.gpu.models:
             yield "model", model, ("spec", "resources", "gpu", "models", model)
+        for index, grant in enumerate(spec.resources.gpu.grants):
+            if grant.model:
+                yield "model", grant.model, ("spec", "resources", "gpu", "grants", index, "model")
 
 
 def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:

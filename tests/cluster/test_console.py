@@ -140,9 +140,15 @@ def test_the_usage_page_and_its_csv_agree_with_what_is_stored(cluster, console):
     fits_a_phone(page)
     with page.expect_download() as download:
         page.get_by_role("link", name="Download CSV").click()
-    rows = csv.DictReader(download.value.path().read_text().splitlines())
+    rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
     costs = [float(row["cost"]) for row in rows if row["model"] == "h100"]
     assert (len(costs), sum(costs)) == (7, pytest.approx(cost, rel=1e-5))
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download bill").click()
+    lines = download.value.path().read_text("utf-8").splitlines()
+    assert lines[0].startswith('\ufeff"queue","user","model",')
+    billed = sum(float(row["cost"]) for row in csv.DictReader(lines) if row["model"] == "h100")
+    assert billed == pytest.approx(cost, rel=1e-5)
 
     # That namespace has usage, and no leader.
     page.goto("/")

@@ -54,6 +54,11 @@ def test_top_shows_who_holds_gpus_and_pending_who_is_next(cluster, team):
     ]
     by_queue = gpuwarden(cluster, "top", "--by=queue", "-o", "csv").stdout.splitlines()
     assert list(csv.reader(by_queue))[1][:5] == [cluster.namespace, "4", "2", "2", "4"]
+    own = gpuwarden(cluster, "top", "--by=Queue", "--queue", cluster.namespace)
+    assert own.stdout.splitlines()[1].split()[:2] == [cluster.namespace, "4"]
+    assert "can be more than in `gpuwarden queues`" in own.stderr
+    assert rows(cluster, "top", "--queue=default", keys="gpus") == []
+    assert "no queue" in gpuwarden(cluster, "usage", "--queue=defualt", status=2).stderr
     assert 'did you mean "default"' in gpuwarden(cluster, "pending", "defualt", status=2).stderr
 
 

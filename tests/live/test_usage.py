@@ -6,7 +6,10 @@ from msgspec.structs import replace
 from tests.accounting.builders import at
 from webhook.accounting.segment import decode
 from webhook.errors import InputError
+from webhook.kube.resources import NO_BOUND
+from webhook.live.queues import budget_outlook
 from webhook.live.usage import keys_of, period_of, report_of
+from webhook.quota.status import QueueUsage
 
 SEGMENT = decode((Path(__file__).parents[1] / "formats/accounting-v1.json").read_text())
 NOW = at("2027-03-02T12:01")
@@ -17,7 +20,20 @@ def report(*segments, by="queue", now=NOW, month=None, since=None, until=None):
 
 
 @pytest.mark.parametrize(
-    "month", ["2027-02", "2027-2", "2027/02", "02/2027", "February 2027", " feb 2027 ", "Last"]
+    "month",
+    [
+        "February",
+        "feb",
+        "Feb-2027",
+        "last month",
+        "2027-02",
+        "2027-2",
+        "2027/02",
+        "02/2027",
+        "February 2027",
+        " feb 2027 ",
+        "Last",
+    ],
 )
 def test_a_month_as_people_type_it(month):
     assert str(period_of(month, None, None, NOW)) == "2027-02-01 to 2027-02-28"
@@ -84,3 +100,33 @@ def test_silence_after_the_last_record_is_a_gap_only_if_gpus_were_held():
     later = {"since": "2027-03-02", "now": NOW + 3600}
     assert "no leader" in report(SEGMENT, **later).gaps[0]
     assert report(replace(SEGMENT, running=0), **later).gaps == []
+
+
+def test_a_months_name_is_the_latest_such_month():
+    assert str(period_of("November", None, None, NOW)) == "2026-11-01 to 2026-11-30"
+    assert str(period_of("March", None, None, NOW)) == "2027-03-01 to 2027-03-31"
+
+
+@pytest.mark.parametrize(
+    ("period", "used", "outlook"),
+    [
+        ("Month", 0, "this month, and at this pace it lasts"),
+        ("Month", 1900, "this month, and at this pace it lasts"),
+        ("Month", 4800, "this month, and at this pace it runs out on 2027-03-13"),
+        ("Month", 6000, "this month, and it starts again on 2027-04-01"),
+        ("Week", 4000, "this week, and at this pace it runs out on 2027-03-12"),
+    ],
+)
+def test_a_budget_says_whether_it_will_last(period, used, outlook):
+    queue = QueueUsage(
+        name="q", quota=NO_BOUND, budget=6000, budget_used=used, budget_period=period
+    )
+    assert budget_outlook(queue, at("2027-03-11T00:00")).endswith(outlook)
+
+
+def test_a_teams_bill_has_only_its_queues():
+    period = period_of(None, None, None, NOW)
+    whole = report(SEGMENT)
+    own = whole.rows[0]
+    found = report_of([SEGMENT], period, ["user", "model"], NOW, {own.queue})
+    assert found.total.cost == own.cost < whole.total.cost

@@ -54,7 +54,9 @@ def _plain(value: object) -> str:
 def _cell(key: str, value: object) -> str:
     if key == "since":
         return _age(time.time() - datetime.fromisoformat(str(value)).timestamp())
-    return f"{value:,.2f}" if key in _TWO_DECIMALS else _plain(value) or "-"
+    if isinstance(value, str):
+        return value or "-"
+    return f"{value:,.2f}" if key in _TWO_DECIMALS else _plain(value)
 
 
 def _age(seconds: float) -> str:

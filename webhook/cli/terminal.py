@@ -24,7 +24,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n")
+    return text if text.isprintable() else printable(text).replace("\n", "\\n")
 
 
 def say(text: str = "") -> None:
@@ -47,5 +47,4 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     lines = [[header.upper() for header in headers]]
     lines += [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("   ".join(map(str.ljust, line, widths)).rstrip())
+    print("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))

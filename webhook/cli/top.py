@@ -20,7 +20,13 @@ class By(StrEnum):
 
 
 def command(
-    by: Annotated[By, typer.Option(help="What each row is.")] = By.WORKLOAD,
+    by: Annotated[By, typer.Option(help="What each row is.", case_sensitive=False)] = By.WORKLOAD,
+    queue: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="Only this queue and those below it.", show_default=False
+        ),
+    ] = "",
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
     output: RowOutput = RowFormat.TEXT,
@@ -32,15 +38,30 @@ def command(
       gpuwarden top --by user
     """
     from webhook.cluster.api import Api
-    from webhook.live.detail import read_detail, top, top_columns, warnings_about
+    from webhook.live.detail import (
+        queues_under,
+        read_detail,
+        running_in,
+        top,
+        top_columns,
+        warnings_about,
+    )
+    from webhook.live.queues import read_status
 
     api = Api.connect(kubeconfig)
     with viewing("the list of workloads"):
         detail = read_detail(api, system_namespace)
+        if queue:
+            detail = running_in(detail, queues_under(read_status(api, system_namespace), queue))
         warnings = warnings_about(detail, api, system_namespace)
     rows = top(detail, by.value)
     print_rows(rows, top_columns(by.value), output)
     if not rows:
         note("No pod holds a GPU.")
+    if output is RowFormat.TEXT and any(row.borrowed_gpus for row in rows):
+        note(
+            "BORROWED can be more than in `gpuwarden queues`: a pod or a gang borrows whole, "
+            "and the quotas of GPU models count too."
+        )
     for warning in warnings:
         note(f"warning: {warning}")

@@ -14,7 +14,7 @@ from webhook.kube.names import NAMESPACE
 
 def command(
     month: Annotated[
-        str | None, typer.Option(metavar="M", help="Such as 2027-03, or last. Default: this.")
+        str | None, typer.Option(metavar="M", help="Such as 2027-03, March or last. Default: this.")
     ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="T", help="The first day: 2027-03-01, or an age, 7d.")
@@ -28,6 +28,12 @@ def command(
             metavar="KEYS", help="Some of queue,namespace,user,model,day. Default: queue."
         ),
     ] = None,
+    queue: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="Only this queue and those below it.", show_default=False
+        ),
+    ] = "",
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
     output: RowOutput = RowFormat.TEXT,
@@ -38,7 +44,7 @@ def command(
 
     \b
     Example:
-      gpuwarden usage --month last --by queue,user -o csv
+      gpuwarden usage --month last --queue vision --by user,model -o csv
     """
     from webhook.cluster.api import Api
     from webhook.live.usage import AMOUNTS, keys_of, period_of, read_usage
@@ -46,7 +52,7 @@ def command(
     now = time.time()
     period, keys = period_of(month, since, until, now), keys_of(",".join(by or ["queue"]))
     with viewing("the usage"):
-        report = read_usage(Api.connect(kubeconfig), system_namespace, period, keys, now)
+        report = read_usage(Api.connect(kubeconfig), system_namespace, period, keys, now, queue)
     print_rows(report.rows, (*keys, *AMOUNTS), output)
     total = report.total
     note(

@@ -115,9 +115,10 @@ class Sources:
         except InputError as error:
             raise NotFound(str(error)) from error
 
-    def usage(self, period: Period, by: Sequence[str]) -> UsageReport:
+    def usage(self, period: Period, by: Sequence[str], queue: str) -> UsageReport:
         return self._usage.get(
-            lambda: read_usage(self.api, self._namespace, period, by, time.time()), (period, *by)
+            lambda: read_usage(self.api, self._namespace, period, by, time.time(), queue),
+            (period, queue, *by),
         )
 
     def audit_report(self) -> bytes:

@@ -1,6 +1,7 @@
 """Who holds GPUs and who waits for them, as the leader last saw it."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -84,6 +85,11 @@ def top(detail: ClusterDetail, by: TopKey = "workload") -> list[TopRow]:
     return sorted(rows, key=lambda row: -row.gpus)
 
 
+def running_in(detail: ClusterDetail, queues: set[str]) -> ClusterDetail:
+    own = [each for each in detail.running if each.queue in queues]
+    return msgspec.structs.replace(detail, running=own)
+
+
 def pending(detail: ClusterDetail, queues: set[str] | None = None) -> list[PendingRow]:
     """Each queue's line, in its order. `queues` keeps only those."""
     return [
@@ -105,10 +111,10 @@ def pending(detail: ClusterDetail, queues: set[str] | None = None) -> list[Pendi
     ]
 
 
-def queues_under(status: ClusterStatus, name: str) -> set[str]:
-    """The queue and its descendants."""
+def queues_under(status: ClusterStatus, name: str, former: Collection[str] = ()) -> set[str]:
+    """The queue and its descendants. A name in `former` need not exist any more."""
     known = [queue.name for queue in status.queues]
-    if name not in known:
+    if name not in known and name not in former:
         raise InputError(
             f"there is no queue {quoted(name)}{did_you_mean(name, known)}\n"
             "`gpuwarden queues` lists them."

@@ -20,6 +20,7 @@ from webhook.kube.resources import (
     describe,
     format_amount,
 )
+from webhook.quota.periods import day_of, first_day, next_first_day, start_of
 from webhook.quota.status import ClusterStatus, QueueUsage
 
 HEADERS = ("queue", "quota", "limit", "used", "non-preemptible", "borrowed", "waiting")
@@ -165,7 +166,22 @@ def notes_on(queue: QueueUsage) -> Iterator[str]:
         yield f"unmet demand: {describe(resource, queue.denied[resource])} denied for quota"
     if queue.budget is not None:
         spent = " spent" if queue.budget_used >= queue.budget else ""
-        yield f"budget{spent}: {queue.budget_used:,.1f} of {queue.budget:,.10g} GPU-hours used"
+        yield f"budget{spent}: {budget_outlook(queue, time.time())}"
+
+
+def budget_outlook(queue: QueueUsage, now: float) -> str:
+    """What is used, and whether the rest lasts at the period's average pace so far."""
+    if queue.budget is None:
+        return ""
+    period, used, today = queue.budget_period, queue.budget_used, day_of(now)
+    start, renewal = start_of(first_day(period, today)), next_first_day(period, today)
+    so_far = f"{used:,.1f} of {queue.budget:,.10g} GPU-hours used this {period.lower()}"
+    if used >= queue.budget:
+        return f"{so_far}, and it starts again on {renewal}"
+    if used * (start_of(renewal) - start) <= queue.budget * (now - start) or now == start:
+        return f"{so_far}, and at this pace it lasts"
+    runs_out = day_of(start + (now - start) * queue.budget / used)
+    return f"{so_far}, and at this pace it runs out on {runs_out}"
 
 
 def _amounts(queue: QueueUsage, resource: str) -> tuple[int, ...]:

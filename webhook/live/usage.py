@@ -1,9 +1,10 @@
 """GPU-hours and cost over a period, from what the leaders have stored."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -14,13 +15,15 @@ from webhook.audit.filters import parse_time
 from webhook.cluster.accounting_store import AccountingStore
 from webhook.cluster.api import Api
 from webhook.errors import InputError
+from webhook.live.detail import queues_under
+from webhook.live.queues import read_status
 from webhook.policy.source import did_you_mean, quoted
 from webhook.quota.periods import HOUR, ONE_DAY, day_of, first_day, next_first_day, start_of
 
 KEYS = (*Account._fields, "day")
 AMOUNTS = ("gpuHours", "borrowedGpuHours", "cost")
 
-_MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%b %Y")
+_MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%b %Y", "%b-%Y")
 # A leader writes once a minute while GPUs are held, and our clock is not the leader's.
 _OVERDUE_SECONDS = 180
 
@@ -35,7 +38,9 @@ class Period(msgspec.Struct, frozen=True):
         return f"{self.first} to {self.last}"
 
 
-class UsageRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+class UsageRow(
+    msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False, rename="camel"
+):
     """A key that the rows are not grouped by is None. An unknown user or model is empty."""
 
     queue: str | None = None
@@ -56,28 +61,37 @@ class UsageReport(msgspec.Struct, frozen=True):
 
 
 def read_usage(
-    api: Api, namespace: str, period: Period, by: Sequence[str], now: float
+    api: Api, namespace: str, period: Period, by: Sequence[str], now: float, queue: str = ""
 ) -> UsageReport:
+    """`queue` keeps only that one and those that are below it today. It may be a deleted one."""
     store = AccountingStore(api, namespace)
     segments = store.read(period.first, period.last, day_of(now))
     for problem in store.unknown.values():
         raise InputError(f"{problem}. Upgrade this command to the cluster's release.")
-    return report_of(segments, period, by, now)
+    queues = None
+    if queue:
+        charged = {key[1].queue for each in segments for key in each.charges.by_account}
+        queues = queues_under(read_status(api, namespace), queue, former=charged)
+    return report_of(segments, period, by, now, queues)
 
 
 def report_of(
-    segments: Sequence[Segment], period: Period, by: Sequence[str], now: float
+    segments: Sequence[Segment],
+    period: Period,
+    by: Sequence[str],
+    now: float,
+    queues: Collection[str] | None = None,
 ) -> UsageReport:
     sums: dict[tuple[Any, ...], Charge] = defaultdict(Charge)
-    places = [KEYS.index(key) for key in by]
+    # A value for each of KEYS. One that is not grouped by takes the None that follows them.
+    key_of = itemgetter(*(KEYS.index(key) if key in by else -1 for key in KEYS))
     for segment in segments:
         for (day, account), charge in segment.charges.by_account.items():
-            if period.first <= day <= period.last:
-                values = (*account, day)
-                sums[tuple(values[place] for place in places)] += charge
-    rows = [_row(dict(zip(by, key, strict=True)), sums[key]) for key in sorted(sums)]
+            if period.first <= day <= period.last and (queues is None or account.queue in queues):
+                sums[key_of((*account, day, None))] += charge
+    rows = [_row(key, sums[key]) for key in sorted(sums)]
     rows.sort(key=lambda row: (row.day or period.first, -row.gpu_hours))
-    total = _row({}, sum(sums.values(), Charge()))
+    total = _row((None,) * len(KEYS), sum(sums.values(), Charge()))
     start, end = start_of(period.first), start_of(period.last) + ONE_DAY.total_seconds()
     gaps = [
         f"from {_clock(max(gap.since, start))} to {_clock(min(gap.until, end))}, {cause}"
@@ -125,14 +139,19 @@ def period_of(month: str | None, since: str | None, until: str | None, now: floa
 
 def _month(text: str, today: date) -> date:
     this = first_day("Month", today)
-    if named := {"this": this, "last": first_day("Month", this - ONE_DAY)}.get(text.lower()):
+    word = text.strip().lower().removesuffix(" month")
+    if named := {"this": this, "last": first_day("Month", this - ONE_DAY)}.get(word):
         return named
+    for form in ("%Y %B", "%Y %b"):  # A name alone is the latest such month.
+        with suppress(ValueError):
+            first = datetime.strptime(f"{today.year} {word}", form).replace(tzinfo=UTC).date()
+            return first if first <= today else first.replace(year=today.year - 1)
     for form in _MONTH_FORMATS:
         with suppress(ValueError):
             first = datetime.strptime(text.strip(), form).replace(tzinfo=UTC).date()
             if first.year < date.max.year:
                 return first
-    raise InputError(f"{quoted(text)} is not a month. Write one like 2027-03, or `last`.")
+    raise InputError(f"{quoted(text)} is not a month. Write one like 2027-03, March or `last`.")
 
 
 def _gaps(segments: Sequence[Segment], start: float, now: float) -> Iterator[tuple[Gap, str]]:
@@ -148,9 +167,14 @@ def _gaps(segments: Sequence[Segment], start: float, now: float) -> Iterator[tup
         yield Gap(start, now), "no leader has stored anything yet; run `gpuwarden doctor`"
 
 
-def _row(keys: dict[str, Any], charge: Charge) -> UsageRow:
+def _row(key: tuple[Any, ...], charge: Charge) -> UsageRow:
+    queue, namespace, user, model, day = key
     return UsageRow(
-        **keys,
+        queue=queue,
+        namespace=namespace,
+        user=user,
+        model=model,
+        day=day,
         gpu_hours=round(charge.gpu_seconds / HOUR, 6),
         borrowed_gpu_hours=round(charge.borrowed_gpu_seconds / HOUR, 6),
         cost=round(charge.cost, 6),

@@ -59,6 +59,7 @@ def cluster_status(
                 past_usage=round(state.past_usage.get("gpu", {}).get(name, 0.0), 3),
                 paused=queue.paused,
                 budget=queue.budget.gpu_hours if queue.budget else None,
+                budget_period=queue.budget.period if queue.budget else "Month",
                 budget_used=budget_used.get(name, 0.0),
             )
             yield from under(queue)

@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 
 from webhook.kube.resources import MODEL, NO_BOUND, NOTHING, Bounds, Resources
+from webhook.quota.periods import Period
 
 
 class _Published(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
@@ -33,6 +34,7 @@ class QueueUsage(_Published, frozen=True, kw_only=True):
     paused: bool = False
     budget: float | None = None  # GPU-hours a period
     budget_used: float = 0.0
+    budget_period: Period = "Month"
 
     @property
     def models(self) -> list[str]:

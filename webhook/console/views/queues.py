@@ -13,8 +13,8 @@ from webhook.console.queue_rows import queue_rows
 from webhook.console.sources import sources
 from webhook.errors import InputError
 from webhook.kube.resources import MODEL, USER
-from webhook.live.detail import PendingRow, TopRow, pending, queues_under, top
-from webhook.live.queues import path_to
+from webhook.live.detail import PendingRow, TopRow, pending, queues_under, running_in, top
+from webhook.live.queues import budget_outlook, path_to
 from webhook.policy.grants import QueueGrant
 
 blueprint = Blueprint("queues", __name__)
@@ -33,8 +33,7 @@ def page(name: str) -> str:
         names = queues_under(status, name)
     except InputError as error:
         abort(HTTPStatus.NOT_FOUND, str(error))
-    own = [each for each in published.detail.running if each.queue in names]
-    running = top(msgspec.structs.replace(published.detail, running=own))
+    running = top(running_in(published.detail, names))
     waiting = pending(published.detail, names)
     *ancestors, usage = path_to(status, name)
     return render_template(
@@ -49,6 +48,7 @@ def page(name: str) -> str:
         user_limit=usage.limit.get(f"{USER}*"),
         models=[(model.name, MODEL + model.name) for model in status.models],
         grants=_grants(name),
+        budget=budget_outlook(usage, time.time()),
         now=time.time(),
     )
 

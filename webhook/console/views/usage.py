@@ -1,5 +1,6 @@
 """`/usage`: GPU-hours and cost over time."""
 
+import codecs
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -30,9 +31,9 @@ _MOST_DAYS = 400  # as long as usage is kept
 
 @blueprint.get("/usage")
 def page() -> str:
-    period, by = _question()
+    period, by, queue = _question()
     measure = _choice("show", list(_MEASURES))
-    totals = sources().usage(period, [by])
+    totals = sources().usage(period, [by], queue)
     if not totals.rows and sources().lacks_install():
         raise InputError("gpuwarden is not installed.")
     ranked = sorted(totals.rows, key=lambda row: -getattr(row, measure))
@@ -42,32 +43,41 @@ def page() -> str:
         report=totals,
         rows=ranked,
         by=by,
+        queue=queue or None,
         groups=_GROUPS,
         measure=measure,
         measures=_MEASURES,
         colours=colours,
-        chart=_chart(sources().usage(period, ["day", by]), by, measure, colours),
+        chart=_chart(sources().usage(period, ["day", by], queue), by, measure, colours),
     )
 
 
 @blueprint.get("/usage.csv")
 def download() -> Response:
-    period, by = _question()
+    period, by, queue = _question()
+    is_bill = "bill" in request.args
+    keys = ("queue", "user", "model") if is_bill else ("day", by)
     out = BytesIO()
+    out.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in the system's code page.
     rows = (
-        [str(row.day), visible(getattr(row, by)), *(f"{getattr(row, m):f}" for m in _MEASURES)]
-        for row in sources().usage(period, ["day", by]).rows
+        [
+            *(visible(str(getattr(row, key))) for key in keys),
+            *(f"{getattr(row, m):f}" for m in _MEASURES),
+        ]
+        for row in sources().usage(period, keys, queue).rows
     )
-    write_csv(("day", by, *AMOUNTS), rows, out)
+    write_csv((*keys, *AMOUNTS), rows, out)
     out.seek(0)
-    name = f"gpu-usage-by-{by}-{period.first}-to-{period.last}.csv"
+    subject = "bill" if is_bill else f"usage-by-{by}"
+    name = f"gpu-{subject}-{period.first}-to-{period.last}.csv"
     return send_file(out, "text/csv", as_attachment=True, download_name=name)
 
 
-def _question() -> tuple[Period, str]:
+def _question() -> tuple[Period, str, str]:
     month, since, until = (request.args.get(name) or None for name in ("month", "since", "until"))
+    queue = request.args.get("queue", "").strip()
     try:
-        return period_of(month, since, until, time.time()), _choice("by", _GROUPS)
+        return period_of(month, since, until, time.time()), _choice("by", _GROUPS), queue
     except InputError as error:
         abort(HTTPStatus.BAD_REQUEST, str(error))
 

@@ -17,7 +17,7 @@ class UsageHistory:
     def __init__(self, context: LeaderContext) -> None:
         store, self._context = usage_store(context.api, context.namespace), context
         self.writer = ConfigMapWriter(context, store)
-        self.save_at = -inf
+        self._saved_at = -inf
         self._history = store.read() or History(version=1, at=time.time())
 
     def advance(self) -> Mapping[str, Mapping[str, float]]:
@@ -32,9 +32,13 @@ class UsageHistory:
             self._history = self._history.following(time.time(), used, gpus, self._half_life)
         return self._history.fractions_by_key()
 
+    @property
+    def save_at(self) -> float:
+        return self._saved_at + min(_SAVE_SECONDS, max(1, self._half_life / 10))
+
     def save_if_due(self) -> None:
         if (now := time.monotonic()) >= self.save_at:
-            self.save_at = now + min(_SAVE_SECONDS, max(1, self._half_life / 10))
+            self._saved_at = now
             if self._history.used:
                 self.writer.write(self._history)
 

@@ -63,3 +63,15 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{alertname="GpuwardenNoLeader"}', value: 1}
+
+  - name: a pod waits above a lowered limit
+    interval: 1m
+    input_series:
+      - {series: 'gpuwarden_queue_quota_gpus{queue="a"}', values: 2+0x130}
+      - {series: 'gpuwarden_queue_used_gpus{queue="a"}', values: 0+0x130}
+      - {series: 'gpuwarden_queue_waiting_gpus{queue="a"}', values: 4+0x130}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing", queue="a"})
+        eval_time: 125m
+        exp_samples:
+          - {labels: '{alertname="GpuwardenQueueStalled"}', value: 1}

@@ -79,6 +79,18 @@ groups:
           summary: Queue {{ $labels.queue }} is waiting for GPUs that it is guaranteed.
           description: Run `gpuwarden why` on a waiting pod.
 
+      # Such as pods above a lowered limit, or a large Job that cannot start.
+      - alert: GpuwardenQueueStalled
+        expr: >-
+          max by (queue) (gpuwarden_queue_used_gpus) < max by (queue) (gpuwarden_queue_quota_gpus) and
+          max by (queue) (gpuwarden_queue_used_gpus + gpuwarden_queue_waiting_gpus)
+          > max by (queue) (gpuwarden_queue_quota_gpus)
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: Queue {{ $labels.queue }} leaves a part of its quota unused while its pods wait.
+          description: Run `gpuwarden pending {{ $labels.queue }}` for the reasons.
+
       - alert: GpuwardenBudgetNearlySpent
         expr: >-
           0.8 <= max by (queue) (gpuwarden_queue_budget_used_gpu_hours

@@ -54,7 +54,7 @@ def retry(name="chat-1", **fields):
     return denial(name, "quota", **{"user": CONTROLLER, "workload": CHAT} | fields)
 
 
-def decided(document, policies, used=None, sender="team-a-engineer", operation=""):
+def decided(document, policies, used=None, sender="team-a-engineer", operation="CREATE"):
     """The record of a manifest that the real engine judged. `used` is its user's GPUs, by queue."""
     user = User(sender)
     own = Resources({"gpu": 1000, f"user/{user.username}": 1000})

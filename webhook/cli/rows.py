@@ -39,7 +39,7 @@ def print_rows(rows: Sequence[msgspec.Struct], columns: Sequence[str], output: R
         return
     values = msgspec.to_builtins(rows)
     if output is RowFormat.CSV:
-        cells = ([one_line(_plain(row[key])) for key in columns] for row in values)
+        cells = ([_plain(row[key]) for key in columns] for row in values)
         write_csv(columns, cells, sys.stdout.buffer)
     elif rows:
         headers = [_HEADERS.get(key, key) for key in columns]
@@ -48,7 +48,9 @@ def print_rows(rows: Sequence[msgspec.Struct], columns: Sequence[str], output: R
 
 def _plain(value: object) -> str:
     """A number has no exponent."""
-    return f"{value:f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:f}".rstrip("0").rstrip(".")
+    return one_line(str(value))
 
 
 def _cell(key: str, value: object) -> str:

@@ -57,7 +57,7 @@ def command(
     rows = top(detail, by.value)
     print_rows(rows, top_columns(by.value), output)
     if not rows:
-        note("No pod holds a GPU.")
+        note(f'No pod of queue "{queue}" holds a GPU.' if queue else "No pod holds a GPU.")
     if output is RowFormat.TEXT and any(row.borrowed_gpus for row in rows):
         note(
             "BORROWED can be more than in `gpuwarden queues`: a pod or a gang borrows whole, "

@@ -30,7 +30,7 @@ WORKERS = 2
 
 
 class Cluster:
-    """Its pods are bound and never started: the pretend kubelet would take CPU from all sides."""
+    """Its pods are bound and never started: the fake kubelet would take CPU from all sides."""
 
     def __init__(self, plane: ControlPlane) -> None:
         self.plane, self.api, self.directory = plane, plane.api, plane.directory

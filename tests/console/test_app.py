@@ -9,7 +9,7 @@ import pytest
 from tests.audit.records import denial, write_log
 from tests.cluster.gate import run_command
 from webhook.console.app import create_app
-from webhook.console.cache import Cache
+from webhook.console.cache import ExpiringCache
 from webhook.console.options import ConsoleOptions
 from webhook.console.server import listen
 from webhook.errors import InputError
@@ -98,6 +98,6 @@ def test_a_port_in_use_is_an_error_with_the_fix():
 
 def test_the_cache_reads_once_for_each_key_until_it_expires():
     numbers = iter(range(9)).__next__
-    lasting, expired = Cache(seconds=600, most_keys=2), Cache(seconds=0)
+    lasting, expired = ExpiringCache(seconds=600, most_keys=2), ExpiringCache(seconds=0)
     assert [lasting.get(numbers, key) for key in "abaca"] == [0, 1, 0, 2, 3]
     assert [expired.get(numbers, key) for key in "aa"] == [4, 5]

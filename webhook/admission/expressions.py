@@ -9,7 +9,7 @@ from webhook.admission.subject import Subject
 from webhook.kube.resources import ONE_GPU
 
 
-class Failure(msgspec.Struct, frozen=True):
+class EvaluationError(msgspec.Struct, frozen=True):
     """An error, or a result that is neither true nor false."""
 
     cause: str
@@ -21,13 +21,13 @@ class Failure(msgspec.Struct, frozen=True):
         )
 
 
-def evaluate(condition: str, subject: Subject) -> bool | Failure:
+def evaluate(condition: str, subject: Subject) -> bool | EvaluationError:
     from webhook.policy import cel
 
     try:
         return cel.holds(condition, _activation(subject))
     except cel.ExpressionError as error:
-        return Failure(str(error))
+        return EvaluationError(str(error))
 
 
 def render(message: str, subject: Subject) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from webhook.admission.expressions import Failure, evaluate
+from webhook.admission.expressions import EvaluationError, evaluate
 from webhook.admission.subject import Subject
 from webhook.kube.selectors import Requirement
 from webhook.policy.documents import Action, Match, Selector
@@ -12,7 +12,7 @@ from webhook.policy.policy_set import PolicyException, Rule
 
 def applies(rule: Rule, subject: Subject) -> bool:
     """A failed expression or an unverified owner never frees a pod from a rule."""
-    if first_mismatch(rule.match, subject, in_doubt=True):
+    if first_mismatch(rule.match, subject, if_unknown=True):
         return False
     return rule.exclude is None or bool(first_mismatch(rule.exclude, subject))
 
@@ -22,10 +22,10 @@ def failed_expression(rule: Rule, subject: Subject) -> str:
     exclude = rule.exclude
     if (rule.match.expression or (exclude and exclude.expression)) and applies(rule, subject):
         for field, match in (("match", rule.match), ("exclude", exclude)):
-            in_doubt = field == "match"
-            if match and match.expression and not _first_plain_mismatch(match, subject, in_doubt):
+            if_unknown = field == "match"
+            if match and match.expression and not _first_plain_mismatch(match, subject, if_unknown):
                 result = evaluate(match.expression, subject)
-                if isinstance(result, Failure):
+                if isinstance(result, EvaluationError):
                     return result.message(f"{field}.expression", subject)
     return ""
 
@@ -46,20 +46,20 @@ def exception_for(rule: Rule, subject: Subject) -> PolicyException | None:
     return None
 
 
-def first_mismatch(match: Match, subject: Subject, *, in_doubt: bool = False) -> str:
+def first_mismatch(match: Match, subject: Subject, *, if_unknown: bool = False) -> str:
     """The first field that does not hold for the pod, by its name in YAML. Empty if all do.
 
-    `in_doubt` is what a failed expression, an owner that cannot be verified, or a GPU model
+    `if_unknown` is what a failed expression, an owner that cannot be verified, or a GPU model
     that is not chosen yet, is taken to give.
     """
-    field = _first_plain_mismatch(match, subject, in_doubt)
+    field = _first_plain_mismatch(match, subject, if_unknown)
     if field or match.expression is None:
         return field
     result = evaluate(match.expression, subject)
-    return "" if (in_doubt if isinstance(result, Failure) else result) else "expression"
+    return "" if (if_unknown if isinstance(result, EvaluationError) else result) else "expression"
 
 
-def _first_plain_mismatch(match: Match, subject: Subject, in_doubt: bool) -> str:
+def _first_plain_mismatch(match: Match, subject: Subject, if_unknown: bool) -> str:
     facts = subject.facts
     if match.gpu is not None and match.gpu != (subject.request.gpu > 0):
         return "gpu"
@@ -73,14 +73,14 @@ def _first_plain_mismatch(match: Match, subject: Subject, in_doubt: bool) -> str
         return "namespaceSelector"
     if match.labels and not match.labels.items() <= subject.pod.metadata.labels.items():
         return "labels"
-    if match.owner_kinds is not None and not _owned_by(match.owner_kinds, subject, in_doubt):
+    if match.owner_kinds is not None and not _owned_by(match.owner_kinds, subject, if_unknown):
         return "ownerKinds"
     if match.queues is not None and not _queued_under(match.queues, subject):
         return "queues"
     classes = match.priority_classes
     if classes is not None and not any_matches(classes, subject.priority_class):
         return "priorityClasses"
-    if match.gpu_models is not None and not _runs_on(match.gpu_models, subject, in_doubt):
+    if match.gpu_models is not None and not _runs_on(match.gpu_models, subject, if_unknown):
         return "gpuModels"
     return ""
 
@@ -92,20 +92,20 @@ def _selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     )
 
 
-def _owned_by(kinds: tuple[str, ...], subject: Subject, in_doubt: bool) -> bool:
+def _owned_by(kinds: tuple[str, ...], subject: Subject, if_unknown: bool) -> bool:
     """A kind without a group stands for that kind in any group."""
     for owner in subject.facts.owners:
-        if (owner.kind in kinds or owner.group_kind in kinds) and (owner.verified or in_doubt):
+        if (owner.kind in kinds or owner.group_kind in kinds) and (owner.verified or if_unknown):
             return True
     return False
 
 
-def _runs_on(patterns: tuple[str, ...], subject: Subject, in_doubt: bool) -> bool:
-    """There is doubt while the pod may still be given a listed model, or another."""
+def _runs_on(patterns: tuple[str, ...], subject: Subject, if_unknown: bool) -> bool:
+    """The answer is unknown while the pod may still be given a listed model, or another."""
     listed = {any_matches(patterns, model) for model in subject.possible_models}
     if len(listed) == 1:
         return listed.pop()
-    return in_doubt and bool(subject.request.gpu and subject.policies.settings.gpu_models)
+    return if_unknown and bool(subject.request.gpu and subject.policies.settings.gpu_models)
 
 
 def _queued_under(patterns: tuple[str, ...], subject: Subject) -> bool:

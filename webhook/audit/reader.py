@@ -43,7 +43,7 @@ class Damage(msgspec.Struct, frozen=True):
         return f"{self.source.name}:{self.number}"
 
 
-class Batch(msgspec.Struct, Generic[T], frozen=True):
+class RecordBatch(msgspec.Struct, Generic[T], frozen=True):
     """Records, with the text and the line number of each."""
 
     records: list[T]
@@ -63,11 +63,11 @@ class Reader:
         self._unrecognised: set[str] = set()
         self._on_progress = on_progress
 
-    def read(self, into: type[T]) -> Iterator[Batch[T]]:
+    def read(self, into: type[T]) -> Iterator[RecordBatch[T]]:
         for source in self.sources:
             yield from self.read_one(source, into)
 
-    def read_one(self, source: Source, into: type[T]) -> Iterator[Batch[T]]:
+    def read_one(self, source: Source, into: type[T]) -> Iterator[RecordBatch[T]]:
         decoder, indented = msgspec.json.Decoder(into), IndentedJson()
         has_text = False
         for block in blocks(source, self._on_progress):
@@ -107,7 +107,7 @@ class Reader:
         decoder: msgspec.json.Decoder[T],
         *,
         torn: bool,
-    ) -> list[Batch[T]]:
+    ) -> list[RecordBatch[T]]:
         by_origin: dict[Origin, tuple[list[T], list[bytes], list[int]]] = {}
         for number, line in lines:
             # In a writer's own file, every line must be a record.
@@ -124,7 +124,7 @@ class Reader:
                     records.append(record)
                     texts.append(text)
                     numbers.append(number)
-        return [Batch(*columns, origin) for origin, columns in by_origin.items()]
+        return [RecordBatch(*columns, origin) for origin, columns in by_origin.items()]
 
     def _add(self, damage: Damage) -> None:
         # One line of an export may hold many records, and a second pass finds each again.
@@ -134,14 +134,16 @@ class Reader:
         self.damage.setdefault(key, damage)
 
 
-def _only_records(source: Source, block: Block, decoder: msgspec.json.Decoder[T]) -> list[Batch[T]]:
+def _only_records(
+    source: Source, block: Block, decoder: msgspec.json.Decoder[T]
+) -> list[RecordBatch[T]]:
     """The fast path. Empty unless every line of the block is a record."""
     lines = block.lines
     if not lines or not (source.span or all(line.startswith(RECORD_START) for line in lines)):
         return []
     numbers = range(block.first_line, block.first_line + len(lines))
     try:
-        return [Batch(list(map(decoder.decode, lines)), lines, numbers)]
+        return [RecordBatch(list(map(decoder.decode, lines)), lines, numbers)]
     except _UNDECODABLE:
         return []
 

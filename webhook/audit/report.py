@@ -59,7 +59,7 @@ def build_report(
     complete_since: str = "",
     warnings: Sequence[str] = (),
 ) -> Report:
-    """A damaged record is always included, since no filter can be trusted to judge it."""
+    """A damaged record is always included, since its fields are not reliable enough to filter."""
     verification = verifier.verify()
     damaged = [_damaged_row(each) for each in reader.damage.values() if each.line]
     damaged.sort(key=_time)

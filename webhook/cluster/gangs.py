@@ -30,7 +30,7 @@ _AGREED_SECONDS = 1.0
 _PAGE_SIZE = 10
 
 
-class Gangs:
+class GangReader:
     def __init__(self, api: Api, owners: Owners) -> None:
         self._api, self._owners = api, owners
         self._agreed: set[tuple[str, str, str | None]] = set()

@@ -1,4 +1,4 @@
-"""Telling stored state that a later release wrote from state that is damaged.
+"""Distinguishes stored state that a later release wrote from state that is damaged.
 
 Damaged state is replaced. State of an unknown version never is: a newer replica relies on it.
 """

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Cache(Generic[T]):
+class ExpiringCache(Generic[T]):
     """Holds a value for each key, for a time. A failed read is not remembered."""
 
     def __init__(self, seconds: float, most_keys: int = 1) -> None:

@@ -17,19 +17,19 @@ _ROLES = {
 _USUAL_ROLE = "the ClusterRole gpuwarden-viewer"
 
 
-class Problem(msgspec.Struct, frozen=True):
+class ErrorPage(msgspec.Struct, frozen=True):
     status: int
     title: str
     cause: str
     fix: str = ""
 
 
-def problem_of(error: ApiError | InputError | HTTPException) -> Problem:
+def problem_of(error: ApiError | InputError | HTTPException) -> ErrorPage:
     if isinstance(error, HTTPException):
-        return Problem(error.code or HTTPStatus.BAD_REQUEST, error.name, error.description or "")
+        return ErrorPage(error.code or HTTPStatus.BAD_REQUEST, error.name, error.description or "")
     answered = isinstance(error, InputError) or error.status
     if answered and sources().lacks_install():
-        return Problem(
+        return ErrorPage(
             HTTPStatus.SERVICE_UNAVAILABLE,
             "gpuwarden is not installed",
             f"the cluster at {sources().api.host} has none of its custom resource definitions.",
@@ -37,18 +37,18 @@ def problem_of(error: ApiError | InputError | HTTPException) -> Problem:
             "`gpuwarden sandbox` starts a local cluster to try.",
         )
     if isinstance(error, InputError):  # Its message has the fix.
-        return Problem(HTTPStatus.SERVICE_UNAVAILABLE, "This page cannot be shown", str(error))
+        return ErrorPage(HTTPStatus.SERVICE_UNAVAILABLE, "This page cannot be shown", str(error))
     if error.status == HTTPStatus.FORBIDDEN:
         role = _ROLES.get(request.blueprint or "", _USUAL_ROLE)
         fix = f"Ask an administrator to bind {role} to you."
-        return Problem(error.status, "You lack the rights for this page", error.message, fix)
+        return ErrorPage(error.status, "You lack the rights for this page", error.message, fix)
     if error.status == HTTPStatus.UNAUTHORIZED:
         fix = "Log in again, and check that `kubectl auth whoami` works."
-        return Problem(HTTPStatus.FORBIDDEN, "The cluster refuses your login", error.message, fix)
+        return ErrorPage(HTTPStatus.FORBIDDEN, "The cluster refuses your login", error.message, fix)
     if error.status == HTTPStatus.NOT_FOUND:
-        return Problem(error.status, "Not Found", error.message)
+        return ErrorPage(error.status, "Not Found", error.message)
     fix = "Check that `kubectl version` works. This page tries again by itself."
-    return Problem(HTTPStatus.BAD_GATEWAY, "The cluster does not answer", error.message, fix)
+    return ErrorPage(HTTPStatus.BAD_GATEWAY, "The cluster does not answer", error.message, fix)
 
 
 def problem_page(error: ApiError | InputError | HTTPException) -> tuple[str, int]:

@@ -16,7 +16,7 @@ from webhook.audit.report import build_report
 from webhook.audit.sources import Source, find_sources
 from webhook.audit.verify import Verifier
 from webhook.cluster.api import Api, ApiError
-from webhook.console.cache import Cache
+from webhook.console.cache import ExpiringCache
 from webhook.console.options import ConsoleOptions
 from webhook.errors import InputError
 from webhook.kube.names import API_VERSION
@@ -41,7 +41,7 @@ from webhook.quota.status import ClusterDetail, ClusterStatus
 _DOCTOR_SECONDS, _DOCTOR_SECONDS_AFTER_ERROR = 600, 60
 
 
-class Published(msgspec.Struct, frozen=True):
+class LeaderReport(msgspec.Struct, frozen=True):
     """What the leader last published."""
 
     status: ClusterStatus
@@ -66,11 +66,11 @@ class Sources:
     def __init__(self, options: ConsoleOptions) -> None:
         self.options = options
         self._namespace = options.system_namespace
-        self._published: Cache[Published] = Cache(seconds=1)
-        self._policies: Cache[PolicySet] = Cache(seconds=5)
-        self._explanations: Cache[Explanation] = Cache(seconds=30, most_keys=32)
-        self._usage: Cache[UsageReport] = Cache(seconds=10, most_keys=4)
-        self._audit_report: Cache[bytes] = Cache(seconds=3600)
+        self._published: ExpiringCache[LeaderReport] = ExpiringCache(seconds=1)
+        self._policies: ExpiringCache[PolicySet] = ExpiringCache(seconds=5)
+        self._explanations: ExpiringCache[Explanation] = ExpiringCache(seconds=30, most_keys=32)
+        self._usage: ExpiringCache[UsageReport] = ExpiringCache(seconds=10, most_keys=4)
+        self._audit_report: ExpiringCache[bytes] = ExpiringCache(seconds=3600)
         self._diagnosis: Diagnosis | None = None
         self._diagnosing = threading.Lock()
 
@@ -79,11 +79,11 @@ class Sources:
         """Made at first use, since the denials page needs no cluster when it reads files."""
         return Api.connect(self.options.kubeconfig)
 
-    def published(self) -> Published:
-        def read() -> Published:
+    def published(self) -> LeaderReport:
+        def read() -> LeaderReport:
             status = read_status(self.api, self._namespace)
             detail = read_detail(self.api, self._namespace)
-            return Published(status, detail, warnings_about(detail, self.api, self._namespace))
+            return LeaderReport(status, detail, warnings_about(detail, self.api, self._namespace))
 
         return self._published.get(read)
 

@@ -64,7 +64,7 @@ class PodReader:
         before_install = (metadata.creation_timestamp or "") < self._installed_at
         queue_label = metadata.labels.get(QUEUE_LABEL, "")
         was_reviewed = QUEUE_LABEL in metadata.labels or CLAIMED_ANNOTATION in metadata.annotations
-        # Other pods get in while we are down, so only a new GPU pod's label is beyond doubt.
+        # Other pods get in while we are down, so only a new GPU pod's label was surely checked.
         new_gpu_pod = request.gpu and not before_install and not pod.is_mirror
         trust_label = queue_label and (spec.gated or new_gpu_pod)
         exempt = metadata.namespace in self._exempt

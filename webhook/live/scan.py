@@ -133,11 +133,11 @@ class Scanner:
         itself = Reference(workload.api_version, workload.kind, own.name, own.uid)
         try:
             pods = [msgspec.convert({"spec": each.spec}, Pod) for each in workload.templates]
-            rehearsed = dry_run_templates(workload, self._policies, self._facts(own, pods))
+            dry_runs = dry_run_templates(workload, self._policies, self._facts(own, pods))
         except msgspec.ValidationError:
             self._inventory.unread.append(f"the pod template of {workload.title}")
             return None
-        return Evaluated(own.namespace, itself, itself, validate_workload(workload, rehearsed))
+        return Evaluated(own.namespace, itself, itself, validate_workload(workload, dry_runs))
 
     def _pod(self, decision: Decision) -> Evaluated:
         (subject,) = decision.subjects

@@ -101,7 +101,7 @@ def _why_skipped(rule: Rule, subject: Subject) -> str:
     if isinstance(rule.action, DefaultQueue):  # It is matched before the pod has a queue.
         gpus = subject.request.gpu > 0
         subject = msgspec.structs.replace(subject, queued=gpus, metered=gpus)
-    if field := first_mismatch(rule.match, subject, in_doubt=True):
+    if field := first_mismatch(rule.match, subject, if_unknown=True):
         return f"match.{field} does not hold"
     return "excluded" if rule.exclude and not first_mismatch(rule.exclude, subject) else ""
 

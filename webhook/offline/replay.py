@@ -209,7 +209,7 @@ def _may_apply(rule: Rule, subject: Subject) -> bool:
         if not any(each.name in rule.action.names for c in containers for each in c.env):
             return False
     match = msgspec.structs.replace(rule.match, expression=None)
-    return not first_mismatch(match, subject, in_doubt=True)
+    return not first_mismatch(match, subject, if_unknown=True)
 
 
 def _lacks_usage(record: Record, decision: Decision) -> bool:

@@ -37,7 +37,7 @@ class Cost(NamedTuple):
     seniority: tuple[float, int]
 
 
-class Source(msgspec.Struct, frozen=True):
+class VictimSource(msgspec.Struct, frozen=True):
     """The groups that one rule lets a candidate evict."""
 
     nodes: Sequence[NodeInfo]  # where they run, the most promising first
@@ -54,7 +54,9 @@ class VictimSearch:
         self._attempt, self._state, self._candidate = attempt, attempt.state, candidate
         self._costs: dict[PodGroup, Cost] = {}
 
-    def place_by_evicting(self, sources: Callable[[PodRecord], Iterable[Source]]) -> Failure | None:
+    def place_by_evicting(
+        self, sources: Callable[[PodRecord], Iterable[VictimSource]]
+    ) -> Failure | None:
         """Places each pod on free capacity, or else on the node where that costs least."""
         attempt, candidate, group = self._attempt, self._candidate, self._candidate.group
         if attempt.scope.searches_left <= 0:
@@ -123,7 +125,9 @@ class VictimSearch:
             choices += filter(None, sets)
         return min(choices, key=self.cost, default=None)
 
-    def _cheapest_node(self, pod: PodRecord, source: Source) -> tuple[NodeInfo, Groups] | None:
+    def _cheapest_node(
+        self, pod: PodRecord, source: VictimSource
+    ) -> tuple[NodeInfo, Groups] | None:
         allowed = self._state.nodes.allowed(pod, self._candidate.model)
         conflicts, found = self._state.conflicts.of(pod), []
         for node in islice(filter(allowed.__contains__, source.nodes), source.most_nodes):
@@ -134,7 +138,7 @@ class VictimSearch:
         return min(found, key=lambda choice: self.cost(choice[1]), default=None)
 
     def _victims_on(
-        self, node: NodeInfo, pod: PodRecord, source: Source, conflicts: Conflicts
+        self, node: NodeInfo, pod: PodRecord, source: VictimSource, conflicts: Conflicts
     ) -> Groups | None:
         self._attempt.scope.searches_left -= 1
         group_of = self._state.groups.by_pod.get

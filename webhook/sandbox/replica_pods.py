@@ -1,4 +1,4 @@
-"""A pod for each local replica, on a pretend node whose kubelet serves the replica's log."""
+"""A pod for each local replica, on a fake node whose kubelet serves the replica's log."""
 
 import re
 import ssl

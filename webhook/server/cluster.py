@@ -15,7 +15,7 @@ from webhook.admission.queue_choice import labelled_queue
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.claims import read_claims
 from webhook.cluster.configmap_store import status_store
-from webhook.cluster.gangs import Gangs, claims_of_templates, may_be_member
+from webhook.cluster.gangs import GangReader, claims_of_templates, may_be_member
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.cluster.model_nodes import ModelNodesWatch
 from webhook.cluster.occupancy import LiveOccupancy
@@ -51,7 +51,7 @@ class ClusterBackend:
     ) -> None:
         """`prepare` runs, until it succeeds, before the policies are first read."""
         self._api, self._policies, self._owners = api, policies, Owners(api)
-        self._gangs = Gangs(api, self._owners)
+        self._gangs = GangReader(api, self._owners)
         self._store = LedgerStore(api, namespace)
         self._committer = Committer(self._store)
         self._classes = PriorityClasses.of([])

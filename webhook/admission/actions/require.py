@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.admission.expressions import Failure, evaluate, render
+from webhook.admission.expressions import EvaluationError, evaluate, render
 from webhook.admission.subject import Subject
 from webhook.policy.documents import Require
 
@@ -13,6 +13,6 @@ def check(action: Require, subject: Subject) -> Iterator[str]:
         return
     wanted = render(action.message, subject).strip()
     wanted = wanted or f"it must satisfy {' '.join(action.expression.split())}"
-    if isinstance(result, Failure):
+    if isinstance(result, EvaluationError):
         wanted += f"\nThe rule's expression has no answer: {result.cause}."
     yield f"{subject.title}: {wanted}"

@@ -16,7 +16,7 @@ blueprint = Blueprint("overview", __name__)
 _MOST_WAITING = 6
 
 
-class ModelNodes(msgspec.Struct, frozen=True):
+class ModelSection(msgspec.Struct, frozen=True):
     model: ModelUsage
     nodes: list[NodeUsage]
     used: dict[str, int]  # by queue
@@ -39,7 +39,7 @@ def page() -> str:
     )
 
 
-def _by_model(status: ClusterStatus, detail: ClusterDetail) -> Iterator[ModelNodes]:
+def _by_model(status: ClusterStatus, detail: ClusterDetail) -> Iterator[ModelSection]:
     """Where the Settings name no models, all nodes are of one that has no name."""
     nodes: dict[str, list[NodeUsage]] = defaultdict(list)
     for node in sorted(detail.nodes, key=lambda node: (len(node.name), node.name)):
@@ -55,4 +55,4 @@ def _by_model(status: ClusterStatus, detail: ClusterDetail) -> Iterator[ModelNod
         for node in nodes[model.name]:
             used.update(node.used)
         if model.gpus or nodes[model.name]:
-            yield ModelNodes(model, nodes[model.name], dict(used.most_common()))
+            yield ModelSection(model, nodes[model.name], dict(used.most_common()))

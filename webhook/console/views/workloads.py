@@ -6,7 +6,7 @@ from flask import Blueprint, render_template
 
 from webhook.cluster.api import ApiError
 from webhook.console.queue_rows import queue_rows
-from webhook.console.sources import Published, sources
+from webhook.console.sources import LeaderReport, sources
 from webhook.errors import InputError
 from webhook.live.queues import path_to
 from webhook.quota.status import WorkloadUsage
@@ -17,7 +17,7 @@ blueprint = Blueprint("workloads", __name__)
 @blueprint.get("/workloads/<namespace>/<kind>/<name>")
 def page(namespace: str, kind: str, name: str) -> str:
     workload = f"{kind}/{name}"
-    published: Published | None = None
+    published: LeaderReport | None = None
     with suppress(ApiError, InputError):  # Whoever may read the pods gets the explanation.
         published = sources().published()
 

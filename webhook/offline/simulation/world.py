@@ -1,4 +1,4 @@
-"""A pretend cluster: the real planner, a model of the scheduler, and pods that take time to go."""
+"""A simulated cluster: the real planner, a model of the scheduler, and pods slow to terminate."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -9,7 +9,7 @@ from webhook.planner.groups import PodGroup
 from webhook.planner.records import PodRecord
 from webhook.planner.state import ClusterState
 from webhook.planner.transaction import Transaction
-from webhook.planner.victims import Source, VictimSearch
+from webhook.planner.victims import VictimSearch, VictimSource
 
 
 def preempt(attempt: Transaction, candidate: Candidate) -> Failure | None:
@@ -18,11 +18,11 @@ def preempt(attempt: Transaction, candidate: Candidate) -> Failure | None:
     if not (lower := [group for group in lower_in_own_queue(state, taker) if group.bound]):
         return NO_NODE
     nodes = list(dict.fromkeys(state.nodes.named[p.node] for each in lower for p in each.bound))
-    own = Source(nodes, set(lower).__contains__)
+    own = VictimSource(nodes, set(lower).__contains__)
     search = VictimSearch(attempt, candidate)
     may_reclaim = state.settings.reclaim and is_entitled(attempt, candidate)
 
-    def sources(pod: PodRecord) -> Iterator[Source]:
+    def sources(pod: PodRecord) -> Iterator[VictimSource]:
         yield own
         for others in reclaimable(attempt, candidate, search, pod) if may_reclaim else ():
             yield _together(own, others)
@@ -30,8 +30,8 @@ def preempt(attempt: Transaction, candidate: Candidate) -> Failure | None:
     return search.place_by_evicting(sources)
 
 
-def _together(own: Source, others: Source) -> Source:
-    return Source(
+def _together(own: VictimSource, others: VictimSource) -> VictimSource:
+    return VictimSource(
         list(dict.fromkeys(chain(own.nodes, others.nodes))),
         lambda group: own.includes(group) or others.includes(group),
         lambda victims: others.is_fair([each for each in victims if not own.includes(each)]),

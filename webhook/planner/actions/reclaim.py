@@ -13,7 +13,7 @@ from webhook.planner.nodes import NodeInfo
 from webhook.planner.records import PodRecord
 from webhook.planner.shares import Shares
 from webhook.planner.transaction import Transaction
-from webhook.planner.victims import Groups, Source, VictimSearch
+from webhook.planner.victims import Groups, VictimSearch, VictimSource
 from webhook.policy.tree import Queue
 
 _MOST_NODES = 100  # that one search for a fair share examines
@@ -32,7 +32,7 @@ def reclaim(attempt: Transaction, candidate: Candidate) -> Failure | None:
 
 def reclaimable(
     attempt: Transaction, candidate: Candidate, search: VictimSearch, pod: PodRecord
-) -> Iterator[Source]:
+) -> Iterator[VictimSource]:
     """The borrowers of queues above their share. Then, for a group in quota, any borrower.
 
     Shares count GPUs and know nothing of nodes, so every queue may be within its share while
@@ -63,9 +63,11 @@ def reclaimable(
         taker.queue.path_to_root(),
     )
     nodes = nodes_of(*(scope.borrowers.above_share(level.parent, key) for level in levels))
-    yield Source(nodes, includes, _Fairness(scope.shares, candidate, key).permits, _MOST_NODES)
+    yield VictimSource(
+        nodes, includes, _Fairness(scope.shares, candidate, key).permits, _MOST_NODES
+    )
     if candidate.in_quota:
-        yield Source(nodes_of(scope.borrowers.everyone()), includes)
+        yield VictimSource(nodes_of(scope.borrowers.everyone()), includes)
 
 
 class _Fairness:

@@ -125,6 +125,31 @@ def test_a_gang_of_64_starts_though_the_leader_is_killed_during_its_release(clus
     assert (len(cluster.running()), cluster.evicted()) == (64, [])
 
 
+@pytest.mark.soak
+def test_a_gangs_eviction_is_finished_by_the_leader_after_the_one_that_began_it(cluster):
+    (leader,) = cluster.installation.replicas
+    cluster.add_replica()
+    cluster.apply(settings(reclaim=AT_ONCE), queue("owner", quota=8), queue("guest"))
+    cluster.add_nodes(8, gpus=8)
+    members = [f"big-{n}" for n in range(64)]
+    cluster.apply(*(bare_member(name, "big", 64, queue="guest") for name in members))
+    wait_all_running(cluster, "big", 64, timeout=90)
+
+    pods = cluster.path(None)
+    version = cluster.api.get(pods, params={"limit": 1})["metadata"]["resourceVersion"]
+    with cluster.api.stream(pods, params={"watch": "true", "resourceVersion": version}) as events:
+        cluster.apply(pod("owners", 8, queue="owner"))
+        next(event for event in events if b'"deletionTimestamp"' in event)
+        leader.kill()
+    cluster.installation.balancer.ports.remove(leader.port)
+    # With nobody waiting, only the unfinished eviction can explain another.
+    cluster.delete("owners")
+    stored = cluster.api.list(pods)
+    assert 0 < sum("deletionTimestamp" not in each["metadata"] for each in stored) < 64
+
+    cluster.wait_for(lambda: not cluster.running(), timeout=90)
+
+
 def test_a_plain_job_of_500_tasks_runs_in_waves(cluster):
     cluster.add_node("only", gpus=4)
     cluster.apply(job("sweep", 1, parallelism=12, spec={"completions": 500}))

@@ -1,4 +1,4 @@
-"""One real control plane for the whole run, and private ones for tests that break theirs."""
+"""One real control plane for each test process, and private ones for tests that break theirs."""
 
 import os
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from webhook.sandbox import tools
 from webhook.sandbox.control_plane import ControlPlane
 from webhook.sandbox.installation import Installation
 
-_MISSING = pytest.StashKey[str]()
+_MISSING = "a program is missing: "
 
 
 def _apply_shipped_policy(plane):
@@ -21,13 +21,14 @@ def _apply_shipped_policy(plane):
     plane.install([shipped("Policy"), shipped("Queue")])
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if reason := config.stash.get(_MISSING, None):
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", ())
+    for reason in {each.longrepr[2].partition(_MISSING)[2] for each in skipped} - {""}:
         terminalreporter.write_line(f"CLUSTER TESTS WERE SKIPPED: {reason}", red=True, bold=True)
 
 
 @pytest.fixture(scope="session")
-def tool(pytestconfig):
+def tool():
     """`tool("helm")` is that program. Without it the test is skipped, or in CI fails."""
 
     def find(name):
@@ -36,8 +37,7 @@ def tool(pytestconfig):
         except tools.MissingToolError as error:
             if os.environ.get("CI"):
                 pytest.fail(str(error), pytrace=False)
-            pytestconfig.stash.setdefault(_MISSING, " ".join(str(error).split()))
-            pytest.skip(f"no {name}")
+            pytest.skip(_MISSING + " ".join(str(error).split()))
 
     return find
 

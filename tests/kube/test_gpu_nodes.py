@@ -32,9 +32,7 @@ def test_a_gpu_taint_says_only_that_the_node_has_gpus(text):
     [
         ({"amd.com/gpu": 8}, {}, 8),
         ({"nvidia.com/mig-1g.5gb": 14, "nvidia.com/gpu": 2}, {}, 4),
-        ({"nvidia.com/gpu": 4, "example.com/widget": "1e200"}, {}, 4),
         ({}, {"cloud.google.com/gke-accelerator": "nvidia-l4"}, 0),
-        ({"nvidia.com/gpu": "1e200"}, {}, None),
         ({"nvidia.com/gpu": "1e18"}, {}, None),
         ({"example.com/fpga": 2}, {"hardware": "gpu"}, None),
     ],
@@ -50,3 +48,13 @@ def test_unhealthy_gpus_count():
     unhealthy = node("a", 8)
     unhealthy["status"]["allocatable"] = {"nvidia.com/gpu": "0"}
     assert GpuNode.of(msgspec.convert(unhealthy, Node), BUILT_IN).gpus == 8
+
+
+@pytest.mark.parametrize("resource", ["nvidia.com/gpu", "example.com/widget"])
+def test_an_absurd_capacity_is_ignored_and_an_absurd_allocatable_makes_a_node_unreadable(resource):
+    odd = node("a", 4)
+    odd["status"]["capacity"] = {resource: "1e200"}
+    assert GpuNode.of(msgspec.convert(odd, Node), BUILT_IN).gpus == 4
+    odd["status"]["allocatable"] = {resource: "1e200"}
+    with pytest.raises(msgspec.ValidationError, match="'1e200' is not a quantity"):
+        msgspec.convert(odd, Node)

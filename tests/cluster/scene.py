@@ -30,7 +30,8 @@ class Cluster:
         self.api = self.plane.api
         self.kubeconfig = self.plane.kubeconfig
         self.created = []
-        self._audit_offsets = {path: path.stat().st_size for path in self._audit_files()}
+        # By inode, since a replica renames its file when it stops.
+        self._audit_offsets = {s.st_ino: s.st_size for s in (p.stat() for p in self._audit_files())}
         self.namespace = f"test-{next(_numbers)}"
         self.add_namespace(self.namespace)
 
@@ -114,7 +115,8 @@ class Cluster:
         """The audit records written since the test began, oldest first."""
         lines = []
         for path in self._audit_files():
-            lines += path.read_bytes()[self._audit_offsets.get(path, 0) :].split(b"\n")[:-1]
+            offset = self._audit_offsets.get(path.stat().st_ino, 0)
+            lines += path.read_bytes()[offset:].split(b"\n")[:-1]
         found = [each for each in map(json.loads, lines) if "decision" in each]
         wanted = [each for each in found if decision in (None, each["decision"])]
         return sorted(wanted, key=lambda record: (record["time"], record["id"]))

@@ -36,7 +36,8 @@ def test_a_pod_is_nominated_before_it_loses_our_gate_and_keeps_anothers(cluster,
         release(term, Release(record, "chosen"))
         assert (term.planned(record).gated, term.planned(record).nominated) == (False, "chosen")
         cluster.wait_for(lambda: cluster.pod("a")["spec"]["schedulingGates"] == theirs)
-    assert [each["status"]["nominatedNodeName"] for each in seen] == ["chosen"]
+    # The API server calls again if its first try started from a stale copy of the pod.
+    assert seen[-1]["status"]["nominatedNodeName"] == "chosen"
 
 
 def test_a_release_confines_the_pod_to_its_model_and_keeps_what_it_had(

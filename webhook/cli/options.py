@@ -28,6 +28,10 @@ Policies = Annotated[
         metavar="DIR", help="A policy folder to use, not the cluster's or the shipped one."
     ),
 ]
+QueueFilter = Annotated[
+    str,
+    typer.Option(metavar="NAME", help="Only this queue and those below it.", show_default=False),
+]
 SystemNamespace = Annotated[str, typer.Option(metavar="NAME", help="Where gpuwarden runs.")]
 Kubeconfig = Annotated[
     Path | None,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from webhook.cli.options import Kubeconfig, SystemNamespace
+from webhook.cli.options import Kubeconfig, QueueFilter, SystemNamespace
 from webhook.cli.rows import RowFormat, RowOutput, print_rows
 from webhook.cli.terminal import note
 from webhook.cli.viewing import viewing
@@ -21,12 +21,7 @@ class By(StrEnum):
 
 def command(
     by: Annotated[By, typer.Option(help="What each row is.", case_sensitive=False)] = By.WORKLOAD,
-    queue: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME", help="Only this queue and those below it.", show_default=False
-        ),
-    ] = "",
+    queue: QueueFilter = "",
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
     output: RowOutput = RowFormat.TEXT,

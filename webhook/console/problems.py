@@ -24,7 +24,7 @@ class ErrorPage(msgspec.Struct, frozen=True):
     fix: str = ""
 
 
-def problem_of(error: ApiError | InputError | HTTPException) -> ErrorPage:
+def _error_page(error: ApiError | InputError | HTTPException) -> ErrorPage:
     if isinstance(error, HTTPException):
         return ErrorPage(error.code or HTTPStatus.BAD_REQUEST, error.name, error.description or "")
     answered = isinstance(error, InputError) or error.status
@@ -52,5 +52,5 @@ def problem_of(error: ApiError | InputError | HTTPException) -> ErrorPage:
 
 
 def problem_page(error: ApiError | InputError | HTTPException) -> tuple[str, int]:
-    problem = problem_of(error)
+    problem = _error_page(error)
     return render_template("problem.html", problem=problem), problem.status

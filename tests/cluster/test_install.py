@@ -8,7 +8,7 @@ import yaml
 from deploy.generate import CHART
 from tests.cluster.builders import document, node, pod, stand_in_crd
 from tests.cluster.helm import Release, run_uninstall_hook
-from tests.cluster.waiting import wait_for
+from tests.cluster.waiting import wait_for_admission
 from tests.container import Image
 from webhook.install.certificates import issue
 from webhook.install.registration import REGISTRATIONS
@@ -74,7 +74,9 @@ def test_a_release_from_install_to_uninstall(tool, bwrap, plane, tmp_path):
         api.patch(settings, {"spec": {"mode": "Enforce"}})
         other = {"name": "example.com/other"}
         waiting = pod("waiting-", gpus=1, schedulingGates=[other])
-        wait_for(lambda: {"name": GATE} in api.create(PODS, waiting)["spec"]["schedulingGates"])
+        wait_for_admission(
+            lambda: {"name": GATE} in api.create(PODS, waiting)["spec"]["schedulingGates"]
+        )
         replica.kill()
 
         with subprocess.Popen(release.command("uninstall", "gpuwarden")) as helm:

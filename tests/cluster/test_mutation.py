@@ -13,6 +13,7 @@ from tests.cluster.builders import (
     stand_in_crd,
     template,
 )
+from tests.cluster.waiting import wait_for_admission
 from webhook.kube.affinity import PREFERRED, REQUIRED
 from webhook.kube.names import QUEUE_LABEL
 
@@ -112,8 +113,12 @@ def test_a_replaced_class_leaves_neither_its_number_nor_its_preemption_policy(cl
 
 def test_a_global_default_class_does_not_hide_that_nothing_was_chosen(cluster):
     cluster.apply(priority_class("everyone", 10, globalDefault=True))
-    cluster.wait_for(lambda: class_of(cluster.apply(pod("cpu"), dry_run=True)) == ("everyone", 10))
-    cluster.wait_for(lambda: class_of(cluster.apply(pod("gpu", 1), dry_run=True)) == ("train", 50))
+    wait_for_admission(
+        lambda: class_of(cluster.apply(pod("cpu"), dry_run=True)) == ("everyone", 10)
+    )
+    wait_for_admission(
+        lambda: class_of(cluster.apply(pod("gpu", 1), dry_run=True)) == ("train", 50)
+    )
 
 
 def test_an_unknown_class_is_refused_by_the_api_server_in_a_spec_and_by_us_in_a_label(cluster):

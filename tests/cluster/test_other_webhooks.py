@@ -12,6 +12,7 @@ from msgspec.json import encode
 
 from tests.cluster.builders import container, document, pod, queue
 from tests.cluster.tenants import wait_charged
+from tests.cluster.waiting import wait_for_admission
 from webhook.cluster.api import ApiError
 from webhook.kube.names import GATE, PRIORITY_LABEL, QUEUE_LABEL
 
@@ -102,7 +103,7 @@ def mutators(cluster):
             kind = "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"
             cluster.apply(document(*kind, name, webhooks=[webhook]))
         trial = pod("trial", annotations={"later-twice": "gpus"})
-        cluster.wait_for(lambda: gpus_of(cluster.apply(trial, dry_run=True)))
+        wait_for_admission(lambda: gpus_of(cluster.apply(trial, dry_run=True)))
         yield
         server.shutdown()
 

@@ -21,6 +21,7 @@ from webhook.kube.workloads import Workload
 EXCLUSIVE_JOBS = {"alpha.jobset.sigs.k8s.io/exclusive-topology": "rack"}
 EXCLUSIVE_GROUPS = {"leaderworkerset.sigs.k8s.io/exclusive-topology": "rack"}
 TWO_JOBS = replicated_job("a", 2, 3, 1), replicated_job("b", 1, 2, 1)
+NO_COMPLETIONS = {"name": "c", "template": distributed_job("c", 4, 1, spec={"completions": 0})}
 RAY_SPEC = ray_cluster("x", role(3, 1))["spec"]
 
 
@@ -66,6 +67,7 @@ SIZES = {
         [5],
     ),
     "a JobSet": (job_set("x", *TWO_JOBS, replicated_job("driver", 1, 1, 0)), [8]),
+    "one with a job of 0 completions": (job_set("x", *TWO_JOBS, NO_COMPLETIONS), [8]),
     "one in order": (
         job_set("x", *TWO_JOBS, startupPolicy={"startupPolicyOrder": "InOrder"}),
         [6, 2],

@@ -21,7 +21,9 @@ class JobSpec(View, frozen=True):
     @property
     def pods(self) -> int:
         """How many exist at once."""
-        return min(self.parallelism, self.completions or self.parallelism)
+        if self.completions is None:
+            return self.parallelism
+        return min(self.parallelism, self.completions)
 
     @property
     def runs_all_indexes_at_once(self) -> bool:

@@ -1,8 +1,11 @@
 """Label selectors, and the node selectors that share their grammar."""
 
+import re
 from collections.abc import Mapping
 
 from webhook.kube.meta import View
+
+_INTEGER = re.compile(r"[-+]?[0-9]{1,63}")  # Python's `int` also accepts 12_4, and Go's does not.
 
 
 class Requirement(View, frozen=True):
@@ -42,8 +45,7 @@ class LabelSelector(View, frozen=True):
 
 def compares(value: str | None, operator: str, bound: str) -> bool:
     """Kubernetes' `Gt` and `Lt`, which hold only between integers."""
-    try:
-        difference = int(value or "") - int(bound)
-    except ValueError:
+    if not (value and _INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
         return False
+    difference = int(value) - int(bound)
     return (operator == "Gt" and difference > 0) or (operator == "Lt" and difference < 0)

@@ -11,7 +11,8 @@ from http import HTTPStatus
 
 from webhook.accounting.segment import Segment, UnknownVersionError, decode, encode
 from webhook.cluster.api import Api, ApiError
-from webhook.kube.meta import Metadata, View
+from webhook.cluster.configmap_store import ConfigMap, compare_and_swap, configmaps_path
+from webhook.kube.meta import Metadata
 from webhook.quota.periods import ONE_WEEK, day_of, first_day
 
 log = logging.getLogger(__name__)
@@ -20,14 +21,9 @@ WEEKS = 60  # the chart's gpuwarden-viewer names as many
 KEY = "accounting.json"
 
 
-class _ConfigMap(View, frozen=True):
-    metadata: Metadata = Metadata()
-    data: dict[str, str] = {}
-
-
 class AccountingStore:
     def __init__(self, api: Api, namespace: str) -> None:
-        self._api, self._collection = api, f"/api/v1/namespaces/{namespace}/configmaps"
+        self._api, self._collection = api, configmaps_path(namespace)
         self._versions: dict[date, str] = {}  # by week: the resourceVersion that we may replace
         self.unknown: dict[date, str] = {}  # by week: why a later release's segment was left out
 
@@ -48,13 +44,10 @@ class AccountingStore:
             return False
         if week in self.unknown:
             raise UnknownVersionError(self.unknown[week])
-        metadata = {"name": name_of(week), "resourceVersion": self._versions[week]}
-        body = {"metadata": metadata, "data": {KEY: encode(segment)}}
-        write, path = self._api.create, self._collection
-        if self._versions[week]:
-            write, path = self._api.replace, f"{path}/{name_of(week)}"
+        metadata = Metadata(name=name_of(week), resource_version=self._versions[week])
+        body = ConfigMap({KEY: encode(segment)}, metadata)
         try:
-            written = write(path, body, _ConfigMap, metadata_only=True)
+            self._versions[week] = compare_and_swap(self._api, self._collection, body)
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND and self._versions[week]:
                 self._versions[week] = ""
@@ -62,7 +55,6 @@ class AccountingStore:
             if error.status == HTTPStatus.CONFLICT:
                 return False
             raise
-        self._versions[week] = written.metadata.resource_version
         return True
 
     def _read_all(self, weeks: Iterable[date]) -> list[Segment]:
@@ -74,7 +66,7 @@ class AccountingStore:
         self._versions.pop(week, None)
         self.unknown.pop(week, None)
         name, segment = name_of(week), None
-        found = self._api.find(f"{self._collection}/{name}", _ConfigMap)
+        found = self._api.find(f"{self._collection}/{name}", ConfigMap)
         try:
             segment = decode(found.data.get(KEY, "")) if found else None
         except UnknownVersionError as error:

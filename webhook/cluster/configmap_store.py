@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from webhook.cluster.api import Api, ApiError
+from webhook.cluster.api import TIMEOUT, Api, ApiError
 from webhook.cluster.versions import left_alone, unknown_version
 from webhook.cluster.watch import Watch
 from webhook.kube.meta import Metadata, View
@@ -34,6 +34,19 @@ class ConfigMap(View, frozen=True):
         return self.data.get(key, "")
 
 
+def configmaps_path(namespace: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/configmaps"
+
+
+def compare_and_swap(api: Api, collection: str, body: ConfigMap, timeout: float = TIMEOUT) -> str:
+    """Replaces the body's resourceVersion, or creates it if it has none. Returns the new one."""
+    write, path = api.create, collection
+    if body.metadata.resource_version:
+        write, path = api.replace, f"{collection}/{body.metadata.name}"
+    written: ConfigMap = write(path, body, ConfigMap, timeout=timeout, metadata_only=True)
+    return written.metadata.resource_version
+
+
 class ConfigMapStore(Generic[T]):
     """One versioned value with one writer. Missing or unreadable is None."""
 
@@ -42,7 +55,7 @@ class ConfigMapStore(Generic[T]):
     ) -> None:
         self._api, self._into, self._gzipped = api, into, gzipped
         self._name, self._key = f"gpuwarden-{subject}", f"{subject}.json"
-        self._collection = f"/api/v1/namespaces/{namespace}/configmaps"
+        self._collection = configmaps_path(namespace)
         self._written = ""  # the resourceVersion of our last write
         self._logged = ""
 
@@ -90,14 +103,11 @@ class ConfigMapStore(Generic[T]):
         return self._api.find(f"{self._collection}/{self._name}", ConfigMap)
 
     def _put(self, text: str, over: str) -> None:
-        """A compare-and-swap on that resourceVersion, or with none a create."""
         metadata = Metadata(name=self._name, resource_version=over)
         body = ConfigMap({self._key: text}, metadata)
         if self._gzipped:
             body = ConfigMap({}, metadata, {f"{self._key}.gz": gzip.compress(text.encode(), 3)})
-        write = self._api.replace if over else self._api.create
-        path = f"{self._collection}/{self._name}" if over else self._collection
-        self._written = write(path, body, ConfigMap, metadata_only=True).metadata.resource_version
+        self._written = compare_and_swap(self._api, self._collection, body)
 
     def _has_unknown_version(self, config_map: ConfigMap) -> bool:
         if version := unknown_version(config_map.text(self._key), self._into):

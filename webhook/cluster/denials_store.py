@@ -16,7 +16,7 @@ import msgspec
 
 from webhook.admission.decision import Decision
 from webhook.cluster.api import Api, ApiError
-from webhook.cluster.configmap_store import ConfigMap
+from webhook.cluster.configmap_store import ConfigMap, configmaps_path
 from webhook.cluster.watch import Informer
 from webhook.kube.resources import RESOURCES, Resources, decode_resources
 
@@ -40,7 +40,7 @@ class Denial(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 class DenialsStore:
     def __init__(self, api: Api, namespace: str) -> None:
-        self._api, self._collection = api, f"/api/v1/namespaces/{namespace}/configmaps"
+        self._api, self._collection = api, configmaps_path(namespace)
         self._recent: set[str] = set()
         self._recent_since = 0.0
 

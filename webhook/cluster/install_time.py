@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from webhook.cluster.api import Api
-from webhook.cluster.configmap_store import ConfigMapStore
+from webhook.cluster.configmap_store import ConfigMapStore, configmaps_path
 from webhook.cluster.lease import lease_path
 from webhook.kube.meta import Object
 
@@ -27,7 +27,7 @@ def installed_at(api: Api, namespace: str) -> str:
     store = install_store(api, namespace)
     if stored := store.read():
         return stored.installed_at
-    listed = api.list(f"/api/v1/namespaces/{namespace}/configmaps", Object, metadata_only=True)
+    listed = api.list(configmaps_path(namespace), Object, metadata_only=True)
     evidence = [each for each in listed if each.metadata.name in _EVIDENCE]
     evidence.append(api.get(lease_path(namespace), Object))
     oldest = min(each.metadata.creation_timestamp or "" for each in evidence)

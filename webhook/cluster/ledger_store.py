@@ -8,9 +8,10 @@ import msgspec
 
 from webhook import metrics
 from webhook.cluster.api import TIMEOUT, Api, ApiError
-from webhook.cluster.configmap_store import ConfigMap
+from webhook.cluster.configmap_store import ConfigMap, compare_and_swap, configmaps_path
 from webhook.cluster.versions import left_alone, unknown_version
 from webhook.cluster.watch import Watch
+from webhook.kube.meta import Metadata
 from webhook.quota.ledger import Ledger, decode_ledger, encode_ledger
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ class LedgerStore:
         self.known = Stored()
         self.last_readable: Ledger | None = None
         self._api, self._on_change = api, on_change
-        self._collection = f"/api/v1/namespaces/{namespace}/configmaps"
+        self._collection = configmaps_path(namespace)
         self.watch = Watch(
             api,
             self._collection,
@@ -56,24 +57,18 @@ class LedgerStore:
     def read(self, timeout: float = TIMEOUT) -> Stored:
         """Reads it live. Only the watch records a loss, after it has delivered earlier writes."""
         before = self.known
-        found = self._api.find(f"{self._collection}/{NAME}", ConfigMap, timeout=timeout)
-        stored = _stored(found)
-        if found and stored.ledger and (self.known is before or self._is_newer(found)):
+        stored = _stored(self._api.find(f"{self._collection}/{NAME}", ConfigMap, timeout=timeout))
+        if stored.ledger and (self.known is before or self._is_newer(stored.resource_version)):
             self._remember(stored)
         return stored
 
     def write(self, ledger: Ledger, over: Stored, timeout: float = TIMEOUT) -> bool:
         """False if someone else wrote first."""
         assert not over.unknown_version
-        body = {
-            "metadata": {"name": NAME, "resourceVersion": over.resource_version},
-            "data": {KEY: encode_ledger(ledger).decode()},
-        }
-        write, path = self._api.create, self._collection
-        if over.resource_version:
-            write, path = self._api.replace, f"{path}/{NAME}"
+        metadata = Metadata(name=NAME, resource_version=over.resource_version)
+        body = ConfigMap({KEY: encode_ledger(ledger).decode()}, metadata)
         try:
-            written = write(path, body, ConfigMap, timeout=timeout, metadata_only=True)
+            written = compare_and_swap(self._api, self._collection, body, timeout)
         except ApiError as error:
             deleted = over.resource_version and error.status == HTTPStatus.NOT_FOUND
             if error.status != HTTPStatus.CONFLICT and not deleted:
@@ -81,7 +76,7 @@ class LedgerStore:
             metrics.count_ledger_conflict()
             return False
         if self._is_newer(written):
-            self._remember(Stored(ledger, written.metadata.resource_version))
+            self._remember(Stored(ledger, written))
         return True
 
     def _listed(self, found: Iterable[ConfigMap]) -> None:
@@ -89,18 +84,18 @@ class LedgerStore:
         self._on_change()
 
     def _changed(self, config_map: ConfigMap) -> None:
-        if self._is_newer(config_map):
+        if self._is_newer(config_map.metadata.resource_version):
             self._remember(_stored(config_map))
         self._on_change()
 
     def _deleted(self, config_map: ConfigMap) -> None:
-        if self._is_newer(config_map):
+        if self._is_newer(config_map.metadata.resource_version):
             self._remember(Stored())
         self._on_change()
 
-    def _is_newer(self, config_map: ConfigMap) -> bool:
+    def _is_newer(self, new: str) -> bool:
         """Our own write can be ahead of the watch. A wrong answer only costs a retry."""
-        new, old = config_map.metadata.resource_version, self.known.resource_version
+        old = self.known.resource_version
         return (len(new), new) > (len(old), old)
 
     def _remember(self, stored: Stored) -> None:

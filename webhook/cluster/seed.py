@@ -9,6 +9,7 @@ from http import HTTPStatus
 import msgspec
 
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.configmap_store import configmaps_path
 from webhook.cluster.gpu_nodes import list_gpu_nodes
 from webhook.cluster.policies import collection
 from webhook.kube.meta import Json
@@ -30,7 +31,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 def seed(api: Api, namespace: str, initial_mode: str = "Enforce") -> None:
     """Safe to run on many replicas at once, and again after an ApiError."""
-    configmaps = f"/api/v1/namespaces/{namespace}/configmaps"
+    configmaps = configmaps_path(namespace)
     if api.find(f"{configmaps}/{MARKER}"):
         return
     fit = ClusterFit.of(list_gpu_nodes(api, Settings.of(stored_settings(api)).accelerators))

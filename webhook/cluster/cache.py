@@ -38,7 +38,7 @@ class Cache(Generic[R]):
         self.listed = False  # An optional collection may never be.
         self._on_change = on_change
 
-        def listed(items: Iterable[T]) -> None:
+        def on_list(items: Iterable[T]) -> None:
             found = {_key(item): record_of(item) for item in items}
             self._update(dict.fromkeys(self.records) | found)
 
@@ -46,7 +46,7 @@ class Cache(Generic[R]):
             api,
             path,
             into,
-            on_list=listed,
+            on_list=on_list,
             on_change=lambda item: self._update({_key(item): record_of(item)}),
             on_delete=lambda item: self._update({_key(item): None}),
             optional=optional,

@@ -17,7 +17,8 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any, Self
 
-from webhook.cluster.api import Api, ApiError, Json
+from webhook.cluster.api import Api, ApiError
+from webhook.kube.meta import Json
 
 log = logging.getLogger(__name__)
 

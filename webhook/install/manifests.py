@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 import yaml
 
 from webhook import bundled
-from webhook.cluster.api import Json
 from webhook.errors import InputError
 from webhook.install.certificates import as_pem, certificates_in
+from webhook.kube.meta import Json
+from webhook.kube.names import OWN_PRIORITY_CLASS
 
 _REGISTRATION = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 _PERMISSIONS = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
-_OWN_CLASS = "gpuwarden-critical"
 
 
 def in_cluster(image: str | None = None, *, warn: bool = False) -> list[Json]:
@@ -42,7 +42,7 @@ def for_server_at(url: str, authorities: bytes) -> list[Json]:
     documents = [
         each
         for each in in_cluster()
-        if each["kind"] in kinds and each["metadata"]["name"] != _OWN_CLASS
+        if each["kind"] in kinds and each["metadata"]["name"] != OWN_PRIORITY_CLASS
     ]
     for document in documents:
         for webhook in document.get("webhooks", ()):
@@ -61,7 +61,7 @@ def without_workload_classes(documents: Iterable[Json]) -> list[Json]:
     return [
         each
         for each in documents
-        if each["kind"] != "PriorityClass" or each["metadata"]["name"] == _OWN_CLASS
+        if each["kind"] != "PriorityClass" or each["metadata"]["name"] == OWN_PRIORITY_CLASS
     ]
 
 

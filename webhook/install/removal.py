@@ -35,7 +35,6 @@ def remove(api: Api, report: Callable[[str], None]) -> Removal:
     # In this order: /validate alone would refuse pods for lacking what /mutate adds.
     was_registered = [_deleted(api, f"{path}/{NAME}") for path in (VALIDATING, MUTATING)]
     released: set[str] = set()
-    stuck: dict[str, str] = {}
     last_progress = time.monotonic()
     with ThreadPoolExecutor(8) as pool:
         while True:

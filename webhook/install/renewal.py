@@ -19,12 +19,13 @@ from typing import Self
 
 import msgspec
 
-from webhook.cluster.api import Api, ApiError, Json
+from webhook.cluster.api import Api, ApiError
 from webhook.cluster.watch import Informer
 from webhook.errors import InputError
 from webhook.install import certificates
 from webhook.install.certificates import Identity
 from webhook.install.registration import NAME, REGISTRATIONS
+from webhook.kube.meta import Json
 
 log = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
 GROUP = "gpuwarden.dev"
 API_VERSION = f"{GROUP}/v1"
 NAMESPACE = "gpuwarden-system"
+OWN_PRIORITY_CLASS = "gpuwarden-critical"
 
 QUEUE_LABEL = f"{GROUP}/queue"
 # On a pod that is not metered: its queue label comes from its namespace, and not from its author.

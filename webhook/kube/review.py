@@ -1,6 +1,6 @@
 """AdmissionReview v1: the question that the API server asks, and our answer."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -73,9 +73,5 @@ def read_request(body: bytes) -> Request:
 
 
 def write_response(response: Response) -> bytes:
-    answer: dict[str, Any] = {
-        "apiVersion": "admission.k8s.io/v1",
-        "kind": "AdmissionReview",
-        "response": response,
-    }
-    return msgspec.json.encode(answer)
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    return msgspec.json.encode(review)

@@ -41,6 +41,10 @@ class Queue(msgspec.Struct, frozen=True, eq=False, dict=True):
     budget: Budget | None = None
     grants: tuple[Grant, ...] = ()  # all of them; the quota and limit include the active ones
 
+    @property
+    def has_model_quotas(self) -> bool:
+        return any(key.startswith(MODEL) for key in self.quota)
+
     def charge(self, request: Resources, model: str, user: str) -> Resources:
         """What a pod counts for here: its GPUs also count for its model and its user."""
         by_user = {USER + user: request.gpu} if self.tracks_users else {}
@@ -85,12 +89,12 @@ class QueueTree:
     def __init__(
         self,
         specs: Mapping[str, QueueSpec],
-        sources: Mapping[str, str] | None = None,
+        sources: Mapping[str, str],
+        gpu_models: tuple[str, ...],
         active_grants: tuple[QueueGrant, ...] = (),
-        gpu_models: tuple[str, ...] = (),
     ) -> None:
         """`specs` is oldest first, every parent is among them, and they form no cycle."""
-        self._specs, self._sources = specs, sources or {}
+        self._specs, self._sources = specs, sources
         self.active_grants, self.gpu_models = active_grants, gpu_models
         self.grants = tuple(
             QueueGrant.of(name, grant)
@@ -122,7 +126,7 @@ class QueueTree:
         active = tuple(grant for grant in self.grants if grant.start <= now < grant.end)
         if active == self.active_grants:
             return self
-        return QueueTree(self._specs, self._sources, active, self.gpu_models)
+        return QueueTree(self._specs, self._sources, self.gpu_models, active)
 
     def next_change(self, now: float) -> float:
         """When a grant next begins or ends. Infinity if none will."""
@@ -146,7 +150,7 @@ class QueueTree:
                 weight=gpu.over_quota_weight,
                 quota=self._quota(name),
                 limit=limit,
-                source=self._sources.get(name, ""),
+                source=self._sources[name],
                 paused=spec.paused or bool(parent and parent.paused),
                 fair_ordering=spec.ordering == "Fair" or bool(parent and parent.fair_ordering),
                 tracks_users=bool(gpu.per_user or (parent and parent.tracks_users))

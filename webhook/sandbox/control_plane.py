@@ -12,8 +12,9 @@ from typing import Self
 
 import msgspec
 
-from webhook.cluster.api import Api, ApiError, Json
+from webhook.cluster.api import Api, ApiError
 from webhook.install.certificates import issue
+from webhook.kube.meta import Json
 from webhook.sandbox.kubelet import Kubelet
 from webhook.sandbox.process import LOOPBACK, Process, StartError, free_port
 from webhook.sandbox.tools import CONTROL_PLANE, tool

@@ -6,8 +6,9 @@ from http import HTTPStatus
 from ipaddress import IPv4Network
 from itertools import count
 
-from webhook.cluster.api import Api, ApiError, Json
+from webhook.cluster.api import Api, ApiError
 from webhook.cluster.watch import Watch
+from webhook.kube.meta import Json
 from webhook.kube.names import GROUP
 
 # A deleted pod stays Terminating for as long as it has this annotation.

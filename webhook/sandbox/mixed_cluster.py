@@ -9,27 +9,27 @@ def gpu_operator_node(name: str, gpus: int = 8, product: str = "NVIDIA-H100-80GB
     return node(name, gpus, labels=labels, taints=[_no_schedule("nvidia.com/gpu", "")])
 
 
-def gke_node(name: str, gpus: int = 8, accelerator: str = "nvidia-tesla-a100") -> Json:
-    labels = {"cloud.google.com/gke-accelerator": accelerator}
+def gke_node(name: str, gpus: int = 8) -> Json:
+    labels = {"cloud.google.com/gke-accelerator": "nvidia-tesla-a100"}
     return node(name, gpus, labels=labels, taints=[_no_schedule("nvidia.com/gpu", "present")])
 
 
-def eks_node(name: str, gpus: int = 4, gpu_name: str = "l4") -> Json:
+def eks_node(name: str, gpus: int = 4) -> Json:
     """EKS adds no taint, so this one is an operator's own."""
-    labels = {"karpenter.k8s.aws/instance-gpu-name": gpu_name}
+    labels = {"karpenter.k8s.aws/instance-gpu-name": "l4"}
     return node(name, gpus, labels=labels, taints=[_no_schedule("dedicated", "gpu")])
 
 
-def aks_node(name: str, gpus: int = 4, gpu_name: str = "T4") -> Json:
-    labels = {"karpenter.azure.com/sku-gpu-name": gpu_name}
+def aks_node(name: str, gpus: int = 4) -> Json:
+    labels = {"karpenter.azure.com/sku-gpu-name": "T4"}
     return node(name, gpus, labels=labels, taints=[_no_schedule("sku", "gpu")])
 
 
-def amd_node(name: str, gpus: int = 8, product: str = "AMD_Instinct_MI300X_OAM") -> Json:
+def amd_node(name: str, gpus: int = 8) -> Json:
     return node(
         name,
         resources={"amd.com/gpu": gpus},
-        labels={"amd.com/gpu.product-name": product},
+        labels={"amd.com/gpu.product-name": "AMD_Instinct_MI300X_OAM"},
         taints=[_no_schedule("amd.com/gpu", "")],
     )
 

@@ -12,8 +12,9 @@ from typing import Self
 from urllib.parse import parse_qsl, urlsplit
 
 from webhook.audit.entry import format_time
-from webhook.cluster.api import ApiError, Json
+from webhook.cluster.api import ApiError
 from webhook.install.registration import NAME
+from webhook.kube.meta import Json
 from webhook.kube.names import NAMESPACE
 from webhook.sandbox.installation import Installation
 from webhook.sandbox.kubelet import node

@@ -7,7 +7,7 @@ from webhook.policy.entries import PolicyEntry
 from webhook.policy.grants import QueueGrant
 from webhook.policy.lint.finding import LintFinding
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.tree import Queue, QueueTree
+from webhook.policy.tree import QueueTree
 
 _GPU = ("spec", "resources", "gpu")
 
@@ -19,7 +19,7 @@ def findings(
     for entry in entries:
         if entry.kind != "Queue" or (queue := policies.queues.get(entry.name)) is None:
             continue
-        if queue.budget and queue.limit.gpu <= queue.quota.gpu and not _has_models(queue):
+        if queue.budget and queue.limit.gpu <= queue.quota.gpu and not queue.has_model_quotas:
             message = (
                 f'queue "{queue.name}" can never be above its quota, and a budget counts only '
                 "that time; lower the quota, raise the limit, or remove the budget"
@@ -53,10 +53,6 @@ def _above_parent(grant: QueueGrant, tree: QueueTree) -> Iterator[str]:
                     "the same grant"
                 )
                 return
-
-
-def _has_models(queue: Queue) -> bool:
-    return any(key.startswith(MODEL) for key in queue.quota)
 
 
 def _title(grant: QueueGrant) -> str:

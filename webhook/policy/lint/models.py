@@ -38,8 +38,8 @@ def quota_problems(
 ) -> Iterator[QuotaProblem]:
     """`gpus` has the thousandths of each model whose size is known."""
     below = list(_quota_holders(tree, parent))
-    by_model = [queue for queue in below if _has_models(queue)]
-    of_any_model = [queue for queue in below if not _has_models(queue) and queue.quota.gpu]
+    by_model = [queue for queue in below if queue.has_model_quotas]
+    of_any_model = [queue for queue in below if not queue.has_model_quotas and queue.quota.gpu]
     floating = sum(queue.quota.gpu for queue in of_any_model)
     promises: dict[str, dict[str, int]] = {}
     for queue in by_model:
@@ -78,14 +78,10 @@ def quota_problems(
 def _quota_holders(tree: QueueTree, parent: Queue | None) -> Iterator[Queue]:
     """The highest queues below `parent` that have models, and the leaves beside them."""
     for child in tree.children(parent):
-        if child.is_leaf or _has_models(child):
+        if child.is_leaf or child.has_model_quotas:
             yield child
         else:
             yield from _quota_holders(tree, child)
-
-
-def _has_models(queue: Queue) -> bool:
-    return any(key.startswith(MODEL) for key in queue.quota)
 
 
 def _overlaps(models: Sequence[GpuModel]) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from webhook.kube.names import OTHER_MODEL
+from webhook.kube.names import OTHER_MODEL, OWN_PRIORITY_CLASS
 from webhook.kube.priority import SYSTEM_VALUES
 from webhook.policy.documents import (
     ExceptionSpec,
@@ -24,7 +24,6 @@ from webhook.policy.syntax import PLACEHOLDER, epoch_seconds
 # What sort of name, the name or pattern, and where it is written.
 Reference = tuple[str, str, FieldPath]
 
-_OUR_OWN_CLASS = "gpuwarden-critical"
 _FIXES = {
     "class": "; if the cluster has it, add its PriorityClass to this folder",
     "model": "; define it in the Settings' gpuModels",
@@ -55,7 +54,7 @@ def findings(
     sets = [policies] if replaces_shipped else [policies, shipped]
     classes = (each.metadata.name for each in (*policies.classes, *shipped.classes))
     known = {
-        "class": {*classes, *SYSTEM_VALUES, _OUR_OWN_CLASS},
+        "class": {*classes, *SYSTEM_VALUES, OWN_PRIORITY_CLASS},
         "model": set(policies.queues.gpu_models),
         "queue": {queue.name for each in sets for queue in each.queues},
         "rule": {rule.id for each in sets for rule in each.rules},

@@ -7,7 +7,8 @@ from itertools import count, cycle
 from random import Random
 
 from webhook.cluster.accounting_store import AccountingStore
-from webhook.cluster.api import Api, ApiError, Json
+from webhook.cluster.api import Api, ApiError
+from webhook.kube.meta import Json
 from webhook.kube.names import MODEL_LABEL, NAMESPACE, QUEUE_LABEL
 from webhook.quota.periods import day_of
 from webhook.sandbox.control_plane import ControlPlane

@@ -33,7 +33,7 @@ class Run(msgspec.Struct, frozen=True, gc=False):
         return cls(account, pod.request.gpu, rank, start, end)
 
 
-class _Share:
+class _RunPart:
     """The part of a run that lies in the interval being charged."""
 
     __slots__ = ("borrowed", "end", "gpu_seconds", "run", "start")
@@ -51,17 +51,17 @@ def charges_for(runs: Collection[Run], start: float, end: float, policies: Polic
     while start < end:
         day = day_of(start)
         stop = min(end, start_of(day + ONE_DAY), policies.queues.next_change(start))
-        shares = [_Share(run, start, stop) for run in runs if run.start < stop and start < run.end]
-        for queue, beneath in _children_first(shares, policies.queues.at(start)):
+        parts = [_RunPart(run, start, stop) for run in runs if run.start < stop and start < run.end]
+        for queue, beneath in _children_first(parts, policies.queues.at(start)):
             above_quota = _above_quota(beneath, queue.quota)
             for model, gpu_seconds in above_quota.items():
                 _mark_borrowed(beneath, model, gpu_seconds)
             if above_quota and not queue.is_leaf:
                 charges.by_parent[day, queue.name] += above_quota[ALL_MODELS]
-        for share in shares:
-            account = share.run.account
-            cost = share.gpu_seconds / HOUR * prices.get(account.model, 0)
-            charges.by_account[day, account] += Charge(share.gpu_seconds, share.borrowed, cost)
+        for part in parts:
+            account = part.run.account
+            cost = part.gpu_seconds / HOUR * prices.get(account.model, 0)
+            charges.by_account[day, account] += Charge(part.gpu_seconds, part.borrowed, cost)
         start = stop
     return charges
 
@@ -73,13 +73,13 @@ def gpus_above(quota: Bounds, by_model: Mapping[str, int]) -> dict[str, int]:
 
 
 def _children_first(
-    shares: Iterable[_Share], tree: QueueTree
-) -> Iterator[tuple[Queue, list[_Share]]]:
-    """Each queue with the shares of it and its descendants."""
-    by_leaf: dict[str, list[_Share]] = defaultdict(list)
-    for share in shares:
-        by_leaf[share.run.account.queue].append(share)
-    beneath: dict[Queue, list[_Share]] = defaultdict(list)
+    parts: Iterable[_RunPart], tree: QueueTree
+) -> Iterator[tuple[Queue, list[_RunPart]]]:
+    """Each queue with the parts of it and its descendants."""
+    by_leaf: dict[str, list[_RunPart]] = defaultdict(list)
+    for part in parts:
+        by_leaf[part.run.account.queue].append(part)
+    beneath: dict[Queue, list[_RunPart]] = defaultdict(list)
     for leaf in filter(None, map(tree.get, by_leaf)):
         for level in leaf.path_to_root():
             beneath[level] += by_leaf[leaf.name]
@@ -87,12 +87,12 @@ def _children_first(
         yield queue, beneath[queue]
 
 
-def _above_quota(shares: Iterable[_Share], quota: Bounds) -> dict[str, float]:
+def _above_quota(parts: Iterable[_RunPart], quota: Bounds) -> dict[str, float]:
     """`gpus_above`, summed over time into GPU-seconds. Zeros are left out."""
     changes: dict[float, Counter[str]] = defaultdict(Counter)
-    for share in shares:
-        changes[share.start][share.run.account.model] += share.run.gpus
-        changes[share.end][share.run.account.model] -= share.run.gpus
+    for part in parts:
+        changes[part.start][part.run.account.model] += part.run.gpus
+        changes[part.end][part.run.account.model] -= part.run.gpus
     used: Counter[str] = Counter()
     summed: dict[str, float] = defaultdict(float)
     for start, end in pairwise(sorted(changes)):
@@ -103,13 +103,13 @@ def _above_quota(shares: Iterable[_Share], quota: Bounds) -> dict[str, float]:
     return dict(sorted(summed.items(), key=lambda pair: pair[0] == ALL_MODELS))
 
 
-def _mark_borrowed(shares: Iterable[_Share], model: str, gpu_seconds: float) -> None:
+def _mark_borrowed(parts: Iterable[_RunPart], model: str, gpu_seconds: float) -> None:
     """Marks the highest ranks, until this much of the model's time is borrowed."""
-    of_model = [share for share in shares if model in (ALL_MODELS, share.run.account.model)]
-    gpu_seconds -= sum(share.borrowed for share in of_model)
-    for share in sorted(of_model, key=lambda share: share.run.rank, reverse=True):
+    of_model = [part for part in parts if model in (ALL_MODELS, part.run.account.model)]
+    gpu_seconds -= sum(part.borrowed for part in of_model)
+    for part in sorted(of_model, key=lambda part: part.run.rank, reverse=True):
         if gpu_seconds <= 0:
             return
-        marked = min(gpu_seconds, share.gpu_seconds - share.borrowed)
-        share.borrowed += marked
+        marked = min(gpu_seconds, part.gpu_seconds - part.borrowed)
+        part.borrowed += marked
         gpu_seconds -= marked

@@ -14,18 +14,18 @@ from webhook.audit.ids import new_id
 from webhook.audit.record import Reference, timestamp
 from webhook.cluster.api import Api, ApiError
 
-_logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 60.0
 # Every Warning is of an eviction, a denial or a like harm, except these.
 _ROUTINE_WARNINGS = {"AdmissionWarning"}
 _ATTEMPTS = 3
 _STOP_SECONDS = 5
-_REMEMBERED = 4096
+_MAX_SERIES = 4096
 _LONGEST_MESSAGE = 1024
 
 
-class _Series(msgspec.Struct):
+class _EventSeries(msgspec.Struct):
     """One reason on one object. Kubernetes shows it as one Event with a count."""
 
     namespace: str
@@ -35,7 +35,7 @@ class _Series(msgspec.Struct):
     first: str
     message: str = ""
     count: int = 0
-    quiet_until: float = 0
+    suppressed_until: float = 0
     event_name: str = ""
 
 
@@ -45,20 +45,20 @@ class _Backlog:
     def __init__(self, api: Api, *, capacity: int, per_second: int) -> None:
         self.capacity = capacity
         self._api, self._pause = api, 1 / per_second
-        self._by_namespace: dict[str, deque[_Series]] = {}
+        self._by_namespace: dict[str, deque[_EventSeries]] = {}
         self._size = 0
         self._changed = threading.Condition()
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="events", daemon=True)
         self._thread.start()
 
-    def add(self, series: _Series) -> None:
+    def add(self, series: _EventSeries) -> None:
         with self._changed:
             self._by_namespace.setdefault(series.namespace, deque()).append(series)
             self._size += 1
             if self._size > self.capacity:
                 busiest = max(self._by_namespace, key=lambda name: len(self._by_namespace[name]))
-                self._take(busiest).quiet_until = 0
+                self._take(busiest).suppressed_until = 0
                 metrics.count_dropped_event("backlog")
             self._changed.notify()
 
@@ -71,7 +71,7 @@ class _Backlog:
         with self._changed:
             self._by_namespace.clear()
 
-    def _take(self, namespace: str) -> _Series:
+    def _take(self, namespace: str) -> _EventSeries:
         """The namespace goes to the back of the line."""
         waiting = self._by_namespace.pop(namespace)
         if len(waiting) > 1:
@@ -89,19 +89,19 @@ class _Backlog:
             self._send_or_drop(series)
             self._stopped.wait(self._pause)
 
-    def _send_or_drop(self, series: _Series) -> None:
+    def _send_or_drop(self, series: _EventSeries) -> None:
         for attempt in range(_ATTEMPTS):
             try:
                 self._send(series)
                 return
             except ApiError as error:
-                _logger.debug("an Event was not sent: %s", error)
+                log.debug("an Event was not sent: %s", error)
                 if HTTPStatus.BAD_REQUEST <= error.status < HTTPStatus.TOO_MANY_REQUESTS:
                     break
                 self._stopped.wait(2**attempt)
         metrics.count_dropped_event("refused")
 
-    def _send(self, series: _Series) -> None:
+    def _send(self, series: _EventSeries) -> None:
         latest = {
             "message": series.message,
             "count": series.count,
@@ -137,7 +137,7 @@ class Events:
     """
 
     def __init__(self, api: Api) -> None:
-        self._known: OrderedDict[tuple[str, Reference, str, str], _Series] = OrderedDict()
+        self._known: OrderedDict[tuple[str, Reference, str, str], _EventSeries] = OrderedDict()
         self._lock = threading.Lock()
         self._important = _Backlog(api, capacity=10_000, per_second=50)
         self._routine = _Backlog(api, capacity=200, per_second=10)
@@ -149,14 +149,14 @@ class Events:
         key = (namespace, about, reason, "Warning" if warning else "Normal")
         with self._lock:
             if (series := self._known.get(key)) is None:
-                series = self._known[key] = _Series(*key, timestamp())
-                if len(self._known) > _REMEMBERED:
+                series = self._known[key] = _EventSeries(*key, timestamp())
+                if len(self._known) > _MAX_SERIES:
                     self._known.popitem(last=False)
             series.count += 1
             series.message = _shortened(message)
-            if time.monotonic() < series.quiet_until:
+            if time.monotonic() < series.suppressed_until:
                 return
-            series.quiet_until = time.monotonic() + REPEAT_SECONDS
+            series.suppressed_until = time.monotonic() + REPEAT_SECONDS
         important = warning and reason not in _ROUTINE_WARNINGS
         (self._important if important else self._routine).add(series)
 

@@ -15,21 +15,21 @@ class _Terminated(View, frozen=True):
     finished_at: datetime | None = None
 
 
-class _State(View, frozen=True):
+class _ContainerState(View, frozen=True):
     terminated: _Terminated = _Terminated()
 
 
-class _ContainerStatus(View, frozen=True):
-    state: _State = _State()
+class _FinishedContainer(View, frozen=True):
+    state: _ContainerState = _ContainerState()
 
 
-class _Status(View, frozen=True):
-    init_container_statuses: tuple[_ContainerStatus, ...] = ()
-    container_statuses: tuple[_ContainerStatus, ...] = ()
+class _FinishedPodStatus(View, frozen=True):
+    init_container_statuses: tuple[_FinishedContainer, ...] = ()
+    container_statuses: tuple[_FinishedContainer, ...] = ()
 
 
-class _Finished(View, frozen=True):
-    status: _Status = _Status()
+class _FinishedPod(View, frozen=True):
+    status: _FinishedPodStatus = _FinishedPodStatus()
 
 
 def finished_since(api: Api, since: float) -> Iterator[tuple[Pod, float]]:
@@ -38,7 +38,7 @@ def finished_since(api: Api, since: float) -> Iterator[tuple[Pod, float]]:
         only = {"fieldSelector": f"status.phase={phase}"}
         for raw in api.list("/api/v1/pods", msgspec.Raw, params=only):
             with suppress(msgspec.ValidationError):
-                status = msgspec.json.decode(raw, type=_Finished).status
+                status = msgspec.json.decode(raw, type=_FinishedPod).status
                 containers = (*status.init_container_statuses, *status.container_statuses)
                 ends = filter(None, (each.state.terminated.finished_at for each in containers))
                 if (end := max(map(datetime.timestamp, ends), default=0)) >= int(since):

@@ -24,11 +24,11 @@ class ObjectIdentity(View, frozen=True):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
 
-class _Object(View, frozen=True):
+class _IdentifiedObject(View, frozen=True):
     metadata: ObjectIdentity = ObjectIdentity()
 
 
-_decode_object = msgspec.json.Decoder(_Object).decode
+_decode_object = msgspec.json.Decoder(_IdentifiedObject).decode
 
 
 def identity_of(item: msgspec.Raw) -> ObjectIdentity:

@@ -20,7 +20,7 @@ NAME = "gpuwarden-ledger"
 KEY = "ledger.json"
 
 
-class Stored(msgspec.Struct, frozen=True):
+class StoredLedger(msgspec.Struct, frozen=True):
     """A ledger that is missing or cannot be read is None, which is not the same as empty."""
 
     ledger: Ledger | None = None
@@ -40,7 +40,7 @@ class LedgerStore:
         self, api: Api, namespace: str, on_change: Callable[[], object] = lambda: None
     ) -> None:
         # The newest copy that we have seen. If it is stale, a write over it conflicts.
-        self.known = Stored()
+        self.known = StoredLedger()
         self.last_readable: Ledger | None = None
         self._api, self._on_change = api, on_change
         self._collection = configmaps_path(namespace)
@@ -54,7 +54,7 @@ class LedgerStore:
             params={"fieldSelector": f"metadata.name={NAME}"},
         )
 
-    def read(self, timeout: float = TIMEOUT) -> Stored:
+    def read(self, timeout: float = TIMEOUT) -> StoredLedger:
         """Reads it live. Only the watch records a loss, after it has delivered earlier writes."""
         before = self.known
         stored = _stored(self._api.find(f"{self._collection}/{NAME}", ConfigMap, timeout=timeout))
@@ -62,7 +62,7 @@ class LedgerStore:
             self._remember(stored)
         return stored
 
-    def write(self, ledger: Ledger, over: Stored, timeout: float = TIMEOUT) -> bool:
+    def write(self, ledger: Ledger, over: StoredLedger, timeout: float = TIMEOUT) -> bool:
         """False if someone else wrote first."""
         assert not over.unknown_version
         metadata = Metadata(name=NAME, resource_version=over.resource_version)
@@ -76,7 +76,7 @@ class LedgerStore:
             metrics.count_ledger_conflict()
             return False
         if self._is_newer(written):
-            self._remember(Stored(ledger, written))
+            self._remember(StoredLedger(ledger, written))
         return True
 
     def _listed(self, found: Iterable[ConfigMap]) -> None:
@@ -90,7 +90,7 @@ class LedgerStore:
 
     def _deleted(self, config_map: ConfigMap) -> None:
         if self._is_newer(config_map.metadata.resource_version):
-            self._remember(Stored())
+            self._remember(StoredLedger())
         self._on_change()
 
     def _is_newer(self, new: str) -> bool:
@@ -98,19 +98,19 @@ class LedgerStore:
         old = self.known.resource_version
         return (len(new), new) > (len(old), old)
 
-    def _remember(self, stored: Stored) -> None:
+    def _remember(self, stored: StoredLedger) -> None:
         if stored.unknown_version not in ("", self.known.unknown_version):
             log.warning("%s", stored.problem)
         self.known = stored
         self.last_readable = stored.ledger or self.last_readable
 
 
-def _stored(config_map: ConfigMap | None) -> Stored:
+def _stored(config_map: ConfigMap | None) -> StoredLedger:
     if config_map is None:
-        return Stored()
+        return StoredLedger()
     text, resource_version = config_map.data.get(KEY, ""), config_map.metadata.resource_version
     try:
-        return Stored(decode_ledger(text), resource_version)
+        return StoredLedger(decode_ledger(text), resource_version)
     except (msgspec.DecodeError, RecursionError) as error:
         log.debug("the ledger cannot be read: %s", error)
-        return Stored(None, resource_version, unknown_version(text, Ledger))
+        return StoredLedger(None, resource_version, unknown_version(text, Ledger))

@@ -18,25 +18,25 @@ class DeviceRequest(View, frozen=True):
     first_available: "tuple[DeviceRequest, ...]" = ()
 
 
-class DeviceList(View, frozen=True):
+class DeviceClaim(View, frozen=True):
     requests: tuple[DeviceRequest, ...] = ()
 
 
 class ClaimSpec(View, frozen=True):
-    devices: DeviceList = DeviceList()
+    devices: DeviceClaim = DeviceClaim()
     spec: "ClaimSpec | None" = None  # a template wraps its claims' spec
 
 
-class Device(View, frozen=True):
+class AllocatedDevice(View, frozen=True):
     request: str = ""  # its name, then perhaps "/" and the name of the choice
 
 
-class Allocated(View, frozen=True):
-    results: tuple[Device, ...] = ()
+class AllocatedDevices(View, frozen=True):
+    results: tuple[AllocatedDevice, ...] = ()
 
 
 class Allocation(View, frozen=True):
-    devices: Allocated = Allocated()
+    devices: AllocatedDevices = AllocatedDevices()
 
 
 class ClaimStatus(View, frozen=True):

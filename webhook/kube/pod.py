@@ -15,17 +15,17 @@ WITHOUT_GATE = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]
 _NO_AFFINITY = NodeAffinity()
 
 
-class ClaimUse(View, frozen=True):
+class ContainerClaim(View, frozen=True):
     name: str = ""
 
 
 class ResourceRequirements(View, frozen=True):
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
-    claims: tuple[ClaimUse, ...] = ()
+    claims: tuple[ContainerClaim, ...] = ()
 
 
-class Variable(View, frozen=True):
+class EnvVar(View, frozen=True):
     name: str = ""
     value: str | int | float | bool = ""
     value_from: dict[str, Any] | None = None
@@ -42,7 +42,7 @@ class Container(View, frozen=True):
     image: str = ""
     resources: ResourceRequirements | None = None
     restart_policy: str = ""
-    env: tuple[Variable, ...] = ()
+    env: tuple[EnvVar, ...] = ()
     ports: tuple[Port, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""AdmissionReview v1: the question that the API server asks, and our answer."""
+"""AdmissionReview v1: the API server's request, and our response."""
 
 from typing import Literal
 
@@ -54,18 +54,18 @@ class Response(View, frozen=True):
     audit_annotations: dict[str, str] | None = None
 
 
-class _Question(View, frozen=True):
+class _AdmissionReview(View, frozen=True):
     request: Request
     api_version: Literal["admission.k8s.io/v1"] = "admission.k8s.io/v1"
 
 
-_decode_question = msgspec.json.Decoder(_Question).decode
+_decode_review = msgspec.json.Decoder(_AdmissionReview).decode
 
 
 def read_request(body: bytes) -> Request:
     try:
-        body.decode()  # What is left raw is not checked for that later.
-        return _decode_question(body).request
+        body.decode()  # Checks for UTF-8, which msgspec skips in raw fields.
+        return _decode_review(body).request
     except (msgspec.DecodeError, UnicodeError) as error:
         raise MalformedReviewError(f"not an admission.k8s.io/v1 review: {error}") from None
     except RecursionError:

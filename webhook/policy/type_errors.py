@@ -36,14 +36,14 @@ _type_info = cache(inspect.type_info)
 
 def coerce(document: Document, value: Any, into: Any, path: FieldPath) -> Any:
     """A copy of the value that msgspec can convert. Raises DocumentError."""
-    walk = _Walk(document)
-    coerced = walk.coerce(value, _type_info(into), path)
-    if walk.problems:
-        raise DocumentError(walk.problems)
+    coercer = _Coercer(document)
+    coerced = coercer.coerce(value, _type_info(into), path)
+    if coercer.problems:
+        raise DocumentError(coercer.problems)
     return coerced
 
 
-class _Walk:
+class _Coercer:
     def __init__(self, document: Document) -> None:
         self.problems: list[Problem] = []
         self._document = document

@@ -11,11 +11,11 @@ from webhook.kube.resources import MODEL, NO_BOUND, NOTHING, Bounds, Resources
 from webhook.quota.periods import Period
 
 
-class _Published(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+class _StatusStruct(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
     pass
 
 
-class QueueUsage(_Published, frozen=True, kw_only=True):
+class QueueUsage(_StatusStruct, frozen=True, kw_only=True):
     """One queue, with its descendants."""
 
     name: str
@@ -43,14 +43,14 @@ class QueueUsage(_Published, frozen=True, kw_only=True):
         return sorted(key.removeprefix(MODEL) for key in keys if key.startswith(MODEL))
 
 
-class ModelUsage(_Published, frozen=True, kw_only=True):
+class ModelUsage(_StatusStruct, frozen=True, kw_only=True):
     name: str
     gpus: int
     free_gpus: int  # on nodes
     most_free_on_a_node: int
 
 
-class ClusterStatus(_Published, frozen=True, kw_only=True):
+class ClusterStatus(_StatusStruct, frozen=True, kw_only=True):
     """Small, since every worker watches it. It is version 2 once it names GPU models."""
 
     version: Literal[1, 2]
@@ -66,7 +66,7 @@ class ClusterStatus(_Published, frozen=True, kw_only=True):
         return {queue.name: queue.running_gpus for queue in self.queues}
 
 
-class WorkloadUsage(_Published, frozen=True, kw_only=True):
+class WorkloadUsage(_StatusStruct, frozen=True, kw_only=True):
     """Those pods of one workload that are in one queue, of one user and on one model."""
 
     namespace: str
@@ -89,7 +89,7 @@ class PendingWorkload(WorkloadUsage, frozen=True, kw_only=True):
     message: str
 
 
-class NodeUsage(_Published, frozen=True, kw_only=True):
+class NodeUsage(_StatusStruct, frozen=True, kw_only=True):
     name: str
     model: str = ""
     gpus: int
@@ -97,7 +97,7 @@ class NodeUsage(_Published, frozen=True, kw_only=True):
     in_service: bool = True
 
 
-class ClusterDetail(_Published, frozen=True, kw_only=True):
+class ClusterDetail(_StatusStruct, frozen=True, kw_only=True):
     """Read on demand. To stay within a ConfigMap, it may leave out the end of each list."""
 
     version: Literal[1]

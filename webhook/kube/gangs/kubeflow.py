@@ -21,13 +21,13 @@ class _ElasticPolicy(View, frozen=True):
     min_replicas: int | None = None
 
 
-class _JobSpec(View, frozen=True):
+class _TrainingJobSpec(View, frozen=True):
     run_policy: _RunPolicy = _RunPolicy()
     elastic_policy: _ElasticPolicy = _ElasticPolicy()
 
 
 def read(workload: Workload, members: Sequence[Template], pod: Metadata | None) -> Iterator[Gang]:
-    spec = msgspec.convert(workload.document["spec"], _JobSpec, strict=False)
+    spec = msgspec.convert(workload.document["spec"], _TrainingJobSpec, strict=False)
     roles = tuple(map(_role, members))
     pods = count_pods(roles)
     if (min_available := spec.run_policy.scheduling_policy.min_available) is not None:

@@ -21,8 +21,8 @@ from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
 from webhook.policy.source import MOST_SUGGESTIONS, FieldPath, did_you_mean
 from webhook.policy.syntax import PLACEHOLDER, epoch_seconds
 
-# What sort of name, the name or pattern, and where it is written.
-Reference = tuple[str, str, FieldPath]
+# What is named (such as "queue"), the name or pattern, and where it is written.
+_NameReference = tuple[str, str, FieldPath]
 
 _FIXES = {
     "class": "; if the cluster has it, add its PriorityClass to this folder",
@@ -59,16 +59,16 @@ def findings(
         "queue": {queue.name for each in sets for queue in each.queues},
         "rule": {rule.id for each in sets for rule in each.rules},
     }
-    indexes, unknown = {sort: PatternIndex(names) for sort, names in known.items()}, count()
+    indexes, unknown = {noun: PatternIndex(names) for noun, names in known.items()}, count()
     for entry in entries:
-        for sort, name, path in _references(entry.spec):
-            if sort == "expression":
+        for noun, name, path in _references(entry.spec):
+            if noun == "expression":
                 for message in _misspelt_fields(name):
                     yield LintFinding.at(entry, path, "unknown-field", message)
-            elif not any(indexes[sort].overlapping(name)):
-                choices = sorted(known[sort]) if next(unknown) < MOST_SUGGESTIONS else ()
-                hint = did_you_mean(name, choices) or _FIXES[sort]
-                yield LintFinding.at(entry, path, f"unknown-{sort}", f'no {sort} is "{name}"{hint}')
+            elif not any(indexes[noun].overlapping(name)):
+                choices = sorted(known[noun]) if next(unknown) < MOST_SUGGESTIONS else ()
+                hint = did_you_mean(name, choices) or _FIXES[noun]
+                yield LintFinding.at(entry, path, f"unknown-{noun}", f'no {noun} is "{name}"{hint}')
         if isinstance(entry.spec, ExceptionSpec):
             yield from _of_exception(entry, entry.spec, now)
 
@@ -81,13 +81,13 @@ def reference_warnings(entry: PolicyEntry, policies: PolicySet) -> Iterator[str]
         "queue": [queue.name for queue in policies.queues],
         "rule": [rule.id for rule in policies.rules],
     }
-    indexes = {sort: PatternIndex(names) for sort, names in known.items()}
-    for sort, name, _ in _references(entry.spec):
-        if sort == "expression":
+    indexes = {noun: PatternIndex(names) for noun, names in known.items()}
+    for noun, name, _ in _references(entry.spec):
+        if noun == "expression":
             yield from _misspelt_fields(name)
-        elif sort in known and not any(indexes[sort].overlapping(name)):
-            hint = did_you_mean(name, known[sort])
-            yield f'{title} names the {sort} "{name}", which is not there yet{hint}'
+        elif noun in known and not any(indexes[noun].overlapping(name)):
+            hint = did_you_mean(name, known[noun])
+            yield f'{title} names the {noun} "{name}", which is not there yet{hint}'
     if isinstance(entry.spec, ExceptionSpec) and entry.spec.match == Match():
         yield f"{title} has no match, so it excuses every pod in the cluster"
     if isinstance(entry.spec, SettingsSpec):
@@ -109,7 +109,7 @@ def _removed_models(spec: SettingsSpec, policies: PolicySet) -> Iterator[str]:
     removed = set(policies.queues.gpu_models) - {*kept, OTHER_MODEL}
     for key, other in policies.specs.items() if removed else ():
         kind, _, name = key.partition("/")
-        named = {model for sort, model, _ in _references(other) if sort == "model"}
+        named = {model for noun, model, _ in _references(other) if noun == "model"}
         for model in sorted(named & removed):
             yield (
                 f'{kind} "{name}" names the GPU model "{model}", which these Settings do not '
@@ -128,7 +128,7 @@ def _of_exception(entry: PolicyEntry, spec: ExceptionSpec, now: float) -> Iterat
         yield LintFinding.at(entry, ("spec", "match"), "empty-match", message)
 
 
-def _references(spec: object) -> Iterator[Reference]:
+def _references(spec: object) -> Iterator[_NameReference]:
     if isinstance(spec, ExceptionSpec):
         yield from _each("rule", spec.rules, ("spec", "rules"))
         yield from _in_match(spec.match, ("spec", "match"))
@@ -143,7 +143,7 @@ def _references(spec: object) -> Iterator[Reference]:
                 yield "model", grant.model, ("spec", "resources", "gpu", "grants", index, "model")
 
 
-def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:
+def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[_NameReference]:
     yield from _in_match(rule.match, (*path, "match"))
     yield from _in_match(rule.exclude or Match(), (*path, "exclude"))
     if rule.require:
@@ -159,7 +159,7 @@ def _in_rule(rule: RuleSpec, path: FieldPath) -> Iterator[Reference]:
         yield from _each("class", priority.forbidden, (*path, "priority", "forbidden"))
 
 
-def _in_match(match: Match, path: FieldPath) -> Iterator[Reference]:
+def _in_match(match: Match, path: FieldPath) -> Iterator[_NameReference]:
     yield from _each("queue", match.queues, (*path, "queues"))
     yield from _each("model", match.gpu_models, (*path, "gpuModels"))
     yield from _each("class", match.priority_classes, (*path, "priorityClasses"))
@@ -167,8 +167,8 @@ def _in_match(match: Match, path: FieldPath) -> Iterator[Reference]:
         yield "expression", match.expression, (*path, "expression")
 
 
-def _each(sort: str, names: tuple[str, ...] | None, path: FieldPath) -> Iterator[Reference]:
-    return ((sort, name, (*path, index)) for index, name in enumerate(names or ()))
+def _each(noun: str, names: tuple[str, ...] | None, path: FieldPath) -> Iterator[_NameReference]:
+    return ((noun, name, (*path, index)) for index, name in enumerate(names or ()))
 
 
 def _misspelt_fields(expression: str) -> Iterator[str]:

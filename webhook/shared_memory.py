@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 
 _BYTES = 16 * 2**20
-_MOST_NUMBERS = 2**16
+_MAX_NUMBERS = 2**16
 _HEADER = struct.Struct("II")  # length and checksum
 
 
@@ -18,7 +18,7 @@ class SharedNumbers:
     """Numbers by name. Names are only ever added, so a reader needs no lock."""
 
     def __init__(self) -> None:
-        self.values = memoryview(mmap.mmap(-1, 8 * _MOST_NUMBERS)).cast("d")
+        self.values = memoryview(mmap.mmap(-1, 8 * _MAX_NUMBERS)).cast("d")
         self._names = mmap.mmap(-1, _BYTES)  # one on each line, in the order of the values
 
     def index(self, name: bytes) -> int:
@@ -27,8 +27,8 @@ class SharedNumbers:
         if name in names:
             return names.index(name)
         end = self._names.find(b"\0", 0)
-        if len(names) == _MOST_NUMBERS - 1 or end + len(name) + 1 >= _BYTES:
-            return _MOST_NUMBERS - 1
+        if len(names) == _MAX_NUMBERS - 1 or end + len(name) + 1 >= _BYTES:
+            return _MAX_NUMBERS - 1
         self._names[end : end + len(name) + 1] = name + b"\n"
         return len(names)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.accounting.builders import at, busy_week, hours
 from webhook.accounting.charges import Account, Charge
-from webhook.accounting.segment import MOST_BYTES, OTHERS, Gap, UnknownVersionError, decode, encode
+from webhook.accounting.segment import MAX_BYTES, OTHERS, Gap, UnknownVersionError, decode, encode
 from webhook.cluster.accounting_store import name_of
 from webhook.quota.periods import ONE_DAY, first_day
 
@@ -31,7 +31,7 @@ def test_a_later_version_is_told_from_damage():
 
 def test_a_week_of_a_thousand_users_fills_under_half_a_config_map():
     text = encode(busy_week(NOW, users=1000))
-    assert len(text) < MOST_BYTES / 2
+    assert len(text) < MAX_BYTES / 2
     assert len(hours(decode(text).charges)) == 1000
 
 
@@ -44,7 +44,7 @@ def test_with_too_many_users_the_smallest_are_merged_and_totals_are_kept():
     segment = busy_week(NOW, users=3500)
     text = encode(segment)
     opened = decode(text).charges
-    assert len(text) <= MOST_BYTES
+    assert len(text) <= MAX_BYTES
     assert hours(opened, "namespace") == pytest.approx(hours(segment.charges, "namespace"))
     assert {OTHERS, "first.last-63@example.com"} <= hours(opened).keys()
     assert "first.last-64@example.com" not in hours(opened)

@@ -14,9 +14,9 @@ import msgspec
 from webhook.accounting.charges import Account, Charge, Charges
 
 VERSION: Final = 1
-MOST_BYTES: Final = 1_000_000  # a ConfigMap holds 1,048,576
+MAX_BYTES: Final = 1_000_000  # a ConfigMap holds 1,048,576
 OTHERS: Final = "(others)"
-_MOST_GAPS = 100
+_MAX_GAPS = 100
 
 
 class Gap(NamedTuple):
@@ -82,9 +82,9 @@ def decode(text: str) -> Segment:
 
 
 def encode(segment: Segment) -> str:
-    """At most MOST_BYTES. To fit, the smallest accounts are merged, and every total is kept."""
-    for charges in _ever_smaller(segment.charges):
-        if len(encoded := msgspec.json.encode(_stored(segment, charges))) <= MOST_BYTES:
+    """At most MAX_BYTES. To fit, the smallest accounts are merged, and every total is kept."""
+    for charges in _coarser_versions(segment.charges):
+        if len(encoded := msgspec.json.encode(_stored(segment, charges))) <= MAX_BYTES:
             break
     return encoded.decode()
 
@@ -94,14 +94,14 @@ def _stored(segment: Segment, charges: Charges) -> StoredSegment:
     days: dict[date, list[tuple[int, float, float, float]]] = defaultdict(list)
     for (day, account), charge in charges.by_account.items():
         index = indexes.setdefault(account, len(indexes))
-        seconds, borrowed = _short(charge.gpu_seconds), _short(charge.borrowed_gpu_seconds)
-        days[day].append((index, seconds, borrowed, _short(charge.cost)))
+        seconds, borrowed = _rounded(charge.gpu_seconds), _rounded(charge.borrowed_gpu_seconds)
+        days[day].append((index, seconds, borrowed, _rounded(charge.cost)))
     parents: dict[date, dict[str, float]] = defaultdict(dict)
     for (day, queue), above in charges.by_parent.items():
-        parents[day][queue] = _short(above)
+        parents[day][queue] = _rounded(above)
     gaps = segment.gaps
-    if len(gaps) > _MOST_GAPS:
-        gaps = (Gap(gaps[0].since, gaps[-_MOST_GAPS].until), *gaps[1 - _MOST_GAPS :])
+    if len(gaps) > _MAX_GAPS:
+        gaps = (Gap(gaps[0].since, gaps[-_MAX_GAPS].until), *gaps[1 - _MAX_GAPS :])
     return StoredSegment(
         version=VERSION,
         week=segment.week,
@@ -116,11 +116,11 @@ def _stored(segment: Segment, charges: Charges) -> StoredSegment:
     )
 
 
-def _short(number: float) -> float:
+def _rounded(number: float) -> float:
     return float(f"{number:.7g}")
 
 
-def _ever_smaller(charges: Charges) -> Iterator[Charges]:
+def _coarser_versions(charges: Charges) -> Iterator[Charges]:
     """The charges, and then with ever more accounts lacking their user, namespace and queue."""
     yield charges
     for fields in (("user",), ("namespace",), ("queue", "model")):

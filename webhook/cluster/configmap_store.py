@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from webhook.cluster.api import TIMEOUT, Api, ApiError
-from webhook.cluster.versions import left_alone, unknown_version
+from webhook.cluster.versions import unknown_version, unknown_version_message
 from webhook.cluster.watch import Watch
 from webhook.kube.meta import Metadata, View
 from webhook.kube.resources import decode_resources
@@ -111,7 +111,7 @@ class ConfigMapStore(Generic[T]):
 
     def _has_unknown_version(self, config_map: ConfigMap) -> bool:
         if version := unknown_version(config_map.text(self._key), self._into):
-            self._warn(left_alone(self._name, version))
+            self._warn(unknown_version_message(self._name, version))
         return bool(version)
 
     def _warn(self, message: str) -> None:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 NAME = "gpuwarden-denials"
 # Those that have `spec.replicas` and `status.replicas`. A Deployment's pods are a ReplicaSet's.
 _KINDS = ("ReplicaSet", "StatefulSet", "ReplicationController")
-_REPEAT_SECONDS, _MOST_IN_THAT_TIME = 5.0, 50
+_WINDOW_SECONDS, _MAX_WRITES_PER_WINDOW = 5.0, 50
 
 
 class Denial(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -50,7 +50,7 @@ class DenialsStore:
             return
         (subject,) = decision.subjects
         reservation, owner = decision.reservation, subject.pod.metadata.owner
-        if not (owner and owner.kind in _KINDS and self._is_news(owner.uid)):
+        if not (owner and owner.kind in _KINDS and self._should_write(owner.uid)):
             return
         request = Resources.of(*(subject.request[each] for each in RESOURCES))
         denial = Denial(
@@ -72,11 +72,11 @@ class DenialsStore:
         only = {"fieldSelector": f"metadata.name={NAME}"}
         return Informer(self._api, self._collection, ConfigMap, on_update=on_update, params=only)
 
-    def _is_news(self, uid: str) -> bool:
+    def _should_write(self, uid: str) -> bool:
         """A controller tries again many times a second at first."""
-        if (now := time.monotonic()) > self._recent_since + _REPEAT_SECONDS:
+        if (now := time.monotonic()) > self._recent_since + _WINDOW_SECONDS:
             self._recent, self._recent_since = set(), now
-        if uid in self._recent or len(self._recent) >= _MOST_IN_THAT_TIME:
+        if uid in self._recent or len(self._recent) >= _MAX_WRITES_PER_WINDOW:
             return False
         self._recent.add(uid)
         return True

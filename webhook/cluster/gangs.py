@@ -25,16 +25,16 @@ from webhook.kube.requests import pod_requests
 from webhook.kube.workloads import Workload
 from webhook.policy.settings import Settings
 
-# A gang's pods come in a burst, and one look at their fellows serves for this long.
-_AGREED_SECONDS = 1.0
+# A gang's pods come in a burst, and one look at their members serves for this long.
+_CACHE_SECONDS = 1.0
 _PAGE_SIZE = 10
 
 
 class GangReader:
     def __init__(self, api: Api, owners: Owners) -> None:
         self._api, self._owners = api, owners
-        self._agreed: set[tuple[str, str, str | None]] = set()
-        self._agreed_until = 0.0
+        self._checked: set[tuple[str, str, str | None]] = set()
+        self._checked_until = 0.0
 
     def facts(
         self, namespace: str, pod: Pod, owners: Sequence[Owner], deadline: float
@@ -44,24 +44,26 @@ class GangReader:
         named = chosen_name(metadata, owners)
         return GangFacts(
             owner=self._owners.workload(namespace, owner, deadline) if owner else None,
-            fellow=self._unlike_fellow(namespace, metadata, deadline) if named else None,
+            fellow=self._conflicting_member(namespace, metadata, deadline) if named else None,
             non_members=self._non_members(namespace, metadata, deadline),
         )
 
-    def _unlike_fellow(self, namespace: str, pod: Metadata, deadline: float) -> Metadata | None:
+    def _conflicting_member(
+        self, namespace: str, pod: Metadata, deadline: float
+    ) -> Metadata | None:
         """One live member stands for all, since each was compared in its turn."""
         if QUEUE_LABEL not in pod.labels:  # It has yet to be mutated.
             return None
-        if (now := time.monotonic()) > self._agreed_until:
-            self._agreed, self._agreed_until = set(), now + _AGREED_SECONDS
+        if (now := time.monotonic()) > self._checked_until:
+            self._checked, self._checked_until = set(), now + _CACHE_SECONDS
         selector = ",".join(f"{key}={pod.labels[key]}" for key in (GANG_LABEL, QUEUE_LABEL))
-        if (agreement := (namespace, selector, written_size(pod))) in self._agreed:
+        if (checked := (namespace, selector, written_size(pod))) in self._checked:
             return None
-        fellows = self._pods(namespace, selector, ("Succeeded", "Failed"), deadline)
-        if (fellow := next(fellows, None)) and written_size(fellow) == written_size(pod):
-            self._agreed.add(agreement)
+        members = self._pods(namespace, selector, ("Succeeded", "Failed"), deadline)
+        if (member := next(members, None)) and written_size(member) == written_size(pod):
+            self._checked.add(checked)
             return None
-        return fellow
+        return member
 
     def _non_members(self, namespace: str, pod: Metadata, deadline: float) -> int:
         if GANG_LABEL in pod.labels or not (group := pod.labels.get(KUEUE_GROUP_LABEL)):
@@ -70,10 +72,10 @@ class GangReader:
         return sum(1 for _ in self._pods(namespace, selector, ("Failed",), deadline))
 
     def _pods(
-        self, namespace: str, selector: str, other_than: Sequence[str], deadline: float
+        self, namespace: str, selector: str, excluded_phases: Sequence[str], deadline: float
     ) -> Iterator[Metadata]:
         """Those that are not terminating, and in none of these phases."""
-        phases = ",".join(f"status.phase!={phase}" for phase in other_than)
+        phases = ",".join(f"status.phase!={phase}" for phase in excluded_phases)
         try:
             for pod in self._api.list(
                 self._api.resource_path("v1", "Pod", namespace),

@@ -9,7 +9,7 @@ import msgspec
 from webhook import metrics
 from webhook.cluster.api import TIMEOUT, Api, ApiError
 from webhook.cluster.configmap_store import ConfigMap, compare_and_swap, configmaps_path
-from webhook.cluster.versions import left_alone, unknown_version
+from webhook.cluster.versions import unknown_version, unknown_version_message
 from webhook.cluster.watch import Watch
 from webhook.kube.meta import Metadata
 from webhook.quota.ledger import Ledger, decode_ledger, encode_ledger
@@ -31,7 +31,7 @@ class StoredLedger(msgspec.Struct, frozen=True):
     def problem(self) -> str:
         """Why there is no ledger."""
         if self.unknown_version:
-            return left_alone(NAME, self.unknown_version)
+            return unknown_version_message(NAME, self.unknown_version)
         return "the ledger is missing or unreadable, and no leader has rebuilt it yet"
 
 

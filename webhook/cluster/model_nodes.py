@@ -36,7 +36,9 @@ class ModelNodesWatch:
             and time.monotonic() < self._rebuild_at
         ):
             return view
-        if not (cache := self._follow(settings)) or not cache.watch.synced.wait(timeout):
+        if not (cache := self._start_or_stop_watch(settings)) or not cache.watch.synced.wait(
+            timeout
+        ):
             return None
         with self._lock:
             started = time.process_time()
@@ -46,7 +48,7 @@ class ModelNodesWatch:
             self._rebuild_at = math.inf
             return self._view
 
-    def _follow(self, settings: Settings) -> Cache[SlimNode] | None:
+    def _start_or_stop_watch(self, settings: Settings) -> Cache[SlimNode] | None:
         with self._lock:
             cache = self._cache
             if settings.gpu_models and cache is None:

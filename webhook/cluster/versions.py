@@ -22,7 +22,7 @@ def unknown_version(text: str, into: type) -> str:
     return "" if known else f"{version!r:.40}"
 
 
-def left_alone(config_map: str, version: str) -> str:
+def unknown_version_message(config_map: str, version: str) -> str:
     return (
         f"ConfigMap {config_map} has version {version}, which this release does not know and will "
         "not overwrite. Finish the upgrade, or after a rollback delete that ConfigMap"

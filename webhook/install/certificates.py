@@ -48,10 +48,10 @@ class Identity(msgspec.Struct, frozen=True):
         """Each file appears whole, and the key is never readable by others."""
         directory.mkdir(parents=True, exist_ok=True)
         for name, content in self.files().items():
-            with tempfile.NamedTemporaryFile(dir=directory, prefix=".", delete=False) as draft:
-                draft.write(content)
-                os.fchmod(draft.fileno(), 0o600 if name == "tls.key" else 0o644)
-            Path(draft.name).replace(directory / name)
+            with tempfile.NamedTemporaryFile(dir=directory, prefix=".", delete=False) as temporary:
+                temporary.write(content)
+                os.fchmod(temporary.fileno(), 0o600 if name == "tls.key" else 0o644)
+            Path(temporary.name).replace(directory / name)
 
     def valid_certificate(self, now: datetime) -> x509.Certificate | None:
         """The certificate, if it has not expired and fits both the key and an authority."""
@@ -76,8 +76,8 @@ def issue(hosts: Sequence[str], now: datetime | None = None) -> Identity:
     authority_name = _name(f"gpuwarden CA {now:%Y-%m-%d} {os.urandom(4).hex()}")
     authority_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key())
 
-    def draft(
-        subject: x509.Name, owner: ec.EllipticCurvePrivateKey, *, signs: bool
+    def builder(
+        subject: x509.Name, owner: ec.EllipticCurvePrivateKey, *, is_ca: bool
     ) -> x509.CertificateBuilder:
         return (
             x509.CertificateBuilder()
@@ -87,16 +87,16 @@ def issue(hosts: Sequence[str], now: datetime | None = None) -> Identity:
             .serial_number(x509.random_serial_number())
             .not_valid_before(now - BACKDATING)
             .not_valid_after(now + LIFETIME)
-            .add_extension(x509.BasicConstraints(signs, 0 if signs else None), critical=True)
-            .add_extension(_key_usage(signs=signs), critical=True)
+            .add_extension(x509.BasicConstraints(is_ca, 0 if is_ca else None), critical=True)
+            .add_extension(_key_usage(is_ca=is_ca), critical=True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(owner.public_key()), False)
             .add_extension(authority_id, critical=False)
         )
 
     uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
-    authority = draft(authority_name, authority_key, signs=True)
+    authority = builder(authority_name, authority_key, is_ca=True)
     certificate = (
-        draft(_name(hosts[0][:64]), key, signs=False)
+        builder(_name(hosts[0][:64]), key, is_ca=False)
         .add_extension(names, critical=False)
         .add_extension(uses, critical=False)
     )
@@ -166,11 +166,11 @@ def _name(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
 
 
-def _key_usage(*, signs: bool) -> x509.KeyUsage:
+def _key_usage(*, is_ca: bool) -> x509.KeyUsage:
     return x509.KeyUsage(
         digital_signature=True,
-        key_cert_sign=signs,
-        crl_sign=signs,
+        key_cert_sign=is_ca,
+        crl_sign=is_ca,
         content_commitment=False,
         key_encipherment=False,
         data_encipherment=False,

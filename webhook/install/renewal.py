@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 RENEW_BEFORE = certificates.LIFETIME / 3
 OVERLAP = timedelta(hours=1)
-SETTLE_SECONDS = 5.0
+_PROPAGATION_SECONDS = 5.0
 _IDLE_SECONDS, _RETRY_SECONDS = 300.0, 1.0
 
 
@@ -76,7 +76,7 @@ class Renewal:
         self._secrets = f"/api/v1/namespaces/{namespace}/secrets"
         self._next_certificate, self._serve_at = b"", 0.0
         self._changed = threading.Event()
-        self._mirrors = [
+        self._informers = [
             Informer(
                 api,
                 path,
@@ -89,8 +89,8 @@ class Renewal:
         ]
 
     def start(self) -> Self:
-        for mirror in self._mirrors:
-            mirror.start()
+        for informer in self._informers:
+            informer.start()
         threading.Thread(target=self._run, name="renewal", daemon=True).start()
         return self
 
@@ -132,7 +132,7 @@ class Renewal:
         if wanted.certificate != served.certificate and still_trusted.valid_certificate(now):
             if wanted.certificate != self._next_certificate:
                 self._next_certificate = wanted.certificate
-                self._serve_at = time.monotonic() + SETTLE_SECONDS
+                self._serve_at = time.monotonic() + _PROPAGATION_SECONDS
             if (wait := self._serve_at - time.monotonic()) > 0:
                 return wait
         if wanted != served:
@@ -143,7 +143,7 @@ class Renewal:
         path = f"{self._secrets}/{self._secret}"
         data = identity.files()  # msgspec writes bytes as base64, as a Secret wants them.
         if secret:
-            self._api.patch(path, _unless_changed(secret) | {"data": data})
+            self._api.patch(path, _version_precondition(secret) | {"data": data})
         else:
             # RBAC can hold an apply to one name, but not a POST. A field manager that nobody
             # else has makes it a conflict if the Secret has appeared meanwhile.
@@ -161,7 +161,7 @@ class Renewal:
             if webhook["clientConfig"].get("caBundle") != bundle
         ]
         if stale:
-            patch = _unless_changed(registration) | {"webhooks": stale}
+            patch = _version_precondition(registration) | {"webhooks": stale}
             self._api.patch(f"{path}/{NAME}", patch, kind="strategic")
 
 
@@ -170,5 +170,5 @@ def _identity_in(secret: Json) -> Identity:
     return Identity(*(base64.b64decode(data.get(name, "")) for name in certificates.FILES))
 
 
-def _unless_changed(current: Json) -> Json:
+def _version_precondition(current: Json) -> Json:
     return {"metadata": {"resourceVersion": current["metadata"]["resourceVersion"]}}

@@ -38,7 +38,7 @@ _FAULT = re.compile(
     "offline|problem|quarantin|ready|reboot|repair|sentinel|unavail|upgrad|xid"
 )
 # More than time-slicing offers on any node, so a larger figure is a mistake.
-_MOST_GPUS = 100_000 * ONE_GPU
+_MAX_GPUS = 100_000 * ONE_GPU
 
 
 class GpuNode(msgspec.Struct, frozen=True):
@@ -88,4 +88,4 @@ def _gpus(resources: dict[str, Quantity], accelerators: Accelerators) -> int:
     except QuantityError:
         return 0
     gpus = accelerators.gpus(counted)
-    return gpus if 0 < gpus <= _MOST_GPUS else 0
+    return gpus if 0 < gpus <= _MAX_GPUS else 0

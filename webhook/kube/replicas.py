@@ -9,13 +9,13 @@ from webhook.kube.meta import Json
 Path = tuple[str | int, ...]
 
 # These parts of an LLMInferenceService do not scale with the `replicas` beside them.
-_SCALED_APART = ("prefill", "router")
+_SCALED_SEPARATELY = ("prefill", "router")
 _KNATIVE_MIN_SCALE = ("autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale")
 
 
 def replicas_of(path: Path, mappings: Sequence[Json]) -> int:
     """`mappings` are those on the way from the workload's spec to the pod spec at `path`."""
-    if len(path) > 1 and path[1] in _SCALED_APART:
+    if len(path) > 1 and path[1] in _SCALED_SEPARATELY:
         mappings = mappings[1:]
     if "workerGroupSpecs" in path and len(mappings) > 2:
         *outer, group, _template, _pod_spec = mappings

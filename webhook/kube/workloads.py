@@ -12,7 +12,7 @@ from webhook.kube.replicas import Path, replicas_of
 
 _DEPLOYMENT = ["apps/Deployment", "apps/ReplicaSet"]
 # The owners that a kind's controller puts between it and its pods, for rules that match on owners.
-_BETWEEN = {
+_INTERMEDIATE_OWNERS = {
     "apps.openshift.io/DeploymentConfig": ["/ReplicationController"],
     "apps/Deployment": ["apps/ReplicaSet"],
     "argoproj.io/Rollout": ["apps/ReplicaSet"],
@@ -27,7 +27,7 @@ _BETWEEN = {
     "serving.kserve.io/LLMInferenceService": _DEPLOYMENT,
 }
 # Their controllers assemble the pods, so a template in the file is at most a part of one.
-_ASSEMBLED = {
+_PARTIAL_TEMPLATES = {
     "argoproj.io/CronWorkflow",
     "argoproj.io/Workflow",
     "serving.kserve.io/InferenceService",
@@ -50,7 +50,7 @@ _BY_REFERENCE = {
     "tekton.dev/TaskRun",
 }
 # Other workloads start from their templates. They have no pods of their own.
-_BLUEPRINTS = {
+_TEMPLATE_ONLY = {
     "serving.kserve.io/ClusterServingRuntime",
     "serving.kserve.io/LLMInferenceServiceConfig",
     "serving.kserve.io/ServingRuntime",
@@ -83,7 +83,7 @@ class Workload(msgspec.Struct, frozen=True):
         document = without_nulls(document)
         head = msgspec.convert(document, Object)
         templates = tuple(_templates(document.get("spec"), ("spec",), [document]))
-        if f"{group_of(head.api_version)}/{head.kind}" in _BLUEPRINTS:
+        if f"{group_of(head.api_version)}/{head.kind}" in _TEMPLATE_ONLY:
             templates = tuple(msgspec.structs.replace(each, replicas=0) for each in templates)
         return cls(head.api_version, head.kind, head.metadata, document, templates)
 
@@ -104,14 +104,14 @@ class Workload(msgspec.Struct, frozen=True):
     def pod_owners(self) -> tuple[Owner, ...]:
         """The owners that its pods will have, top first."""
         top = self.as_owner
-        between = (each.split("/") for each in _BETWEEN.get(top.group_kind, ()))
+        between = (each.split("/") for each in _INTERMEDIATE_OWNERS.get(top.group_kind, ()))
         return (top, *(Owner(group, kind, top.name) for group, kind in between))
 
     @property
     def hides_pods(self) -> bool:
         """Whether it may create pods for which its document has no complete template."""
         own = self.as_owner
-        if own.group_kind in _ASSEMBLED:
+        if own.group_kind in _PARTIAL_TEMPLATES:
             return True
         if self.templates:
             return "baseRefs" in self.document.get("spec", ())  # KServe merges those in.

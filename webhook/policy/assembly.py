@@ -12,7 +12,7 @@ from webhook.policy.entries import Key, PolicyEntry
 from webhook.policy.gpu_models import with_other
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicyException, PolicySet, Rule
 from webhook.policy.settings import Settings
-from webhook.policy.source import MOST_SUGGESTIONS, Problem, did_you_mean, quoted
+from webhook.policy.source import MAX_SUGGESTIONS, Problem, did_you_mean, quoted
 from webhook.policy.syntax import epoch_seconds
 from webhook.policy.tree import QueueTree
 
@@ -37,7 +37,7 @@ def parent_problems(
     for entry, _ in queues:
         if problem := ancestry_problem(entry.name, parents):
             cause, missing = problem
-            if suggest and missing and len(found) < MOST_SUGGESTIONS:
+            if suggest and missing and len(found) < MAX_SUGGESTIONS:
                 cause += did_you_mean(missing, parents.keys() - {entry.name})
             found[entry.key] = ParentProblem(
                 entry.document.problem(("spec", "parentQueue"), cause), missing

@@ -92,12 +92,12 @@ def candidate_models(
     A pod that accepts some real models and not others has named its GPU by some label, so it is
     never given a model that has no node to check that label against.
     """
-    coming = [
+    without_nodes = [
         name
         for name, model in models.items()
         if name not in with_nodes and name != OTHER_MODEL and not model.contradicts(constraints)
     ]
-    spelt_out = [name for name in coming if models[name].is_selected_by(constraints)]
-    chooses = 0 < len(usable) < len(with_nodes)
-    possible = {*usable, *(spelt_out or (() if chooses else coming))}
+    selected = [name for name in without_nodes if models[name].is_selected_by(constraints)]
+    rejects_some = 0 < len(usable) < len(with_nodes)
+    possible = {*usable, *(selected or (() if rejects_some else without_nodes))}
     return [name for name in models if name in possible]

@@ -32,7 +32,7 @@ class QueueGrant(msgspec.Struct, frozen=True):
         return describe(MODEL + self.model if self.model else "gpu", self.gpus)
 
 
-def raised(bounds: Bounds, grants: Iterable[QueueGrant], forbidden: Iterable[str]) -> Bounds:
+def with_grants(bounds: Bounds, grants: Iterable[QueueGrant], forbidden: Iterable[str]) -> Bounds:
     """A quota or a limit with grants added. Only a grant that names a forbidden model opens it."""
     for grant in grants:
         by_model = {key for key in bounds if key.startswith(MODEL)}

@@ -16,8 +16,8 @@ from webhook.policy.settings import Settings
 Requests = tuple[tuple[str, int], ...]
 
 # A node has these while it starts, drains or is under pressure, which says nothing of its model.
-_PASSING_TAINTS = "node.kubernetes.io/"
-_MOST_ANSWERS = 4096
+_TRANSIENT_TAINT_PREFIX = "node.kubernetes.io/"
+_MAX_CACHED = 4096
 
 
 class _Labels(Mapping[str, str]):
@@ -58,7 +58,7 @@ class SlimNode(msgspec.Struct, frozen=True, gc=False):
         return cls(
             node.metadata.name,
             _Labels(node.metadata.labels),
-            tuple(t for t in node.blocking_taints if not t.key.startswith(_PASSING_TAINTS)),
+            tuple(t for t in node.blocking_taints if not t.key.startswith(_TRANSIENT_TAINT_PREFIX)),
             {intern(name): amount for name, amount in listed if amount},
         )
 
@@ -76,15 +76,15 @@ class ModelNodes:
             if model != OTHER_MODEL or settings.accelerators.gpus(node.allocatable):
                 self._nodes.setdefault(model, []).append(node)
         # By the hash of the question, since a pod's constraints can take megabytes.
-        self._answers: dict[int, tuple[str, ...]] = {}
+        self._cache: dict[int, tuple[str, ...]] = {}
 
     def candidates(self, constraints: Constraints, requests: Requests) -> tuple[str, ...]:
         """In the Settings' order, but last those that have no node and are not expected to."""
-        return self._remembered(self._candidates, constraints, requests)
+        return self._cached(self._candidates, constraints, requests)
 
     def selected(self, constraints: Constraints) -> tuple[str, ...]:
         """The models that have a node which the pod's selector and affinity allow."""
-        return self._remembered(self._selected, constraints)
+        return self._cached(self._selected, constraints)
 
     def contradicts(self, model: str, constraints: Constraints) -> bool:
         """Whether the pod's selector rules out this model's, or picks nodes of others only."""
@@ -94,11 +94,11 @@ class ModelNodes:
         picks_others = bool(selected) and model in self._nodes
         return picks_others or self.models[model].contradicts(constraints)
 
-    def _remembered(self, find: Callable[..., tuple[str, ...]], *asked: object) -> tuple[str, ...]:
-        if (answer := self._answers.get(key := hash(asked))) is None:
-            if len(self._answers) >= _MOST_ANSWERS:
-                self._answers.clear()
-            answer = self._answers[key] = find(*asked)
+    def _cached(self, find: Callable[..., tuple[str, ...]], *asked: object) -> tuple[str, ...]:
+        if (answer := self._cache.get(key := hash(asked))) is None:
+            if len(self._cache) >= _MAX_CACHED:
+                self._cache.clear()
+            answer = self._cache[key] = find(*asked)
         return answer
 
     def _selected(self, constraints: Constraints) -> tuple[str, ...]:
@@ -112,20 +112,20 @@ class ModelNodes:
         selected = self.selected(msgspec.structs.replace(constraints, volumes=()))
         names = candidate_models(self.models, constraints, self._nodes, selected)
         if not self.known:
-            spelt_out = any(self.models[name].is_selected_by(constraints) for name in names)
-            no_other = spelt_out or self.contradicts(OTHER_MODEL, constraints)
+            pinned = any(self.models[name].is_selected_by(constraints) for name in names)
+            no_other = pinned or self.contradicts(OTHER_MODEL, constraints)
             return tuple(names) if no_other else (*names, OTHER_MODEL)
         if not selected and len(names) > 1 and self._rejects_by_other_labels(constraints):
             return ()  # It wants one of the models that have no node, and we cannot tell which.
-        holding = [name for name in names if self._holds(name, constraints, requests)]
-        return tuple(sorted(holding or names, key=self._has_no_gpus))
+        fitting = [name for name in names if self._fits(name, constraints, requests)]
+        return tuple(sorted(fitting or names, key=self._has_no_gpus))
 
     def _rejects_by_other_labels(self, constraints: Constraints) -> bool:
         """Of a pod that selects no node: whether a label that defines no model is the cause."""
         defined = (self.models[name] for name in self._nodes if name != OTHER_MODEL)
         return not all(model.contradicts(constraints) for model in defined)
 
-    def _holds(self, model: str, constraints: Constraints, requests: Requests) -> bool:
+    def _fits(self, model: str, constraints: Constraints, requests: Requests) -> bool:
         """Whether the pod could run on an empty node of the model. One that is to come may do."""
         tolerations = constraints.tolerations + self.models[model].tolerations
         constraints = msgspec.structs.replace(constraints, tolerations=tolerations)

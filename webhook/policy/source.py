@@ -11,8 +11,8 @@ from webhook.kube.meta import Json
 FieldPath = tuple[str | int, ...]
 
 # A suggestion compares one name with all the others, so only the first few mistakes get one.
-MOST_SUGGESTIONS = 5
-_MOST_SHOWN = 100
+MAX_SUGGESTIONS = 5
+_MAX_SHOWN = 100
 
 
 class Location(msgspec.Struct, frozen=True, gc=False):
@@ -40,9 +40,9 @@ class DocumentError(InputError):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(set(problems))
         count = len(self.problems)
-        lines = [str(problem) for problem in self.problems[:_MOST_SHOWN]]
-        if count > _MOST_SHOWN:
-            lines.append(f"and {count - _MOST_SHOWN} more")
+        lines = [str(problem) for problem in self.problems[:_MAX_SHOWN]]
+        if count > _MAX_SHOWN:
+            lines.append(f"and {count - _MAX_SHOWN} more")
         super().__init__("\n".join([f"{count} problems", *lines] if count > 1 else lines))
 
 

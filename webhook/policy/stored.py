@@ -73,14 +73,14 @@ def resource_states(
             fallback = earlier if may_fall_back else None
             problem = state.problem or wrong.problem.cause
             result[key] = ResourceState(state.stored, fallback, state.reason or "Misfit", problem)
-    return {key: _cleared(state) for key, state in result.items()}
+    return {key: _without_inherited_problem(state) for key, state in result.items()}
 
 
 def policy_of(states: dict[Key, ResourceState]) -> PolicySet:
     return assemble(_active(states))
 
 
-def _cleared(state: ResourceState) -> ResourceState:
+def _without_inherited_problem(state: ResourceState) -> ResourceState:
     """A queue has no problem of its own if only its parent had to fall back."""
     entry, stored = state.active, state.stored
     as_written = entry and stored.entry and entry.spec == stored.entry.spec

@@ -19,7 +19,7 @@ from webhook.kube.resources import (
     amount_of,
 )
 from webhook.policy.documents import Budget, Grant, QueueSpec
-from webhook.policy.grants import QueueGrant, raised
+from webhook.policy.grants import QueueGrant, with_grants
 from webhook.policy.patterns import any_matches
 
 DEFAULT_QUEUE = "default"
@@ -190,7 +190,7 @@ class QueueTree:
     def _with_grants(self, name: str, bounds: dict[str, int]) -> Bounds:
         models = self._specs[name].resources.gpu.models
         forbidden = [model for model, each in models.items() if _bound("gpu", each.limit) == 0]
-        return raised(Bounds(bounds), self._granted.get(name, ()), forbidden)
+        return with_grants(Bounds(bounds), self._granted.get(name, ()), forbidden)
 
     def _per_user(self, name: str) -> dict[str, int]:
         """It bounds the quota too, so that a non-preemptible pod past it is denied."""

@@ -29,7 +29,7 @@ _SHAPES: dict[type | tuple[type, ...], tuple[str, tuple[type, ...]]] = {
     inspect.NoneType: ("", (type(None),)),
 }
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})(\.[0-9]{1,18})?")
-_MOST_PROBLEMS = 1000
+_MAX_PROBLEMS = 1000
 
 _type_info = cache(inspect.type_info)
 
@@ -119,7 +119,7 @@ class _Coercer:
 
     def _report(self, path: FieldPath, cause: str) -> None:
         self.problems.append(self._document.problem(path, cause))
-        if len(self.problems) >= _MOST_PROBLEMS:
+        if len(self.problems) >= _MAX_PROBLEMS:
             raise DocumentError(self.problems)
 
 

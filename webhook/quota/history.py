@@ -8,7 +8,7 @@ import msgspec
 
 from webhook.kube.resources import MODEL, ONE_GPU, Resources
 
-_FORGOTTEN = 1e-3  # GPU-seconds below which an idle queue's entry is dropped
+_MIN_GPU_SECONDS = 1e-3  # GPU-seconds below which an idle queue's entry is dropped
 
 
 class History(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
@@ -48,7 +48,7 @@ class History(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, ren
         kept = 0.5 ** (elapsed / half_life) if half_life else 0.0
         # The exact integral, so that the result does not depend on how often it is taken.
         seconds = (1 - kept) * half_life / log(2) / ONE_GPU
-        used = {name: past * kept for name, past in self.used.items() if past > _FORGOTTEN}
+        used = {name: past * kept for name, past in self.used.items() if past > _MIN_GPU_SECONDS}
         for name, gpus in running.items():
             if gpus:
                 used[name] = used.get(name, 0) + gpus * seconds

@@ -73,8 +73,8 @@ class Process:
         deadline = time.monotonic() + timeout
         while not ready():
             if not self.running or time.monotonic() > deadline:
-                fate = f"was not ready in {timeout:g} s" if self.running else "stopped"
-                raise StartError(f"{self.log.stem} {fate}. Its log ends:\n{self.log_tail()}")
+                outcome = f"was not ready in {timeout:g} s" if self.running else "stopped"
+                raise StartError(f"{self.log.stem} {outcome}. Its log ends:\n{self.log_tail()}")
             time.sleep(0.05)
 
     def log_tail(self) -> str:

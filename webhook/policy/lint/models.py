@@ -40,7 +40,7 @@ def quota_problems(
     below = list(_quota_holders(tree, parent))
     by_model = [queue for queue in below if queue.has_model_quotas]
     of_any_model = [queue for queue in below if not queue.has_model_quotas and queue.quota.gpu]
-    floating = sum(queue.quota.gpu for queue in of_any_model)
+    any_model_quota = sum(queue.quota.gpu for queue in of_any_model)
     promises: dict[str, dict[str, int]] = {}
     for queue in by_model:
         for key, quota in queue.quota.items():
@@ -60,7 +60,7 @@ def quota_problems(
                 + f" only {describe(key, available)}",
                 "lower them" if parent else "lower them, or raise the model's capacity",
             )
-        if available is None or promised + floating > available:
+        if available is None or promised + any_model_quota > available:
             at_risk.append(key.removeprefix(MODEL))
     models = some(at_risk)
     for queue in of_any_model if at_risk else ():

@@ -18,7 +18,7 @@ from webhook.policy.entries import PolicyEntry
 from webhook.policy.lint.finding import LintFinding
 from webhook.policy.lint.pattern_index import PatternIndex
 from webhook.policy.policy_set import SHIPPED_POLICY, PolicySet
-from webhook.policy.source import MOST_SUGGESTIONS, FieldPath, did_you_mean
+from webhook.policy.source import MAX_SUGGESTIONS, FieldPath, did_you_mean
 from webhook.policy.syntax import PLACEHOLDER, epoch_seconds
 
 # What is named (such as "queue"), the name or pattern, and where it is written.
@@ -66,7 +66,7 @@ def findings(
                 for message in _misspelt_fields(name):
                     yield LintFinding.at(entry, path, "unknown-field", message)
             elif not any(indexes[noun].overlapping(name)):
-                choices = sorted(known[noun]) if next(unknown) < MOST_SUGGESTIONS else ()
+                choices = sorted(known[noun]) if next(unknown) < MAX_SUGGESTIONS else ()
                 hint = did_you_mean(name, choices) or _FIXES[noun]
                 yield LintFinding.at(entry, path, f"unknown-{noun}", f'no {noun} is "{name}"{hint}')
         if isinstance(entry.spec, ExceptionSpec):

@@ -39,7 +39,9 @@ def findings(entries: Sequence[PolicyEntry], policies: PolicySet) -> Iterator[Li
             scopes = (scope for each in _scopes(rule.match) for scope in index.overlapping(each[0]))
             for at in (at for scope in scopes for at in enforced[scope]) if fields else ():
                 other, other_fields = rules[at]
-                if _hides(other, rule) and _outweighs(kind, other_fields, fields, at < position):
+                if _matches_all_pods_of(other, rule) and _takes_precedence(
+                    kind, other_fields, fields, at < position
+                ):
                     yield LintFinding.at(*sources[rule.id], "shadowed-rule", _message(rule, other))
                     break
 
@@ -69,7 +71,7 @@ def _fields(rule: Rule) -> Fields:
     }
 
 
-def _outweighs(kind: type, other: Fields, own: Fields, earlier: bool) -> bool:
+def _takes_precedence(kind: type, other: Fields, own: Fields, earlier: bool) -> bool:
     if not own.keys() <= other.keys():
         return False
     if kind is not Maximum:
@@ -78,7 +80,7 @@ def _outweighs(kind: type, other: Fields, own: Fields, earlier: bool) -> bool:
     return min(slack) >= 0 and (earlier or max(slack) > 0)
 
 
-def _hides(other: Rule, rule: Rule) -> bool:
+def _matches_all_pods_of(other: Rule, rule: Rule) -> bool:
     # A user's policy is expected to override the shipped one.
     overrides = rule.id.startswith(_SHIPPED) and not other.id.startswith(_SHIPPED)
     if other is rule or overrides or other.exclude not in (None, rule.exclude):

@@ -22,12 +22,12 @@ def findings(entries: Sequence[PolicyEntry], policies: PolicySet) -> Iterator[Li
                 yield LintFinding.at(entry, _PATH, check, message)
         rules = entry.spec.rules if isinstance(entry.spec, PolicySpec) else ()
         for index, rule in enumerate(rules):
-            if message := _refused(rule, policies.queues):
+            if message := _unusable_default_queue(rule, policies.queues):
                 path = ("spec", "rules", index, "queue", "default")
                 yield LintFinding.at(entry, path, "unusable-default-queue", message)
 
 
-def _refused(rule: RuleSpec, tree: QueueTree) -> str:
+def _unusable_default_queue(rule: RuleSpec, tree: QueueTree) -> str:
     """Says so if the rule sends pods to a queue that would deny them."""
     if not rule.queue or (queue := tree.get(rule.queue.default)) is None:
         return ""

@@ -56,9 +56,9 @@ class Activity:
         for namespace, name, model, replicas, gpus in _SERVICES:
             path = f"/apis/apps/v1/namespaces/{namespace}/deployments"
             self._users[f"{namespace}-lead"].create(path, _service(name, model, replicas, gpus))
-        for turn in range(max(team.most_jobs for team in TEAMS)):
+        for turn in range(max(team.max_jobs for team in TEAMS)):
             for team in TEAMS:
-                if turn < team.most_jobs:
+                if turn < team.max_jobs:
                     self._submit(team)
 
     def step(self) -> None:
@@ -70,7 +70,7 @@ class Activity:
                 path = f"/apis/batch/v1/namespaces/{namespace}/jobs/{name}"
                 self._api.delete(path, {"propagationPolicy": "Background"})
         team = self._random.choice(TEAMS)
-        if sum(namespace == team.name for namespace, _ in self._deadlines) < team.most_jobs:
+        if sum(namespace == team.name for namespace, _ in self._deadlines) < team.max_jobs:
             self._submit(team)
 
     def _has_its_queue(self, team: Team) -> bool:

@@ -24,7 +24,7 @@ class Team(msgspec.Struct, frozen=True):
     parent: str
     quotas: dict[str, int]  # by model
     jobs: tuple[str, ...]
-    most_jobs: int  # at a time
+    max_jobs: int  # at a time
 
     @property
     def users(self) -> list[str]:

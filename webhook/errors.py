@@ -1,4 +1,4 @@
-"""The one exception that reaches people."""
+"""The exception that is shown to the user without a traceback."""
 
 
 class InputError(Exception):

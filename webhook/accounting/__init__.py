@@ -1,1 +1,1 @@
-"""GPU time on record: who held how much, what of it was borrowed, and what it cost."""
+"""GPU time accounting: who held how much, what of it was borrowed, and what it cost."""

@@ -1,4 +1,4 @@
-"""What is on record: GPU time by day and account."""
+"""Recorded GPU time, by day and account."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""From the times at which pods were bound, to charges."""
+"""Computes charges from the intervals in which pods were bound."""
 
 import math
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ ALL_MODELS = "*"
 
 
 class Run(msgspec.Struct, frozen=True, gc=False):
-    """A time in which one pod held GPUs on a node."""
+    """An interval in which one pod held GPUs on a node."""
 
     account: Account
     gpus: int  # thousandths
@@ -45,7 +45,7 @@ class _RunPart:
 
 
 def charges_for(runs: Collection[Run], start: float, end: float, policies: PolicySet) -> Charges:
-    """What the runs come to between two times, at the policy's prices and quotas."""
+    """The charges for the runs between two times, at the policy's prices and quotas."""
     charges = Charges()
     prices = {model.name: model.hourly_price or 0 for model in policies.settings.gpu_models}
     while start < end:

@@ -20,7 +20,7 @@ _MAX_GAPS = 100
 
 
 class Gap(NamedTuple):
-    """A time in which pods may have run that are not on record."""
+    """An interval in which pods may have run without being recorded."""
 
     since: float
     until: float
@@ -31,7 +31,7 @@ class Segment(msgspec.Struct, frozen=True, kw_only=True):
     since: float  # the `until` of the segment before it
     until: float
     running: int = 0  # thousandths of a GPU that were held at `until`
-    stepped_down: bool = False  # its leader stopped at `until`, in good order
+    stepped_down: bool = False  # its leader shut down cleanly at `until`
     gaps: tuple[Gap, ...] = ()
     charges: Charges = msgspec.field(default_factory=Charges)
 
@@ -121,7 +121,7 @@ def _rounded(number: float) -> float:
 
 
 def _coarser_versions(charges: Charges) -> Iterator[Charges]:
-    """The charges, and then with ever more accounts lacking their user, namespace and queue."""
+    """The charges, then copies in which more and more accounts lose user, namespace and queue."""
     yield charges
     for fields in (("user",), ("namespace",), ("queue", "model")):
         sizes: Counter[Account] = Counter()

@@ -1,4 +1,4 @@
-"""One leader's running count, from where the last leader stopped."""
+"""The GPU time that one leader has charged, starting where the last leader stopped."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from webhook.quota.budgets import Spending
 from webhook.quota.periods import day_of, first_day
 
 STORE_SECONDS = 60
-# Kubernetes cuts times down to the second, so this is what they lack on average.
+# Kubernetes truncates timestamps to the second, so on average they are this much too early.
 _HALF_SECOND = 0.5
 
 
@@ -34,7 +34,7 @@ class Timesheet:
         self._gaps: tuple[Gap, ...] = ()
 
     def take_over(self, pods: Iterable[tuple[PodRecord, float]], now: float) -> None:
-        """Makes up the time since the last segment, from every pod that still exists.
+        """Reconstructs the time since the last segment from every pod that still exists.
 
         Each comes with the time at which it finished, or with infinity.
         """
@@ -86,7 +86,7 @@ class Timesheet:
         return self.has_news and bool(due)
 
     def segment(self, *, stepping_down: bool = False) -> Segment:
-        """What to store. Say `mark_stored` before anything else, if that worked."""
+        """What to store. After a successful write, call `mark_stored` before anything else."""
         last, charges = self._stored, Charges()
         week = max(first_day("Week", day_of(self.until)), last.week)
         if week != last.week:

@@ -1,4 +1,4 @@
-"""The accounting segments' home: a ring of ConfigMaps, one for each week.
+"""Stores the accounting segments in a ring of ConfigMaps, one for each week.
 
 The names are fixed, so that a Role can list them and nothing ever has to be deleted.
 """
@@ -17,7 +17,7 @@ from webhook.quota.periods import ONE_WEEK, day_of, first_day
 
 log = logging.getLogger(__name__)
 
-WEEKS = 60  # the chart's gpuwarden-viewer names as many
+WEEKS = 60  # the chart's gpuwarden-viewer role lists this many ConfigMaps
 KEY = "accounting.json"
 
 

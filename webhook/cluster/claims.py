@@ -17,7 +17,7 @@ _VERSIONS = ("v1", "v1beta2", "v1beta1")
 def read_claims(
     api: Api, namespace: str, references: Iterable[ClaimReference], deadline: float | None = None
 ) -> dict[tuple[str, str], Claim]:
-    """By kind and name, less those that cannot be read. Never cached: they can be swapped."""
+    """The readable ones, by kind and name. Never cached: a user can delete and recreate one."""
     deadline = deadline or time.monotonic() + TIMEOUT
     claims = {}
     for kind, name in {claim_source(reference) for reference in references}:

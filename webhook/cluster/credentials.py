@@ -14,7 +14,7 @@ import urllib3
 from webhook.errors import InputError
 
 _IDLE_CONNECTIONS = 32
-# A peer that vanished without a word is noticed after 30 s of silence.
+# A dead peer is detected after 30 s of silence.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 _SOCKET_OPTIONS = [
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
@@ -94,7 +94,7 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
             f"cannot read the certificates for {configuration.host}: {error.strerror}. "
             "Check the kubeconfig with `kubectl version`."
         ) from error
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many clusters' authorities would fail it.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many clusters' CAs would fail it.
     context.check_hostname = configuration.verify_ssl
     context.verify_mode = ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE
     return context

@@ -45,7 +45,7 @@ class DenialsStore:
         self._recent_since = 0.0
 
     def note(self, decision: Decision) -> None:
-        """Of a new pod that was denied. Returns at once."""
+        """Records a denied pod's controller, in the background."""
         if not (decision.shortfall and decision.reservation):
             return
         (subject,) = decision.subjects
@@ -73,7 +73,7 @@ class DenialsStore:
         return Informer(self._api, self._collection, ConfigMap, on_update=on_update, params=only)
 
     def _should_write(self, uid: str) -> bool:
-        """A controller tries again many times a second at first."""
+        """Limits the rate, since a controller retries many times a second at first."""
         if (now := time.monotonic()) > self._recent_since + _WINDOW_SECONDS:
             self._recent, self._recent_since = set(), now
         if uid in self._recent or len(self._recent) >= _MAX_WRITES_PER_WINDOW:
@@ -99,7 +99,7 @@ class DenialsStore:
 
 
 def denials_in(config_map: ConfigMap) -> dict[str, Denial]:
-    """By the controller's uid. An entry of another version is passed over, and so stays."""
+    """By the controller's uid. An entry of another version is skipped, and so is never removed."""
     denials = {}
     for uid, text in config_map.data.items():
         with suppress(msgspec.DecodeError):

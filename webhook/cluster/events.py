@@ -17,7 +17,7 @@ from webhook.cluster.api import Api, ApiError
 log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 60.0
-# Every Warning is of an eviction, a denial or a like harm, except these.
+# Every other Warning reports an eviction, a denial or something as serious.
 _ROUTINE_WARNINGS = {"AdmissionWarning"}
 _ATTEMPTS = 3
 _STOP_SECONDS = 5
@@ -40,7 +40,7 @@ class _EventSeries(msgspec.Struct):
 
 
 class _Backlog:
-    """Events to send, one namespace after another. When it is full, the busiest loses one."""
+    """Events to send, round-robin by namespace. When full, it drops from the busiest one."""
 
     def __init__(self, api: Api, *, capacity: int, per_second: int) -> None:
         self.capacity = capacity
@@ -133,7 +133,7 @@ class _Backlog:
 class Events:
     """An object gets one reason at most once a minute.
 
-    Evictions and denials have a backlog of their own, so no flood of other Events can cost one.
+    Evictions and denials have a backlog of their own, so other Events never crowd them out.
     """
 
     def __init__(self, api: Api) -> None:
@@ -166,7 +166,7 @@ class Events:
 
 
 def _shortened(message: str) -> str:
-    """The middle goes, because a denial ends with its fix and its record."""
+    """Cuts the middle, because a denial ends with its fix and its audit record."""
     half = _LONGEST_MESSAGE // 2
     return (
         message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]}…{message[1 - half :]}"

@@ -33,7 +33,7 @@ class _FinishedPod(View, frozen=True):
 
 
 def finished_since(api: Api, since: float) -> Iterator[tuple[Pod, float]]:
-    """Each with the time at which its last container ended. One that tells none is left out."""
+    """Each with the time at which its last container ended. One with no such time is left out."""
     for phase in ("Succeeded", "Failed"):
         only = {"fieldSelector": f"status.phase={phase}"}
         for raw in api.list("/api/v1/pods", msgspec.Raw, params=only):

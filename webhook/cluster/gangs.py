@@ -25,7 +25,7 @@ from webhook.kube.requests import pod_requests
 from webhook.kube.workloads import Workload
 from webhook.policy.settings import Settings
 
-# A gang's pods come in a burst, and one look at their members serves for this long.
+# A gang's pods come in a burst, so one check against an existing member is cached this long.
 _CACHE_SECONDS = 1.0
 _PAGE_SIZE = 10
 
@@ -51,7 +51,7 @@ class GangReader:
     def _conflicting_member(
         self, namespace: str, pod: Metadata, deadline: float
     ) -> Metadata | None:
-        """One live member stands for all, since each was compared in its turn."""
+        """A member with another gang size. Each was checked at admission, so one is enough."""
         if QUEUE_LABEL not in pod.labels:  # It has yet to be mutated.
             return None
         if (now := time.monotonic()) > self._checked_until:
@@ -87,13 +87,13 @@ class GangReader:
                 if not pod.metadata.deletion_timestamp:
                     yield pod.metadata
         except ApiError as error:
-            # No pod has an invalid label, and the API server tells its author best what is wrong.
+            # An invalid label selects no pod. The API server will reject the new pod for it.
             if error.status != HTTPStatus.BAD_REQUEST:
                 raise
 
 
 def may_be_member(pod: Pod, owners: Sequence[Owner], settings: Settings) -> bool:
-    """For any other pod nothing is read."""
+    """Whether the pod could be in a gang. If not, admission skips the reads above."""
     if not (settings.gangs and (gang_owner(pod, owners) or asks_for_gang(pod.metadata, owners))):
         return False
     try:
@@ -103,7 +103,7 @@ def may_be_member(pod: Pod, owners: Sequence[Owner], settings: Settings) -> bool
 
 
 def claims_of_templates(workload: Workload) -> list[ClaimReference]:
-    """They tell which of several templates have GPUs."""
+    """The templates' resource claims, which show which of several templates have GPUs."""
     if len(workload.templates) == 1:
         return []
     claims = [each.spec.get("resourceClaims", ()) for each in workload.templates]

@@ -25,7 +25,7 @@ def install_store(api: Api, namespace: str) -> ConfigMapStore[InstallTime]:
 
 
 def installed_at(api: Api, namespace: str) -> str:
-    """If it is not stored yet, the age of our oldest object is stored."""
+    """If it is not stored yet, stores the creation time of our oldest object."""
     store = install_store(api, namespace)
     if stored := store.read():
         return stored.installed_at

@@ -1,4 +1,4 @@
-"""Decoding the items of a collection, so that one odd object does not hide the others."""
+"""Decoding the items of a collection, so that one unreadable object does not hide the others."""
 
 import logging
 from collections.abc import Iterable, Iterator

@@ -37,7 +37,7 @@ class Lease:
 
     def __init__(self, api: Api, namespace: str, *, seconds: int = 10) -> None:
         self.identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        # Goes up each time that we become the leader. Between two terms another may have led.
+        # Goes up each time that we become the leader. Another replica may lead between two terms.
         self.term = 0
         self._api, self._path, self._seconds = api, lease_path(namespace), seconds
         self._held_until = 0.0
@@ -88,7 +88,7 @@ class Lease:
                 problem = str(error)
             period = self._seconds * (_RENEW_EVERY if self._written else _RETRY_EVERY)
             self._stopped.wait(started + period - time.monotonic())
-        with suppress(ApiError):  # Then it simply runs out.
+        with suppress(ApiError):  # Then the Lease expires instead.
             self._release()
 
     def _acquire_or_renew(self) -> None:

@@ -55,7 +55,7 @@ class LedgerStore:
         )
 
     def read(self, timeout: float = TIMEOUT) -> StoredLedger:
-        """Reads it live. Only the watch records a loss, after it has delivered earlier writes."""
+        """An uncached read. Only the watch marks the ledger as lost, after any earlier writes."""
         before = self.known
         stored = _stored(self._api.find(f"{self._collection}/{NAME}", ConfigMap, timeout=timeout))
         if stored.ledger and (self.known is before or self._is_newer(stored.resource_version)):

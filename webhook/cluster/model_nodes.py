@@ -11,7 +11,7 @@ from webhook.policy.model_nodes import ModelNodes, SlimNode
 from webhook.policy.settings import Settings
 
 _NODES = "/api/v1/nodes"
-# Among thousands of nodes that keep changing, at most this part of the time goes to new views.
+# The largest fraction of time spent rebuilding the view, even if thousands of nodes keep changing.
 _REBUILD_SHARE = 0.05
 
 

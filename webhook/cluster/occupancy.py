@@ -1,4 +1,4 @@
-"""Live answers about queues, for the rare moment when one is changed."""
+"""Uncached reads of queues and their pods, for validating a change to a Queue."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Making and reading the certificates that the API server trusts us by."""
+"""Issues and reads the webhook's TLS certificates."""
 
 import ipaddress
 import os
@@ -110,7 +110,7 @@ def issue(hosts: Sequence[str], now: datetime | None = None) -> Identity:
 
 
 def renewed(hosts: Sequence[str], in_use: Sequence[Identity], now: datetime) -> Identity:
-    """A new identity whose authorities also vouch for those still in use."""
+    """A new identity whose CA bundle also covers the certificates still in use."""
     fresh = issue(hosts, now)
     previous = dict.fromkeys(
         issuer_of(certificate, identity.authorities)

@@ -33,7 +33,7 @@ def for_server_at(url: str, authorities: bytes) -> list[Json]:
     _check_url(url)
     if authorities.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
         authorities = authorities.decode("utf-16", errors="replace").encode()
-    # Written anew, so that a key in the same file is never published.
+    # Re-encoded, so that a key in the same file is never published.
     if not (bundle := as_pem(certificates_in(authorities))):
         raise InputError(
             "--ca-file holds no PEM certificate. Give the ca.crt that `gpuwarden certs` wrote."

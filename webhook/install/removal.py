@@ -13,7 +13,7 @@ from webhook.install.registration import MUTATING, NAME, VALIDATING
 from webhook.kube.meta import Object
 from webhook.kube.pod import WITHOUT_GATE, Pod
 
-# A create that was admitted just before the registration went may be stored this much later.
+# A create that was admitted just before the webhooks were deleted may be stored this much later.
 _QUIET_SECONDS = 2.0
 _TIMEOUT_SECONDS = 10.0  # For API servers that have not noticed yet, and refuse our change.
 
@@ -31,7 +31,7 @@ def installed_without_helm(api: Api) -> bool:
 
 
 def remove(api: Api, report: Callable[[str], None]) -> Removal:
-    """The registration goes first, or new pods would be gated and our change refused."""
+    """Deletes the webhooks first, or they would gate new pods and refuse our patches."""
     # In this order: /validate alone would refuse pods for lacking what /mutate adds.
     was_registered = [_deleted(api, f"{path}/{NAME}") for path in (VALIDATING, MUTATING)]
     released: set[str] = set()

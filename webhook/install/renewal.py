@@ -1,10 +1,10 @@
-"""Our own certificate: kept in a Secret, trusted by the registration, renewed with no failed call.
+"""Keeps the serving certificate in a Secret, and renews it without a failed webhook call.
 
 Every replica does the same, and compare-and-swap settles races:
-1. If the Secret's certificate is missing or old, replace it, and keep trusting the old authority.
-2. Make the registration trust exactly the Secret's authorities.
+1. If the Secret's certificate is missing or old, replace it, and keep trusting the old CA.
+2. Set the webhook configurations' caBundle to exactly the Secret's CAs.
 3. Serve the Secret's certificate once the API servers have had time to learn of that.
-4. When every replica has surely followed, stop trusting the old authority.
+4. When every replica has had time to switch, stop trusting the old CA.
 """
 
 import base64
@@ -57,7 +57,7 @@ def obtain(kubeconfig: Path | None, namespace: str, secret: str, directory: Path
     try:
         Renewal(api, namespace, secret, directory).reconcile()
     except (ApiError, OSError) as error:
-        # A container that restarts while the API server is away still has its files.
+        # A container that restarts while the API server is down still has its files.
         if not Identity.read(directory).valid_certificate(datetime.now(UTC)):
             raise InputError(
                 f"cannot get a certificate from the Secret {namespace}/{secret}: {error}. "
@@ -100,7 +100,7 @@ class Renewal:
             try:
                 return self._reconcile(datetime.now(UTC))
             except ApiError as error:
-                if error.status != HTTPStatus.CONFLICT:  # Else another replica was quicker.
+                if error.status != HTTPStatus.CONFLICT:  # A conflict: another replica wrote first.
                     raise
 
     def _run(self) -> None:
@@ -145,7 +145,7 @@ class Renewal:
         if secret:
             self._api.patch(path, _version_precondition(secret) | {"data": data})
         else:
-            # RBAC can hold an apply to one name, but not a POST. A field manager that nobody
+            # RBAC can restrict an apply to one name, but not a POST. A field manager that nobody
             # else has makes it a conflict if the Secret has appeared meanwhile.
             metadata = {"name": self._secret, "labels": {"app.kubernetes.io/name": NAME}}
             body = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}

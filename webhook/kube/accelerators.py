@@ -65,6 +65,6 @@ BUILT_IN = Accelerators(
     {
         "gpu.nvidia.com": ONE_GPU,
         "vfio.gpu.nvidia.com": ONE_GPU,
-        "mig.nvidia.com": ONE_GPU // _MIG_SLICES,  # A claim's count does not tell the profile.
+        "mig.nvidia.com": ONE_GPU // _MIG_SLICES,  # A claim's count does not show the profile.
     },
 )

@@ -71,7 +71,7 @@ def resembles_gpu(resource: str) -> bool:
 def is_gpu_taint(taint: Taint) -> bool:
     """Whether all that the taint says is that the node has GPUs.
 
-    A word that is not known here may name a fault or a team, so such a taint is not one.
+    A word that is not known here may name a fault or a team, so such a taint does not count.
     """
     if _FAULT.search(f"{taint.key}={taint.value}".lower()):
         return False

@@ -65,7 +65,7 @@ class Object(View, frozen=True):
 
 
 class Owner(View, frozen=True):
-    """One link in the chain above a pod."""
+    """One of a pod's owners, direct or indirect."""
 
     group: str
     kind: str

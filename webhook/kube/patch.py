@@ -1,7 +1,7 @@
 """JSON Patch operations, written directly: diffing two pods costs hundreds of times more.
 
 The API server omits empty maps and lists, and refuses a pod whose patch does not apply. So each
-builder is told what is there now.
+function takes the current value as `present`.
 """
 
 from collections.abc import Mapping, Sequence, Sized

@@ -158,7 +158,7 @@ class Pod(View, frozen=True):
 
     @property
     def claims(self) -> list[ClaimReference]:
-        """A template stands for its claim only until that has been made."""
+        """Its resource claims. A template is listed only until its ResourceClaim exists."""
         made = {e.name: e for e in self.status.resource_claim_statuses if e.resource_claim_name}
         return [
             each if each.resource_claim_name else made.get(each.name, each)

@@ -56,7 +56,7 @@ def _held_by_containers(status: PodStatus) -> dict[str, Requests]:
 
 
 def _reported(quantities: Mapping[str, Quantity]) -> Requests:
-    """What a status says of the resizable resources. An absurd one must not hide the spec."""
+    """What a status says of the resizable resources. An unparsable one must not hide the spec."""
     try:
         return _read({name: quantities[name] for name in ("cpu", "memory") if name in quantities})
     except QuantityError:

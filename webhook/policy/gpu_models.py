@@ -39,7 +39,7 @@ class GpuModel(msgspec.Struct, frozen=True):
         return {each.key: each.values[0] for each in equal}, rest
 
     def is_selected_by(self, constraints: Constraints) -> bool:
-        """Whether the pod's nodeSelector spells this model out."""
+        """Whether the pod's nodeSelector has every label of this model's selector."""
         pinned = dict(constraints.selector)
         return all(each.key in pinned for each in self.selector) and self.selects(pinned)
 

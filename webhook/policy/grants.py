@@ -33,7 +33,7 @@ class QueueGrant(msgspec.Struct, frozen=True):
 
 
 def with_grants(bounds: Bounds, grants: Iterable[QueueGrant], forbidden: Iterable[str]) -> Bounds:
-    """A quota or a limit with grants added. Only a grant that names a forbidden model opens it."""
+    """A quota or a limit with grants added. A forbidden model needs a grant that names it."""
     for grant in grants:
         by_model = {key for key in bounds if key.startswith(MODEL)}
         if not grant.model:

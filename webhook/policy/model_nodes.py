@@ -64,7 +64,7 @@ class SlimNode(msgspec.Struct, frozen=True, gc=False):
 
 
 class ModelNodes:
-    """Never changed once made, so it remembers its answers. Without a cluster, `nodes` is None."""
+    """Never changed once made, so results are cached. Without a cluster, `nodes` is None."""
 
     def __init__(self, settings: Settings, nodes: Iterable[SlimNode] | None) -> None:
         self.settings, self.models = settings, with_other(settings.gpu_models)
@@ -75,11 +75,11 @@ class ModelNodes:
             model = self.model_of[node.name] = settings.model_of(node.labels)
             if model != OTHER_MODEL or settings.accelerators.gpus(node.allocatable):
                 self._nodes.setdefault(model, []).append(node)
-        # By the hash of the question, since a pod's constraints can take megabytes.
+        # By the hash of the arguments, since a pod's constraints can take megabytes.
         self._cache: dict[int, tuple[str, ...]] = {}
 
     def candidates(self, constraints: Constraints, requests: Requests) -> tuple[str, ...]:
-        """In the Settings' order, but last those that have no node and are not expected to."""
+        """In the Settings' order, except that models with no nodes and no capacity come last."""
         return self._cached(self._candidates, constraints, requests)
 
     def selected(self, constraints: Constraints) -> tuple[str, ...]:
@@ -94,11 +94,11 @@ class ModelNodes:
         picks_others = bool(selected) and model in self._nodes
         return picks_others or self.models[model].contradicts(constraints)
 
-    def _cached(self, find: Callable[..., tuple[str, ...]], *asked: object) -> tuple[str, ...]:
-        if (answer := self._cache.get(key := hash(asked))) is None:
+    def _cached(self, find: Callable[..., tuple[str, ...]], *arguments: object) -> tuple[str, ...]:
+        if (answer := self._cache.get(key := hash(arguments))) is None:
             if len(self._cache) >= _MAX_CACHED:
                 self._cache.clear()
-            answer = self._cache[key] = find(*asked)
+            answer = self._cache[key] = find(*arguments)
         return answer
 
     def _selected(self, constraints: Constraints) -> tuple[str, ...]:
@@ -126,7 +126,7 @@ class ModelNodes:
         return not all(model.contradicts(constraints) for model in defined)
 
     def _fits(self, model: str, constraints: Constraints, requests: Requests) -> bool:
-        """Whether the pod could run on an empty node of the model. One that is to come may do."""
+        """Whether the pod could run on an empty node of the model. True if it has no nodes yet."""
         tolerations = constraints.tolerations + self.models[model].tolerations
         constraints = msgspec.structs.replace(constraints, tolerations=tolerations)
         # The API server may add a toleration for each resource, which a template does not show.

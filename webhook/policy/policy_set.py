@@ -52,13 +52,13 @@ class PolicySet:
         self.settings = settings
         self.exceptions = tuple(exceptions)
         self.classes = tuple(classes)
-        self.specs = specs or {}  # by Kind/name: what the digest is of
+        self.specs = specs or {}  # by Kind/name: the digest's input
         self.digest = digest
         self.rule = {rule.id: rule for rule in self.rules}.get
         self.rules_for = lru_cache(maxsize=8192)(self._rules_for)
 
     def at(self, now: float) -> "PolicySet":
-        """With the grants that are active then. This same set, if it has just those."""
+        """The set with the grants that are active at `now`. Returns self if they are the same."""
         if (queues := self.queues.at(now)) is self.queues:
             return self
         changed = copy(self)

@@ -76,7 +76,7 @@ class Access(msgspec.Struct, frozen=True):
         return next((queue for queue in self.listed_by if queue.is_leaf), None)
 
     def allows(self, queue: Queue) -> bool:
-        """Each level that has a list must name it. With no list, only unlisted namespaces may."""
+        """Each level with a list must name the namespace. With no lists, it must be unlisted."""
         restricted = [level for level in queue.path_to_root() if level.namespaces]
         return (
             all(level in self.listed_by for level in restricted)
@@ -122,7 +122,7 @@ class QueueTree:
         return self._queues.get(name)
 
     def at(self, now: float) -> "QueueTree":
-        """With the grants that are active then. This same tree, if it has just those."""
+        """The tree with the grants that are active at `now`. Returns self if they are the same."""
         active = tuple(grant for grant in self.grants if grant.start <= now < grant.end)
         if active == self.active_grants:
             return self

@@ -3,8 +3,8 @@
 Invariant: every admitted non-preemptible pod is in `settled` or in `pending`. It may briefly be
 in both, which refuses too much and never too little.
 
-A gang has an entry of its own in `pending`, for the members that are still to come. To a replica
-that knows no gangs it is one more reservation, which it counts and keeps.
+A gang has an entry of its own in `pending`, for the members that are still to come. To a release
+without gang support it is one more reservation, which it counts and keeps.
 
 Version 2 counts GPUs by model or by user. It is written only while it has such a count, so that
 replicas that know only version 1 can run beside us. They drop `claims`, which only refuses more.
@@ -44,7 +44,7 @@ class MemberReservation(Reservation, frozen=True, kw_only=True):
 
     gang: str
     gang_request: Resources  # of all its members, this one included
-    models: tuple[str, ...] = ()  # those that it could have had. It must have its gang's, if so
+    models: tuple[str, ...] = ()  # its candidates. If its gang's model is one, it must use that
 
 
 class Ledger(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -127,7 +127,7 @@ def empty_gang_entry(namespace: str, queue: str, gang: str, member: Resources) -
 def reserve(
     ledger: Ledger, tree: QueueTree, wanted: Iterable[tuple[str, Reservation, bool]]
 ) -> tuple[Ledger, list[Shortfall | None]]:
-    """Serves (uid, reservation, dry run) in order. None is a yes, which later ones then count."""
+    """Tries each (uid, reservation, dry run) in order. Its shortfall is None if it fits."""
     used, pending = ledger.use(tree), dict(ledger.pending)
     shortfalls = [reserve_one(used, pending, tree, *each) for each in wanted]
     return replace(ledger, pending=pending), shortfalls
@@ -167,7 +167,7 @@ def growth(asked: Reservation, pending: Mapping[str, Reservation]) -> Resources:
 def _entries(
     uid: str, asked: Reservation, pending: Mapping[str, Reservation]
 ) -> tuple[Resources, dict[str, Reservation]]:
-    """How much more quota a yes takes, and what it writes."""
+    """How much more quota the reservation takes, and the entries that it adds to `pending`."""
     if not isinstance(asked, MemberReservation):
         return asked.request, {uid: asked}
     key = gang_key(asked.namespace, asked.queue, asked.gang)
@@ -197,7 +197,7 @@ def _first_member_on_another_model(
 def _on_known_models(used: Resources, models: Collection[str]) -> Resources:
     """GPUs of no known model count against every model, until the leader has charged them.
 
-    They are there just after models are defined or renamed.
+    Such GPUs exist just after models are defined or renamed.
     """
     unknown = used.gpu - sum(used[MODEL + model] for model in models)
     return used + {MODEL + model: unknown for model in models} if unknown > 0 else used

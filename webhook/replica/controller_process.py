@@ -1,6 +1,6 @@
 """The process that runs the controller. gunicorn supervises it like a worker.
 
-Its threads are the system's. Under gevent, a long plan would stop the Lease from being renewed.
+It uses OS threads. Under gevent, a long plan would stop the Lease from being renewed.
 """
 
 import os

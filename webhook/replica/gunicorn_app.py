@@ -1,4 +1,4 @@
-"""The gunicorn master: it starts the workers and the controller process, and replaces the dead.
+"""The gunicorn master: it starts the workers and the controller process, and restarts them.
 
 The master is not patched by gevent. Each worker patches itself after the fork, and the controller
 process never does.

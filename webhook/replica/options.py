@@ -1,4 +1,4 @@
-"""What `gpuwarden serve` is told."""
+"""The flags of `gpuwarden serve`."""
 
 from pathlib import Path
 from typing import Literal

@@ -18,7 +18,7 @@ class Gang(msgspec.Struct, frozen=True):
     roles: tuple[Role, ...]
     size: int  # how many of those pods must start together; at 1 or less, each starts alone
     staged: bool = False  # the controller makes the rest only once earlier ones are bound or ready
-    key: str = ""  # tells it from the other gangs of its workload
+    key: str = ""  # distinguishes it from the other gangs of its workload
     copies: int = 1  # how many such gangs the workload runs side by side
 
     @property

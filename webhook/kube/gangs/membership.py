@@ -32,7 +32,7 @@ def asks_for_gang(pod: Metadata, owners: Sequence[Owner]) -> bool:
 
 
 def owners_size(owners: Sequence[Owner]) -> str | None:
-    """The annotation of the top owner that has one. On a pod it is about that pod's own gang."""
+    """The gang size on the top owner that has one. An owning Pod's is for its own gang."""
     for owner in owners:
         if GANG_SIZE_ANNOTATION in owner.annotations and owner.group_kind != "Pod":
             return owner.annotations[GANG_SIZE_ANNOTATION]

@@ -35,7 +35,7 @@ def findings(entries: Sequence[PolicyEntry], policies: PolicySet) -> Iterator[Li
                     enforced[scope].append(position)
         index = PatternIndex(enforced)
         for position, (rule, fields) in enumerate(rules):
-            # A rule that hides this one covers all of its scopes, and so the first of each list.
+            # A rule that shadows this one covers all of its scopes, and so the first of each list.
             scopes = (scope for each in _scopes(rule.match) for scope in index.overlapping(each[0]))
             for at in (at for scope in scopes for at in enforced[scope]) if fields else ():
                 other, other_fields = rules[at]

@@ -28,7 +28,7 @@ def findings(entries: Sequence[PolicyEntry], policies: PolicySet) -> Iterator[Li
 
 
 def _unusable_default_queue(rule: RuleSpec, tree: QueueTree) -> str:
-    """Says so if the rule sends pods to a queue that would deny them."""
+    """A message if the rule sends pods to a queue that would deny them, or else ""."""
     if not rule.queue or (queue := tree.get(rule.queue.default)) is None:
         return ""
     if not queue.is_leaf:

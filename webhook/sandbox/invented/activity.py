@@ -1,4 +1,4 @@
-"""The invented users at work. All that follows from it is gpuwarden's and Kubernetes' own."""
+"""Submits the invented users' workloads. gpuwarden and Kubernetes handle them for real."""
 
 import time
 from contextlib import suppress
@@ -30,7 +30,7 @@ _RUNTIME_SECONDS = (20, 150)
 
 
 def store_history(api: Api) -> None:
-    """Before the first replica starts, since its leader then owns the record."""
+    """Before the first replica starts, since from then on only the leader writes accounting."""
     store = AccountingStore(api, NAMESPACE)
     for segment in history.segments(time.time()):
         store.write(segment)

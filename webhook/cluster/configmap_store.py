@@ -39,7 +39,7 @@ def configmaps_path(namespace: str) -> str:
 
 
 def compare_and_swap(api: Api, collection: str, body: ConfigMap, timeout: float = TIMEOUT) -> str:
-    """Replaces the body's resourceVersion, or creates it if it has none. Returns the new one."""
+    """Updates the ConfigMap, or creates it if it has no resourceVersion. Returns the new one."""
     write, path = api.create, collection
     if body.metadata.resource_version:
         write, path = api.replace, f"{collection}/{body.metadata.name}"

@@ -10,9 +10,7 @@ from webhook.cluster.lease import lease_path
 from webhook.kube.meta import Object
 
 # Replicas create these, so none is older than the first start.
-_OWN_CONFIGMAPS = {
-    f"gpuwarden-{each}" for each in ("seeded", "ledger", "status", "usage", "install")
-}
+_CONFIGMAPS = {f"gpuwarden-{each}" for each in ("seeded", "ledger", "status", "usage", "install")}
 
 
 class InstallTime(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -30,7 +28,7 @@ def installed_at(api: Api, namespace: str) -> str:
     if stored := store.read():
         return stored.installed_at
     listed = api.list(configmaps_path(namespace), Object, metadata_only=True)
-    ours = [each for each in listed if each.metadata.name in _OWN_CONFIGMAPS]
+    ours = [each for each in listed if each.metadata.name in _CONFIGMAPS]
     ours.append(api.get(lease_path(namespace), Object))
     oldest = min(each.metadata.creation_timestamp or "" for each in ours)
     store.write(InstallTime(version=1, installed_at=oldest))

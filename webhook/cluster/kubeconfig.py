@@ -73,17 +73,14 @@ def _resolve_plugins(entry: Any, cluster: Any) -> None:
             f"kubectl has dropped the auth-provider {provider}. Use its exec plugin"
         )
     if user.get("exec") and not any(map(user.get, _STATIC_CREDENTIALS)):
+        folder = Path(entry.path).absolute().parent
         try:
-            user |= _credential(ExecProvider(entry["exec"], _folder(entry), cluster).run())
+            user |= _credential(ExecProvider(entry["exec"], folder, cluster).run())
         except (ConfigException, OSError) as error:
             failure = f"its exec plugin {user['exec'].get('command')} failed: {error}"
             hint = user["exec"].get("installHint") if isinstance(error, OSError) else None
             raise ConfigException(f"{failure}. {hint}" if hint else failure) from error
     user.pop("exec", None)
-
-
-def _folder(entry: Any) -> Path:
-    return Path(entry.path).absolute().parent
 
 
 def _credential(status: dict[str, str] | None) -> dict[str, str]:

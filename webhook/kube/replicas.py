@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
 
 from webhook.kube.meta import Json
 
@@ -61,7 +60,7 @@ def _per_replica(path: Path, mappings: Sequence[Json]) -> int:
 
 
 def _part(mapping: Json, key: str) -> Json:
-    part: Any = mapping.get(key)
+    part = mapping.get(key)
     return part if isinstance(part, dict) else {}
 
 

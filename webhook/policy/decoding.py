@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from webhook.policy.source import Document, FieldPath
+from webhook.policy.source import Document
 
 T = TypeVar("T")
 
@@ -21,10 +21,6 @@ def decode(document: Document, into: type[T], *path: str | int) -> T:
     value = {} if value is None else value
     with suppress(msgspec.ValidationError):
         return msgspec.convert(value, into)
-    return _decode_slowly(document, value, into, path)
-
-
-def _decode_slowly(document: Document, value: Any, into: type[T], path: FieldPath) -> T:
     from webhook.policy.type_errors import coerce  # A valid document never needs it.
 
     try:

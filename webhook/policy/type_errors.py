@@ -8,14 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from webhook.policy.source import (
-    Document,
-    DocumentError,
-    FieldPath,
-    Problem,
-    did_you_mean,
-    quoted,
-)
+from webhook.policy.source import Document, DocumentError, FieldPath, Problem, did_you_mean, quoted
 
 _LISTS = (inspect.ListType, inspect.VarTupleType, inspect.SetType, inspect.FrozenSetType)
 _NUMBERS = (inspect.IntType, inspect.FloatType)

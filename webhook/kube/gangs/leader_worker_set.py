@@ -36,7 +36,7 @@ def read(workload: Workload, members: Sequence[Template], pod: Metadata | None) 
         # During a rollout, the spec has the size of the next revision.
         size = msgspec.convert(pod.annotations.get(_SIZE_ANNOTATION, size), int, strict=False)
     roles = tuple(
-        Role(each, size - ("leaderTemplate" in each.holder) if _is_workers(each) else 1)
+        Role(each, size - ("leaderTemplate" in each.holder) if "workerTemplate" in each.path else 1)
         for each in members
     )
     leader_first = (
@@ -46,7 +46,3 @@ def read(workload: Workload, members: Sequence[Template], pod: Metadata | None) 
     # After a leader that is no member, all the members are made at once.
     staged = leader_first and count_pods(roles) == size
     yield Gang(roles, count_pods(roles), staged, key, spec.replicas)
-
-
-def _is_workers(template: Template) -> bool:
-    return "workerTemplate" in template.path

@@ -44,6 +44,7 @@ def test_an_auditor_scans_everything_and_changes_nothing(cluster):
 def test_a_viewer_sees_the_queues_figures_and_not_the_ledger(cluster):
     kubeconfig = kubeconfig_with(cluster, "Role", "gpuwarden-viewer")
     cluster.wait_for(lambda: "default" in run_command("queues", "--kubeconfig", kubeconfig).stdout)
+    assert "a grant that is not shown" in run_command("queues", "--kubeconfig", kubeconfig).stderr
     with pytest.raises(ApiError, match="forbidden"):
         Api.connect(kubeconfig).get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/gpuwarden-ledger")
 

@@ -100,6 +100,29 @@ def test_a_grant_begins_and_ends_by_itself(cluster, team):
     assert "notebook" in cluster.running()
 
 
+def test_queues_shows_an_active_grant_with_its_end(cluster, team):
+    active = {"gpus": 2, "until": "2999-03-08", "reason": "deadline"}
+    team(quota=1, grants=[active, {"gpus": 4, "from": "2999-01-01", "until": "2999-02-01"}])
+    cluster.wait_for(lambda: line_in_queues(cluster).split()[1:2] == ["3"])
+    assert line_in_queues(cluster).endswith("   grant: +2 GPUs until 2999-03-08T00:00:00Z")
+    assert dict(rows(cluster, "queues", keys="name grants")) == {
+        "default": [],
+        cluster.namespace: [active | {"model": "", "until": "2999-03-08T00:00:00Z"}],
+    }
+    cluster.apply(pod("mine", 1))
+    assert "grant: +2 GPUs" in gpuwarden(cluster, "why", "mine", "-n", cluster.namespace).stdout
+
+
+def test_queues_with_a_name_shows_that_queue_and_those_below_it(cluster):
+    cluster.apply(queue("org"), queue("lab", parent="org"), queue("vision", 1, parent="lab"))
+    cluster.apply(queue("sales", 1, parent="org"))
+    cluster.wait_for(lambda: len(rows(cluster, "queues", keys="name")) == 5)
+    assert rows(cluster, "queues", "lab", keys="name") == [("lab",), ("vision",)]
+    table = gpuwarden(cluster, "queues", "lab").stdout.splitlines()
+    assert [line[:8].rstrip() for line in table] == ["QUEUE", "lab", "  vision"]
+    assert 'did you mean "vision"' in gpuwarden(cluster, "queues", "vison", status=2).stderr
+
+
 def test_a_paused_queue_accepts_pods_and_starts_none(cluster, team):
     team(quota=4)
     cluster.apply(pod("before", 1))

@@ -28,6 +28,9 @@ Policies = Annotated[
         metavar="DIR", help="A policy folder to use, not the cluster's or the shipped one."
     ),
 ]
+QueueArgument = Annotated[
+    str | None, typer.Argument(metavar="QUEUE", help="Only this queue and those below it.")
+]
 QueueFilter = Annotated[
     str,
     typer.Option(metavar="NAME", help="Only this queue and those below it.", show_default=False),

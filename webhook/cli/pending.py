@@ -1,10 +1,6 @@
 """`gpuwarden pending`"""
 
-from typing import Annotated
-
-import typer
-
-from webhook.cli.options import Kubeconfig, SystemNamespace
+from webhook.cli.options import Kubeconfig, QueueArgument, SystemNamespace
 from webhook.cli.rows import RowFormat, RowOutput, print_rows
 from webhook.cli.terminal import note
 from webhook.cli.viewing import viewing
@@ -12,9 +8,7 @@ from webhook.kube.names import NAMESPACE
 
 
 def command(
-    queue: Annotated[
-        str | None, typer.Argument(metavar="QUEUE", help="Only this queue, and those under it.")
-    ] = None,
+    queue: QueueArgument = None,
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
     output: RowOutput = RowFormat.TEXT,

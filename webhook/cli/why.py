@@ -36,6 +36,7 @@ def command(
     from webhook.cluster.api import Api, ApiError
     from webhook.cluster.credentials import context_namespace
     from webhook.live import queues
+    from webhook.live.grants import read_grants
     from webhook.live.why import explain
 
     api = Api.connect(kubeconfig)
@@ -51,8 +52,9 @@ def command(
     # Whoever may read the pod gets its reason, with or without the queues' status.
     with suppress(ApiError, InputError):
         if path := queues.path_to(queues.read_status(api, system_namespace), found.queue):
+            rows = queues.rows(path, "gpu", read_grants(api) or ())
             say()
-            print_table([*queues.HEADERS, *queues.HEADERS_OF_GPUS], queues.rows(path, "gpu"))
+            print_table([*queues.HEADERS, *queues.HEADERS_OF_GPUS], rows)
         if found.state == "Waiting" and not queues.has_leader(api, system_namespace):
             note("warning: gpuwarden has no leader, so no pod is released. Run `gpuwarden doctor`.")
 

@@ -1,7 +1,7 @@
 """The queues and their usage, as the leader last published them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import msgspec
@@ -20,6 +20,7 @@ from webhook.kube.resources import (
     describe,
     format_amount,
 )
+from webhook.policy.grants import QueueGrant
 from webhook.quota.periods import day_of, first_day, next_first_day, start_of
 from webhook.quota.status import ClusterStatus, QueueUsage
 
@@ -49,6 +50,13 @@ class BudgetReport(msgspec.Struct, frozen=True, rename="camel"):
     used_gpu_hours: float
 
 
+class GrantReport(msgspec.Struct, frozen=True):
+    gpus: float
+    model: str  # empty for any model
+    until: str  # RFC 3339
+    reason: str
+
+
 class QueueReport(msgspec.Struct, frozen=True, rename="camel"):
     name: str
     parent: str
@@ -61,6 +69,7 @@ class QueueReport(msgspec.Struct, frozen=True, rename="camel"):
     fair_share: float
     paused: bool
     budget: BudgetReport | None
+    grants: list[GrantReport] | None  # the active ones; None if they could not be read
 
 
 def read_status(api: Api, namespace: str) -> ClusterStatus:
@@ -106,7 +115,7 @@ def _free(resource: str, free: int, most_on_a_node: int) -> str:
     return f"{describe(resource, free)} free{most}."
 
 
-def report_of(queue: QueueUsage) -> QueueReport:
+def report_of(queue: QueueUsage, grants: Sequence[QueueGrant] | None = None) -> QueueReport:
     def use(resource: str) -> ResourceReport:
         scale = 1 if resource == "memory" else 1000
         quota, limit, *rest = _amounts(queue, resource)
@@ -117,6 +126,10 @@ def report_of(queue: QueueUsage) -> QueueReport:
             bounds[0], bounds[1], used, non_preemptible, borrowed, waiting, denied
         )
 
+    active = [
+        GrantReport(each.gpus / ONE_GPU, each.model, rfc3339(each.end), each.written.reason)
+        for each in _active_grants(queue, grants or ())
+    ]
     return QueueReport(
         name=queue.name,
         parent=queue.parent,
@@ -134,10 +147,13 @@ def report_of(queue: QueueUsage) -> QueueReport:
         fair_share=queue.share / ONE_GPU,
         paused=queue.paused,
         budget=None if queue.budget is None else BudgetReport(queue.budget, queue.budget_used),
+        grants=None if grants is None else active,
     )
 
 
-def rows(queues: list[QueueUsage], resource: Resource) -> Iterator[list[str]]:
+def rows(
+    queues: list[QueueUsage], resource: Resource, grants: Sequence[QueueGrant] = ()
+) -> Iterator[list[str]]:
     """Children are indented under their parent, which must come first. GPU models have a dash."""
     depths = {"": -1}
     for queue in queues:
@@ -149,7 +165,7 @@ def rows(queues: list[QueueUsage], resource: Resource) -> Iterator[list[str]]:
             cells += [
                 f"{queue.past_usage:.0%}",
                 _cell("gpu", queue.share),
-                "; ".join(notes_on(queue)),
+                "; ".join(notes_on(queue, grants)),
             ]
         yield ["  " * depth + queue.name, *cells]
         for name in queue.models if resource == "gpu" else ():
@@ -158,9 +174,11 @@ def rows(queues: list[QueueUsage], resource: Resource) -> Iterator[list[str]]:
             yield [f"{'  ' * depth}- {name}", *cells, "", share, ""]
 
 
-def notes_on(queue: QueueUsage) -> Iterator[str]:
+def notes_on(queue: QueueUsage, grants: Sequence[QueueGrant] = ()) -> Iterator[str]:
     if queue.paused:
         yield "paused"
+    for grant in _active_grants(queue, grants):
+        yield f"grant: +{grant.amount} until {rfc3339(grant.end)}"
     if queue.denied:
         resource = next(each for each in RESOURCES if queue.denied[each])
         yield f"unmet demand: {describe(resource, queue.denied[resource])} denied for quota"
@@ -182,6 +200,15 @@ def budget_outlook(queue: QueueUsage, now: float) -> str:
         return f"{so_far}, and at this pace it lasts"
     runs_out = day_of(start + (now - start) * queue.budget / used)
     return f"{so_far}, and at this pace it runs out on {runs_out}"
+
+
+def rfc3339(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def _active_grants(queue: QueueUsage, grants: Sequence[QueueGrant]) -> list[QueueGrant]:
+    now = time.time()
+    return [each for each in grants if each.queue == queue.name and each.start <= now < each.end]
 
 
 def _amounts(queue: QueueUsage, resource: str) -> tuple[int, ...]:

@@ -13,6 +13,8 @@ from tests.browser import watched_page
 from tests.cluster.builders import job, pod, policy, queue, settings
 from tests.cluster.test_roles import kubeconfig_with
 from webhook.cluster.accounting_store import AccountingStore
+from webhook.console.app import create_app
+from webhook.console.options import ConsoleOptions
 from webhook.sandbox.console import Console
 from webhook.sandbox.invented.history import segments
 from webhook.sandbox.replica_pods import ReplicaPods
@@ -153,6 +155,30 @@ def test_the_usage_page_and_its_csv_agree_with_what_is_stored(cluster, console):
     # That namespace has usage, and no leader.
     page.goto("/")
     expect(page.locator("#problem")).to_contain_text("whether it is installed")
+
+
+def test_bad_input_on_any_page_is_a_client_error(cluster):
+    client = create_app(ConsoleOptions(kubeconfig=cluster.kubeconfig)).test_client()
+    cluster.wait_for(lambda: client.get("/queues/default").status_code == 200)
+    expected = {
+        "/usage?queue=defualt": 400,
+        "/usage.csv?queue=defualt": 400,
+        "/usage.csv?bill=1&queue=defualt": 400,
+        "/queues/defualt": 404,
+        "/workloads/default/Job/missing": 404,
+        "/workloads/default/Jbo/a": 404,
+        "/workloads/missing/Job/a": 404,
+        "/workloads/default/Job/100%25": 400,
+        "/workloads/default/Pod/100%25": 400,
+        "/workloads/100%25/Job/a": 404,
+        "/workloads/default/Pod/a%20b,c=d": 404,
+        "/workloads/default/Job/..": 404,
+    }
+    assert {path: client.get(path).status_code for path in expected} == expected
+    assert "did you mean &#34;default&#34;" in client.get("/usage?queue=defualt").text
+    assert client.get("/usage?since=0001-01-01&until=9999-12-30").status_code == 200
+    response = client.post("/check", data={"manifest": "kind: Job"})
+    assert (response.status_code, "has no apiVersion" in response.text) == (400, True)
 
 
 def test_a_page_names_the_role_that_it_needs_and_opens_once_that_is_bound(cluster, console):

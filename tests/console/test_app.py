@@ -53,7 +53,9 @@ def test_no_kubeconfig_is_a_page_with_the_fix(client, path):
     assert (response.status_code, "Pass --kubeconfig" in response.text) == (503, True)
 
 
-@pytest.mark.parametrize("query", ["by=colour", "show=x", "since=soon", "month=2999-01"])
+@pytest.mark.parametrize(
+    "query", ["by=colour", "show=x", "since=soon", "month=2999-01", "until=0001-01-01T00:00"]
+)
 def test_a_usage_link_that_makes_no_sense_is_refused(client, query):
     assert client.get(f"/usage?{query}").status_code == 400
 

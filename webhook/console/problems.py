@@ -47,6 +47,9 @@ def _error_page(error: ApiError | InputError | HTTPException) -> ErrorPage:
         return ErrorPage(HTTPStatus.FORBIDDEN, "The cluster refuses your login", error.message, fix)
     if error.status == HTTPStatus.NOT_FOUND:
         return ErrorPage(error.status, "Not Found", error.message)
+    if error.status == HTTPStatus.BAD_REQUEST:  # The API server refused a name from the URL.
+        fix = "Check the names in this page's address."
+        return ErrorPage(HTTPStatus.BAD_REQUEST, "Bad Request", error.message, fix)
     fix = "Check that `kubectl version` works. This page tries again by itself."
     return ErrorPage(HTTPStatus.BAD_GATEWAY, "The cluster does not answer", error.message, fix)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import msgspec
 from flask import current_app
-from werkzeug.exceptions import NotFound
+from werkzeug.exceptions import BadRequest, NotFound
 
 from webhook.audit.filters import Filter
 from webhook.audit.reader import Reader
@@ -20,21 +20,20 @@ from webhook.console.cache import ExpiringCache
 from webhook.console.options import ConsoleOptions
 from webhook.errors import InputError
 from webhook.kube.names import API_VERSION
-from webhook.live.detail import read_detail, warnings_about
+from webhook.live.detail import UnknownQueueError, read_detail, warnings_about
 from webhook.live.doctor.checks import run_checks
 from webhook.live.doctor.context import DoctorContext
 from webhook.live.doctor.findings import DoctorFinding
+from webhook.live.grants import read_grants
 from webhook.live.inventory import read_active_policy
 from webhook.live.queues import read_status
 from webhook.live.replica_logs import ReplicaLogs, replica_logs
 from webhook.live.usage import Period, UsageReport, read_usage
 from webhook.live.why import explain
 from webhook.live.why.explanation import Explanation
-from webhook.policy.documents import QueueSpec
 from webhook.policy.grants import QueueGrant
 from webhook.policy.loading import load_folder
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.stored import StoredResource
 from webhook.quota.status import ClusterDetail, ClusterStatus
 
 # `doctor` lists pods and nodes, so it runs seldom: sooner only while there is an error to clear.
@@ -68,6 +67,7 @@ class Sources:
         self._namespace = options.system_namespace
         self._published: ExpiringCache[LeaderReport] = ExpiringCache(seconds=1)
         self._policies: ExpiringCache[PolicySet] = ExpiringCache(seconds=5)
+        self._grants: ExpiringCache[tuple[QueueGrant, ...] | None] = ExpiringCache(seconds=10)
         self._explanations: ExpiringCache[Explanation] = ExpiringCache(seconds=30, most_keys=32)
         self._usage: ExpiringCache[UsageReport] = ExpiringCache(seconds=10, most_keys=4)
         self._audit_report: ExpiringCache[bytes] = ExpiringCache(seconds=3600)
@@ -93,16 +93,8 @@ class Sources:
             lambda: load_folder(folder) if folder else read_active_policy(self.api)
         )
 
-    def grants(self, queue: str) -> list[QueueGrant]:
-        """Reads the one Queue, since a viewer may not list the other policy documents."""
-        if self.options.policies:
-            return [each for each in self.policies().queues.grants if each.queue == queue]
-        entry = StoredResource.of(
-            self.api.get(self.api.resource_path(API_VERSION, "Queue", name=queue))
-        ).entry
-        spec = entry.spec if entry else None
-        grants = spec.resources.gpu.grants if isinstance(spec, QueueSpec) else ()
-        return [QueueGrant.of(queue, grant) for grant in grants]
+    def grants(self) -> tuple[QueueGrant, ...] | None:
+        return self._grants.get(lambda: read_grants(self.api, self.options.policies))
 
     def explanation(self, namespace: str, workload: str, state: Hashable) -> Explanation:
         """`why` lists the namespace's pods, so its answer is kept while `state` is the same."""
@@ -116,10 +108,13 @@ class Sources:
             raise NotFound(str(error)) from error
 
     def usage(self, period: Period, by: Sequence[str], queue: str) -> UsageReport:
-        return self._usage.get(
-            lambda: read_usage(self.api, self._namespace, period, by, time.time(), queue),
-            (period, queue, *by),
-        )
+        try:
+            return self._usage.get(
+                lambda: read_usage(self.api, self._namespace, period, by, time.time(), queue),
+                (period, queue, *by),
+            )
+        except UnknownQueueError as error:
+            raise BadRequest(str(error)) from error
 
     def audit_report(self) -> bytes:
         """As gzipped JSON. Files are read again only once they have changed."""

@@ -20,6 +20,10 @@ TopKey = Literal["workload", "user", "queue", "model"]
 _WORKLOAD_FIELDS = ("namespace", "workload", "queue", "user", "model")
 
 
+class UnknownQueueError(InputError):
+    pass
+
+
 class TopRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
     """A field that the rows are not grouped by is None. An unknown user or model is empty."""
 
@@ -115,7 +119,7 @@ def queues_under(status: ClusterStatus, name: str, former: Collection[str] = ())
     """The queue and its descendants. A name in `former` need not exist any more."""
     known = [queue.name for queue in status.queues]
     if name not in known and name not in former:
-        raise InputError(
+        raise UnknownQueueError(
             f"there is no queue {quoted(name)}{did_you_mean(name, known)}\n"
             "`gpuwarden queues` lists them."
         )

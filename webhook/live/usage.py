@@ -16,7 +16,7 @@ from webhook.cluster.accounting_store import AccountingStore
 from webhook.cluster.api import Api
 from webhook.errors import InputError
 from webhook.live.detail import queues_under
-from webhook.live.queues import read_status
+from webhook.live.queues import read_status, rfc3339
 from webhook.policy.source import did_you_mean, quoted
 from webhook.quota.periods import HOUR, ONE_DAY, day_of, first_day, next_first_day, start_of
 
@@ -94,7 +94,7 @@ def report_of(
     total = _row((None,) * len(KEYS), sum(sums.values(), Charge()))
     start, end = start_of(period.first), start_of(period.last) + ONE_DAY.total_seconds()
     gaps = [
-        f"from {_clock(max(gap.since, start))} to {_clock(min(gap.until, end))}, {cause}"
+        f"from {rfc3339(max(gap.since, start))} to {rfc3339(min(gap.until, end))}, {cause}"
         for gap, cause in _gaps(segments, start, now)
         if max(gap.since, start) < min(gap.until, end)
     ]
@@ -125,7 +125,10 @@ def period_of(month: str | None, since: str | None, until: str | None, now: floa
         last = today
         if until is not None:  # A period that ends at midnight has no part of the next day.
             end = datetime.fromisoformat(parse_time(until, clock, end_of_day=True))
-            last = (end - timedelta(milliseconds=1)).date()
+            try:
+                last = (end - timedelta(milliseconds=1)).date()
+            except OverflowError:
+                raise InputError(f"{quoted(until)} is too early to end a period.") from None
         first = first_day("Month", last)
         if since is not None:
             first = datetime.fromisoformat(parse_time(since, clock)).date()
@@ -179,7 +182,3 @@ def _row(key: tuple[Any, ...], charge: Charge) -> UsageRow:
         borrowed_gpu_hours=round(charge.borrowed_gpu_seconds / HOUR, 6),
         cost=round(charge.cost, 6),
     )
-
-
-def _clock(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -41,7 +41,8 @@ def result() -> tuple[str, int]:
         return _page(manifest, namespace, _without_results(error.problems)), HTTPStatus.BAD_REQUEST
     cluster, warnings = _empty_copy_of_cluster(documents, namespace)
     report = check_documents(documents, cluster, explain=True)
-    return _page(manifest, namespace, report, warnings), HTTPStatus.OK
+    status = HTTPStatus.BAD_REQUEST if report.problems else HTTPStatus.OK
+    return _page(manifest, namespace, report, warnings), status
 
 
 @blueprint.errorhandler(RequestEntityTooLarge)

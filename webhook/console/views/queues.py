@@ -67,6 +67,7 @@ def _by_user(
 def _grants(name: str) -> list[QueueGrant] | None:
     """None if they cannot be read. The rest of the page needs fewer rights."""
     try:
-        return sources().grants(name)
+        grants = sources().grants()
     except (ApiError, InputError):
         return None
+    return None if grants is None else [each for each in grants if each.queue == name]

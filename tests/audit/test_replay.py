@@ -1,5 +1,6 @@
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from tests.audit.records import decided, denial, write_log
 from tests.cluster.builders import container, deployment, job, pod, policy, queue
@@ -7,7 +8,9 @@ from tests.cluster.distributed import kubeflow_job, role
 from tests.cluster.gangs import bare_member
 from tests.cluster.models import CLOUD, model_queue, three_models
 from tests.cluster.people import per_user
+from webhook.audit.grants import grant_records
 from webhook.policy.loading import load_folder, load_objects
+from webhook.policy.syntax import epoch_seconds
 
 
 def at_most(gpus, **rule):
@@ -120,3 +123,27 @@ def test_a_limit_per_user_is_replayed_against_that_users_gpus(tmp_path, audit, l
     (tmp_path / "all.yaml").write_text(yaml.safe_dump(per_user("default", 8, limit)))
     done = audit("replay", tmp_path / "audit", "--policies", tmp_path / "all.yaml", "-o", "json")
     assert ([each["now"] for each in done.json["changes"]], done.json["undecided"]) == (changes, [])
+
+
+def test_each_record_is_replayed_with_the_grants_of_its_own_time(tmp_path, audit):
+    proposed = queue("default", 1)
+    grant = {"gpus": 1, "from": "2026-03-01", "until": "2026-03-08"}
+    proposed["spec"]["resources"]["gpu"]["grants"] = [grant]
+    times = {
+        "before": "2026-02-28T23:59:59.999Z",
+        "first": "2026-03-01T00:00:00.000Z",
+        "after": "2026-03-08T00:00:00.000Z",
+        "last": "2026-03-07T23:59:59.999Z",
+    }
+    today = load_objects([queue("default", 1)])
+    records = [
+        replace(decided(pod(name, 1, priority="inference"), today, {"default": 1}), time=time)
+        for name, time in times.items()
+    ]
+    (began,) = grant_records(today, load_objects([proposed]).at(epoch_seconds("2026-03-01")))
+    write_log(tmp_path / "audit", [*records, began])
+    (tmp_path / "all.yaml").write_text(yaml.safe_dump(proposed))
+    done = audit("replay", tmp_path / "audit", "--policies", tmp_path / "all.yaml", "-o", "json")
+    changes = [(each["workload"], each["was"], each["now"]) for each in done.json["changes"]]
+    assert changes == [("Pod/first", "denied", "allowed"), ("Pod/last", "denied", "allowed")]
+    assert (done.json["replayed"], done.json["notReplayable"], done.json["undecided"]) == (4, 0, [])

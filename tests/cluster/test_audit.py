@@ -149,6 +149,24 @@ def test_scan_tries_a_proposed_quota_on_the_pods_that_run(cluster, scan, tmp_pat
     assert (offender["object"]["name"], offender["violations"][0]["rule"]) == ("serve-2", "quota")
 
 
+def test_scan_counts_a_grant_only_while_it_is_active(cluster, scan, tmp_path):
+    def with_grant(**period):
+        document = queue("default", 1)
+        document["spec"]["resources"]["gpu"]["grants"] = [{"gpus": 1, **period}]
+        return document
+
+    def over_quota(*flags):
+        offenders = json.loads(scan("-o", "json", *flags).stdout)["offenders"]
+        return [(each["object"]["name"], each["violations"][0]["rule"]) for each in offenders]
+
+    cluster.apply(with_grant(until="2999-01-01"))
+    cluster.apply(*(pod(f"serve-{n}", 1, priority="inference") for n in range(2)))
+    assert over_quota() == []
+    for period in ({"until": "2020-01-01"}, {"from": "2999-01-01", "until": "2999-02-01"}):
+        (tmp_path / "queues.yaml").write_text(yaml.safe_dump(with_grant(**period)))
+        assert over_quota("--policies", tmp_path) == [("serve-1", "quota")]
+
+
 def test_scan_chooses_again_the_queue_that_we_gave_a_pod_but_not_one_that_it_named(cluster, scan):
     cluster.apply(pod("given", 1), pod("named", 1, queue="default"))
     cluster.apply(queue("team", namespaces=[cluster.namespace]))

@@ -53,7 +53,7 @@ def command(
     proposed = load_folder(policies) if policies else None
     api = Api.connect(kubeconfig)
     try:
-        result = scan(api, (proposed or read_active_policy(api)).at(time.time()), namespace)
+        result = scan(api, proposed or read_active_policy(api), namespace)
     except ApiError as error:
         raise InputError(f"cannot scan: {error.message}") from error
     finally:

@@ -55,6 +55,8 @@ class Evaluated(msgspec.Struct, frozen=True):
 
 
 def scan(api: Api, policies: PolicySet, namespace: str | None = None) -> Scan:
+    """Quotas include the grants that are active now."""
+    policies = policies.at(time.time())
     inventory = Inventory(api, namespace)
     scanner = Scanner(api, policies, inventory)
     found = [

@@ -1,6 +1,6 @@
 """What a scan reads from a cluster: its policy, its pods and its workloads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from http import HTTPStatus
 
 import msgspec
@@ -19,7 +19,9 @@ from webhook.policy.documents import PLURALS
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.stored import StoredResource, policy_of, resource_states
 
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+# The only term of our namespaceSelector has this key and operator, and the exempt namespaces.
+EXEMPTION_TERM = ("kubernetes.io/metadata.name", "NotIn")
+UNFINISHED_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _PAGE = {"limit": 100}
 
 
@@ -37,6 +39,24 @@ def read_active_policy(api: Api) -> PolicySet:
     return policy_of(resource_states(stored, {}))
 
 
+def exempt_namespaces(webhooks: Sequence[Json]) -> set[str]:
+    """The namespaces that every webhook leaves out by name."""
+    by_webhook = [
+        {
+            name
+            for term in webhook.get("namespaceSelector", {}).get("matchExpressions", ())
+            if (term["key"], term["operator"]) == EXEMPTION_TERM
+            for name in term["values"]
+        }
+        for webhook in webhooks
+    ]
+    return set.intersection(*by_webhook) if by_webhook else set()
+
+
+def list_priority_classes(api: Api) -> list[PriorityClass]:
+    return list(api.list("/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass))
+
+
 class Inventory:
     """The objects that our webhooks are registered for, or would be once installed."""
 
@@ -44,23 +64,17 @@ class Inventory:
         self.unread: list[str] = []
         self._api, self._namespace = api, namespace
         self._webhooks: list[Json] = self._registration()["webhooks"]
-        self._exempt = {
-            name
-            for webhook in self._webhooks
-            for each in webhook.get("namespaceSelector", {}).get("matchExpressions", ())
-            if each["operator"] == "NotIn"
-            for name in each["values"]
-        }
+        self._exempt = exempt_namespaces(self._webhooks)
         path = api.resource_path("v1", "Namespace", name=namespace)
         found = [api.get(path, Object)] if namespace else api.list(path, Object)
         self.namespace_labels = {each.metadata.name: each.metadata.labels for each in found}
-        self.classes = list(api.list("/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass))
+        self.classes = list_priority_classes(api)
 
     def covers(self, namespace: str) -> bool:
         return namespace not in self._exempt
 
     def pods(self) -> Iterator[msgspec.Raw]:
-        for page in self._api.pages(self._path("v1", "Pod"), params=_UNFINISHED):
+        for page in self._api.pages(self._path("v1", "Pod"), params=UNFINISHED_PODS):
             yield from page.items or ()
 
     def workloads(self) -> Iterator[Workload]:

@@ -10,7 +10,7 @@ from werkzeug.exceptions import RequestEntityTooLarge
 
 from webhook.cluster.api import ApiError
 from webhook.console.sources import sources
-from webhook.kube.priority import PriorityClass
+from webhook.live.inventory import list_priority_classes
 from webhook.offline.applier import Applier
 from webhook.offline.check import CheckReport, check_documents
 from webhook.policy.reading import MAX_FILE_BYTES, read_text
@@ -56,8 +56,7 @@ def _empty_copy_of_cluster(
     """It has the cluster's policy and classes, and the labels of the manifest's namespaces."""
     api, warnings = sources().api, []
     policies = sources().policies()
-    classes = api.list("/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass)
-    cluster = Applier(policies, classes, time.time(), namespace)
+    cluster = Applier(policies, list_priority_classes(api), time.time(), namespace)
     metadata = (each.data.get("metadata") for each in documents)
     for name in {str(m.get("namespace") or namespace) for m in metadata if isinstance(m, dict)}:
         try:

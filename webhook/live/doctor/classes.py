@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 
-from webhook.kube.priority import PriorityClass, PriorityClasses
+from webhook.kube.priority import PriorityClasses
 from webhook.kube.requests import pod_requests
 from webhook.live.doctor.context import DoctorContext
 from webhook.live.doctor.findings import INSTALL_AGAIN, DoctorFinding, error, ok, warning
+from webhook.live.inventory import list_priority_classes
 from webhook.messages import some
 from webhook.policy.documents import Priority
 from webhook.policy.loading import load_folder
 
-_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
-
 
 def classes(context: DoctorContext) -> Iterator[DoctorFinding]:
-    existing = PriorityClasses.of(context.api.list(_CLASSES, PriorityClass))
+    existing = PriorityClasses.of(list_priority_classes(context.api))
     values, threshold = existing.values, context.policies.settings.non_preemptible_from
     defaults = {
         rule.id: rule.action.default

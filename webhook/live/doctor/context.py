@@ -11,17 +11,13 @@ from webhook.kube.gpu_nodes import GpuNode
 from webhook.kube.names import EXEMPT_NAMESPACES
 from webhook.kube.node import Node
 from webhook.kube.pod import Pod
+from webhook.live.inventory import UNFINISHED_PODS, exempt_namespaces
 from webhook.policy.assembly import assemble
 from webhook.policy.documents import PLURALS
 from webhook.policy.entries import Key
 from webhook.policy.loading import folder_entries
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.stored import ResourceState, StoredResource, policy_of, resource_states
-
-# The only term of our namespaceSelector: these, with the exempt namespaces as values.
-EXEMPTION_TERM = ("kubernetes.io/metadata.name", "NotIn")
-
-_UNFINISHED = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 class DoctorContext:
@@ -41,17 +37,8 @@ class DoctorContext:
 
     @cached_property
     def exempt(self) -> set[str]:
-        """The namespaces that every webhook leaves out by name."""
-        each = [
-            {
-                name
-                for term in webhook.get("namespaceSelector", {}).get("matchExpressions", ())
-                if (term["key"], term["operator"]) == EXEMPTION_TERM
-                for name in term["values"]
-            }
-            for webhook in self.webhooks
-        ]
-        return set.intersection(*each) if each else {*EXEMPT_NAMESPACES, self.namespace}
+        webhooks = self.webhooks
+        return exempt_namespaces(webhooks) if webhooks else {*EXEMPT_NAMESPACES, self.namespace}
 
     @cached_property
     def deployment(self) -> Json | None:
@@ -82,4 +69,4 @@ class DoctorContext:
     @cached_property
     def pods(self) -> list[Pod]:
         """Those that have not finished."""
-        return list(self.api.list("/api/v1/pods", Pod, params=_UNFINISHED))
+        return list(self.api.list("/api/v1/pods", Pod, params=UNFINISHED_PODS))

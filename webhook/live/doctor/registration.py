@@ -7,8 +7,9 @@ import msgspec
 from webhook.cluster.api import ApiError
 from webhook.install.registration import NAME
 from webhook.kube.selectors import LabelSelector
-from webhook.live.doctor.context import EXEMPTION_TERM, DoctorContext
+from webhook.live.doctor.context import DoctorContext
 from webhook.live.doctor.findings import INSTALL_AGAIN, DoctorFinding, error, ok, warning
+from webhook.live.inventory import EXEMPTION_TERM
 from webhook.messages import some
 
 # The extended resource sends it to the webhooks that fail closed. No policy counts it as a GPU.

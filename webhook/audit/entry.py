@@ -55,6 +55,11 @@ class Entry(msgspec.Struct, gc=False, rename="camel"):
         owned = self.workload.uid != self.object.uid or self.decision == "evicted"
         return acts_for_others and owned
 
+    @property
+    def rules(self) -> list[str]:
+        """Each violated rule once."""
+        return list(dict.fromkeys(each.rule for each in self.violations))
+
     def record(self) -> Record:
         try:
             return msgspec.json.decode(self.line, type=Record)

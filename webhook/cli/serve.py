@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from webhook.audit.files import RETENTION_DAYS
 from webhook.cli.options import Kubeconfig, Policies, SystemNamespace
 from webhook.kube.names import NAMESPACE
 
@@ -39,7 +40,7 @@ def command(
     ] = None,
     audit_retention_days: Annotated[
         int, typer.Option(min=0, help="0 keeps records for ever.")
-    ] = 90,
+    ] = RETENTION_DAYS,
     client_ca: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Accept only client certificates that this CA signed."),

@@ -3,23 +3,17 @@
 import sys
 import time
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from webhook.cli.options import Policies
+from webhook.cli.rows import RowFormat
 from webhook.cli.terminal import note, print_json, print_table, say
 from webhook.errors import InputError
 
 _LARGEST_K = 1000
-
-
-class SimulationFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    CSV = "csv"
 
 
 def command(
@@ -37,9 +31,9 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML chart here.")
     ] = None,
     output: Annotated[
-        SimulationFormat,
+        RowFormat,
         typer.Option("--output", "-o", help="CSV is the timeline; JSON has everything."),
-    ] = SimulationFormat.TEXT,
+    ] = RowFormat.TEXT,
 ) -> None:
     """Try policies and queues on simulated jobs, or on a trace of real ones.
 
@@ -64,9 +58,9 @@ def command(
     runs = []
     for k in dict.fromkeys(k_value or [setup.policies.settings.k_value]):
         runs.append(simulate(setup, submissions, k, _progress(f"kValue {k:g}")))
-    if output is SimulationFormat.JSON:
+    if output is RowFormat.JSON:
         print_json(runs)
-    elif output is SimulationFormat.CSV:
+    elif output is RowFormat.CSV:
         results.write_csv(runs, sys.stdout)
     else:
         for run in runs:

@@ -11,10 +11,9 @@ from webhook.admission.model_choice import unchecked_labels
 from webhook.kube.claims import claim_source
 from webhook.kube.meta import group_of
 from webhook.kube.names import GROUP
-from webhook.kube.resources import ONE_GPU
 from webhook.offline.applier import Applied, Applier
 from webhook.offline.explain import PodTrace, pod_trace
-from webhook.offline.gangs import GangResult, gang_results
+from webhook.offline.gangs import GangResult, gang_results, gpu_count
 from webhook.offline.uncounted import uncounted_gpus
 from webhook.policy.assembly import assemble
 from webhook.policy.entries import key_of
@@ -156,11 +155,10 @@ def _result(applied: Applied, explain: bool) -> WorkloadResult:
 def _pod_result(pod: DryRun, applied: Applied, explain: bool) -> PodResult:
     subject, exempt = pod.subject, applied.exempt
     own_class = pod.submitted["spec"].get("priorityClassName")
-    whole, part = divmod(subject.request.gpu, ONE_GPU)
     return PodResult(
         priority_class=(own_class if exempt else subject.priority_class) or None,
         queue=subject.queue.name if subject.queue and not exempt else None,
-        gpus=subject.request.gpu / ONE_GPU if part else whole,
+        gpus=gpu_count(subject.request.gpu),
         replicas=subject.replicas,
         gpu_model=None if exempt else subject.only_model or None,
         gpu_models=[] if exempt else list(subject.models),

@@ -25,7 +25,12 @@ def gang_results(templates: Iterable[Subject]) -> list[GangResult]:
     return [_result(*each.values()) for each in parts.values()]
 
 
+def gpu_count(thousandths: int) -> float:
+    """An int if it is whole, so that JSON has 4 and not 4.0."""
+    whole, part = divmod(thousandths, ONE_GPU)
+    return thousandths / ONE_GPU if part else whole
+
+
 def _result(gang: Membership, *other_parts: Membership) -> GangResult:
     gpus = sum(each.request.gpu for each in (gang, *other_parts))
-    whole, part = divmod(gpus, ONE_GPU)
-    return GangResult(gang.size, gpus / ONE_GPU if part else whole, gang.staged, gang.copies)
+    return GangResult(gang.size, gpu_count(gpus), gang.staged, gang.copies)

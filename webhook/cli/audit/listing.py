@@ -1,5 +1,4 @@
 import sys
-from enum import StrEnum
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +7,7 @@ import typer
 from webhook.cli.audit import options
 from webhook.cli.audit.reading import clock, finish, reading
 from webhook.cli.options import Kubeconfig, SystemNamespace
+from webhook.cli.rows import RowFormat
 from webhook.cli.terminal import note, one_line, print_table
 from webhook.kube.names import NAMESPACE
 
@@ -16,12 +16,6 @@ if TYPE_CHECKING:
 
 _TABLE_ROWS = 1000
 _HEADERS = ("time", "decision", "user", "namespace", "workload", "queue", "gpus", "rule", "count")
-
-
-class ListFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    CSV = "csv"
 
 
 def command(
@@ -40,7 +34,7 @@ def command(
         int | None,
         typer.Option(min=1, help=f"Only the newest. Default: {_TABLE_ROWS} in a table, else all."),
     ] = None,
-    output: Annotated[ListFormat, typer.Option("--output", "-o")] = ListFormat.TEXT,
+    output: Annotated[RowFormat, typer.Option("--output", "-o")] = RowFormat.TEXT,
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
@@ -60,15 +54,15 @@ def command(
 
     wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions, ids)
     with reading(sources, kubeconfig, system_namespace) as read:
-        query = Query(read.reader, wanted, with_lines=output is not ListFormat.TEXT)
-        if output is ListFormat.TEXT:
+        query = Query(read.reader, wanted, with_lines=output is not RowFormat.TEXT)
+        if output is RowFormat.TEXT:
             rows, total = fold(query, limit or _TABLE_ROWS)
         else:
             entries = in_order(query, limit)
             first = list(islice(entries, 1))  # Reads everything, before the progress bar closes.
-    if output is ListFormat.TEXT:
+    if output is RowFormat.TEXT:
         _print_rows(rows, total)
-    elif output is ListFormat.JSON:
+    elif output is RowFormat.JSON:
         write_json(chain(first, entries), sys.stdout.buffer)
     else:
         write_csv(chain(first, entries), sys.stdout.buffer, one_line)
@@ -92,7 +86,7 @@ def _cells(row: "FoldedRow") -> list[object]:
         f"{entry.workload.kind}/{entry.workload.name}".strip("/"),
         entry.queue,
         "" if entry.about == "policy" else f"{entry.gpus:g}",
-        ",".join(dict.fromkeys(each.rule for each in entry.violations)),
+        ",".join(entry.rules),
         row.count,
         entry.id,
     ]

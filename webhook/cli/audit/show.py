@@ -110,5 +110,5 @@ def _amount(value: float | None) -> str:
 
 def _event(row: "FoldedRow") -> tuple[object, ...]:
     entry = row.latest
-    rules = ",".join(dict.fromkeys(each.rule for each in entry.violations))
+    rules = ",".join(entry.rules)
     return clock(entry.time), entry.decision, entry.person, rules or "-", row.count, entry.id

@@ -13,7 +13,15 @@ from webhook.console.queue_rows import queue_rows
 from webhook.console.sources import sources
 from webhook.errors import InputError
 from webhook.kube.resources import MODEL, USER
-from webhook.live.detail import PendingRow, TopRow, pending, queues_under, running_in, top
+from webhook.live.detail import (
+    PendingRow,
+    TopRow,
+    UnknownQueueError,
+    pending,
+    queues_under,
+    running_in,
+    top,
+)
 from webhook.live.queues import budget_outlook, path_to
 from webhook.policy.grants import QueueGrant
 
@@ -31,7 +39,7 @@ def page(name: str) -> str:
     status = published.status
     try:
         names = queues_under(status, name)
-    except InputError as error:
+    except UnknownQueueError as error:
         abort(HTTPStatus.NOT_FOUND, str(error))
     running = top(running_in(published.detail, names))
     waiting = pending(published.detail, names)

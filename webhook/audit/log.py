@@ -45,7 +45,7 @@ class AuditLog:
             threading.Thread(target=self._keep_tidy, args=arguments, daemon=True).start()
 
     def write(self, record: Record) -> bool:
-        """Whether every place took the record. A failure is logged and counted, not raised."""
+        """Whether every destination took the record. A failure is logged and counted, not raised."""
         failures: dict[str, Exception] = {}
         with self._lock:
             try:
@@ -62,8 +62,10 @@ class AuditLog:
                 self._stream.write(line)
             except OSError as error:
                 failures["stdout"] = error
-        for place, failure in failures.items():
-            self._report_failure(place, f"record {record.id} was not written to {place}", failure)
+        for destination, failure in failures.items():
+            self._report_failure(
+                destination, f"record {record.id} was not written to {destination}", failure
+            )
         return not failures
 
     def close(self) -> None:
@@ -83,8 +85,8 @@ class AuditLog:
             except OSError as error:
                 self._report_failure("tidying", f"files in {folder} were not compressed", error)
 
-    def _report_failure(self, place: str, what: str, error: Exception) -> None:
-        metrics.count_audit_failure(place)
-        if time.monotonic() >= self._quiet_until.get(place, 0):
-            self._quiet_until[place] = time.monotonic() + _REPORT_SECONDS
+    def _report_failure(self, destination: str, what: str, error: Exception) -> None:
+        metrics.count_audit_failure(destination)
+        if time.monotonic() >= self._quiet_until.get(destination, 0):
+            self._quiet_until[destination] = time.monotonic() + _REPORT_SECONDS
             _logger.error("audit log: %s: %s", what, error)

@@ -47,7 +47,7 @@ class Query:
                 entries = self.wanted.by_namespace(batch.records)
                 self._submitters.learn(entries)
                 by_people, by_controllers = _split(self.wanted.by_own_fields(entries), returned)
-                yield self._finish(by_people)
+                yield self._by_user_and_queue(by_people)
                 if by_controllers:
                     pickle.dump(msgspec.msgpack.encode(by_controllers), deferred)
                     batches += 1
@@ -57,7 +57,7 @@ class Query:
                 by_controllers = decoder.decode(pickle.load(deferred))
                 for entry in by_controllers:
                     entry.person = self._submitters.person_of(entry)
-                yield self._finish(by_controllers)
+                yield self._by_user_and_queue(by_controllers)
 
     def warnings(self) -> Iterator[str]:
         """Why records that the reader expects may be missing. Complete after the iteration."""
@@ -96,7 +96,7 @@ class Query:
                 self._queue_paths[queue].update(path)
                 names["queue"].update((queue, *path))
 
-    def _finish(self, entries: list[Entry]) -> list[Entry]:
+    def _by_user_and_queue(self, entries: list[Entry]) -> list[Entry]:
         entries = self.wanted.by_user(entries)
         if self.wanted.queues:
             queues = matching(self.wanted.queues, self._names["queue"])

@@ -6,7 +6,7 @@ from webhook.admission.decision import Decision
 from webhook.admission.subject import Subject
 from webhook.admission.violation import Violation
 from webhook.audit.record import About, Finding, Record, Reference, Use, Verdict
-from webhook.audit.redacted_input import expressions_of, secrets_named, seen_by_rules
+from webhook.audit.redacted_input import expressions_of, secret_fields_in, seen_by_rules
 from webhook.kube.meta import Metadata, Owner
 from webhook.kube.names import GROUP
 from webhook.kube.resources import MODEL, NOTHING, RESOURCES, UNBOUNDED, USER
@@ -84,7 +84,7 @@ def _safe_message(violation: Violation, policies: PolicySet) -> str:
     rule = policies.rule(violation.rule)
     if rule and (expressions := expressions_of(rule)):
         template = rule.action.message if isinstance(rule.action, Require) else ""
-        if secrets_named(f"{expressions} {template} {violation.message}"):
+        if secret_fields_in(f"{expressions} {template} {violation.message}"):
             return template or "(withheld: the message may quote a secret)"
     return violation.message[:_LONGEST_MESSAGE]
 

@@ -184,15 +184,15 @@ def expressions_of(rule: Rule) -> str:
     return " ".join(part.expression for part in parts if part and part.expression)
 
 
-def secrets_named(text: str) -> set[str]:
+def secret_fields_in(text: str) -> set[str]:
     """The fields that may hold a secret which an expression or a message mentions."""
     words = set(re.findall(r"\w+", text))
     return (words & _SECRET) | ({"env values"} if {"env", "value"} <= words else set())
 
 
-def left_out_named(expression: str) -> set[str]:
+def omitted_fields_in(expression: str) -> set[str]:
     """The fields that an expression mentions and records do not keep."""
-    return secrets_named(expression) | _BULKY.intersection(re.findall(r"\w+", expression))
+    return secret_fields_in(expression) | _BULKY.intersection(re.findall(r"\w+", expression))
 
 
 def _seen_pod(subject: Subject) -> SeenPod:

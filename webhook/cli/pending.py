@@ -1,9 +1,9 @@
 """`gpuwarden pending`"""
 
+from webhook.cli.api_errors import explain_api_errors
 from webhook.cli.options import Kubeconfig, QueueArgument, SystemNamespace
 from webhook.cli.rows import RowFormat, RowOutput, print_rows
 from webhook.cli.terminal import note
-from webhook.cli.viewing import viewing
 from webhook.kube.names import NAMESPACE
 
 
@@ -24,7 +24,7 @@ def command(
     from webhook.live.queues import read_status
 
     api = Api.connect(kubeconfig)
-    with viewing("the list of workloads"):
+    with explain_api_errors("the list of workloads"):
         detail = read_detail(api, system_namespace)
         wanted = queues_under(read_status(api, system_namespace), queue) if queue else None
         warnings = warnings_about(detail, api, system_namespace)

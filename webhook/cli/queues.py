@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from webhook.cli.api_errors import explain_api_errors
 from webhook.cli.options import Format, Kubeconfig, Output, Policies, QueueArgument, SystemNamespace
 from webhook.cli.terminal import note, print_json, print_table
-from webhook.cli.viewing import viewing
 from webhook.kube.names import NAMESPACE
 
 
@@ -44,7 +44,7 @@ def command(
     from webhook.live.grants import read_grants
 
     api = Api.connect(kubeconfig)
-    with viewing("the queues' status"):
+    with explain_api_errors("the queues' status"):
         status = queues.read_status(api, system_namespace)
         has_leader = queues.has_leader(api, system_namespace)
         grants = read_grants(api, policies)

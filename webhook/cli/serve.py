@@ -11,7 +11,7 @@ from webhook.cli.options import Kubeconfig, Policies, SystemNamespace
 from webhook.kube.names import NAMESPACE
 
 
-class Mode(StrEnum):
+class InitialMode(StrEnum):
     ENFORCE = "Enforce"
     WARN = "Warn"
 
@@ -51,8 +51,8 @@ def command(
         typer.Option(help="A namespace that the webhooks skip. No queue is charged for its pods."),
     ] = None,
     initial_mode: Annotated[
-        Mode, typer.Option(help="The mode of the Settings that the first start creates.")
-    ] = Mode.ENFORCE,
+        InitialMode, typer.Option(help="The mode of the Settings that the first start creates.")
+    ] = InitialMode.ENFORCE,
     offline: Annotated[
         bool, typer.Option("--offline", help="No cluster: one worker, usage in memory, no gate.")
     ] = False,
@@ -85,7 +85,7 @@ def command(
             audit_retention_days=audit_retention_days,
             namespace=system_namespace,
             exempt_namespaces=tuple(exempt_namespace or ()),
-            initial_mode="Warn" if initial_mode is Mode.WARN else "Enforce",
+            initial_mode="Warn" if initial_mode is InitialMode.WARN else "Enforce",
             offline=offline,
         )
     )

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
+from webhook.cli.api_errors import explain_api_errors
 from webhook.cli.options import Kubeconfig, QueueFilter, SystemNamespace
 from webhook.cli.rows import RowFormat, RowOutput, print_rows
 from webhook.cli.terminal import note
-from webhook.cli.viewing import viewing
 from webhook.kube.names import NAMESPACE
 
 
@@ -46,7 +46,7 @@ def command(
 
     now = time.time()
     period, keys = period_of(month, since, until, now), keys_of(",".join(by or ["queue"]))
-    with viewing("the usage"):
+    with explain_api_errors("the usage"):
         report = read_usage(Api.connect(kubeconfig), system_namespace, period, keys, now, queue)
     print_rows(report.rows, (*keys, *AMOUNTS), output)
     total = report.total

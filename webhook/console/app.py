@@ -10,8 +10,8 @@ from werkzeug.exceptions import HTTPException
 from webhook.cluster.api import ApiError
 from webhook.console.formats import FILTERS
 from webhook.console.options import ConsoleOptions
+from webhook.console.page_data import PageData
 from webhook.console.problems import problem_page
-from webhook.console.sources import Sources
 from webhook.console.views import check, denials, overview, queues, usage, workloads
 from webhook.errors import InputError
 from webhook.pages import rendering
@@ -32,7 +32,7 @@ def create_app(options: ConsoleOptions) -> Flask:
     app.config.update(
         MAX_CONTENT_LENGTH=check.MAX_REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=check.MAX_REQUEST_BYTES
     )
-    app.extensions["gpuwarden"] = Sources(options)
+    app.extensions["gpuwarden"] = PageData(options)
     rendering.configure(app.jinja_env).filters.update(FILTERS)
     shared = Blueprint("shared", __name__, rendering.STATIC, "/shared", rendering.TEMPLATES)
     app.register_blueprint(shared)

@@ -7,7 +7,7 @@ from flask import render_template, request
 from werkzeug.exceptions import HTTPException
 
 from webhook.cluster.api import ApiError
-from webhook.console.sources import sources
+from webhook.console.page_data import page_data
 from webhook.errors import InputError
 
 _ROLES = {
@@ -28,11 +28,11 @@ def _error_page(error: ApiError | InputError | HTTPException) -> ErrorPage:
     if isinstance(error, HTTPException):
         return ErrorPage(error.code or HTTPStatus.BAD_REQUEST, error.name, error.description or "")
     answered = isinstance(error, InputError) or error.status
-    if answered and sources().lacks_install():
+    if answered and page_data().lacks_install():
         return ErrorPage(
             HTTPStatus.SERVICE_UNAVAILABLE,
             "gpuwarden is not installed",
-            f"the cluster at {sources().api.host} has none of its custom resource definitions.",
+            f"the cluster at {page_data().api.host} has none of its custom resource definitions.",
             "Install its Helm chart, or start the console with another --kubeconfig. "
             "`gpuwarden sandbox` starts a local cluster to try.",
         )

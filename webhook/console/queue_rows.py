@@ -17,7 +17,7 @@ class QueueRow(msgspec.Struct, frozen=True):
     notes: list[str]
 
     @property
-    def extent(self) -> float:
+    def bar_gpus(self) -> float:
         """The GPUs that its bar spans."""
         gpu = self.queue.gpu
         return max(gpu.used + gpu.waiting, gpu.quota or 0)

@@ -99,7 +99,9 @@ class Scanner:
 
     def evaluate(self) -> Iterator[Evaluated]:
         for workload in self._inventory.workloads():
-            if self._counts(workload.metadata) and (evaluated := self._workload(workload)):
+            if self._count_if_covered(workload.metadata) and (
+                evaluated := self._workload(workload)
+            ):
                 yield evaluated
         yield from self._pods()
 
@@ -108,7 +110,7 @@ class Scanner:
         reserving: list[Decision] = []
         for raw in self._inventory.pods():
             pod = _as_submitted(raw)
-            if self._counts(pod.metadata):
+            if self._count_if_covered(pod.metadata):
                 facts = self._facts(pod.metadata, [pod])
                 user = pod.metadata.annotations.get(USER_ANNOTATION, "")
                 facts = msgspec.structs.replace(facts, stored_user=user)
@@ -125,7 +127,7 @@ class Scanner:
             shortfall = used.reserve(subject.queue, subject.request)
             yield self._pod(with_shortfall(decision, shortfall))
 
-    def _counts(self, metadata: Metadata) -> bool:
+    def _count_if_covered(self, metadata: Metadata) -> bool:
         if covered := self._inventory.covers(metadata.namespace):
             self.scanned[metadata.namespace] = self.scanned.get(metadata.namespace, 0) + 1
         return covered

@@ -28,7 +28,7 @@ _MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%b %Y", "%b-%Y")
 _OVERDUE_SECONDS = 180
 
 
-class Period(msgspec.Struct, frozen=True):
+class DateRange(msgspec.Struct, frozen=True):
     """Whole UTC days, both ends included."""
 
     first: date
@@ -54,14 +54,14 @@ class UsageRow(
 
 
 class UsageReport(msgspec.Struct, frozen=True):
-    period: Period
+    period: DateRange
     rows: list[UsageRow]  # by day if that is a key, and then most GPU-hours first
     total: UsageRow
     gaps: list[str]  # a sentence for each time whose usage may be missing from the rows
 
 
 def read_usage(
-    api: Api, namespace: str, period: Period, by: Sequence[str], now: float, queue: str = ""
+    api: Api, namespace: str, period: DateRange, by: Sequence[str], now: float, queue: str = ""
 ) -> UsageReport:
     """`queue` keeps only that one and those that are below it today. It may be a deleted one."""
     store = AccountingStore(api, namespace)
@@ -77,7 +77,7 @@ def read_usage(
 
 def report_of(
     segments: Sequence[Segment],
-    period: Period,
+    period: DateRange,
     by: Sequence[str],
     now: float,
     queues: Collection[str] | None = None,
@@ -113,14 +113,14 @@ def keys_of(text: str) -> list[str]:
     return keys
 
 
-def period_of(month: str | None, since: str | None, until: str | None, now: float) -> Period:
+def period_of(month: str | None, since: str | None, until: str | None, now: float) -> DateRange:
     """From what a person typed. With none of the three, it is this month."""
     today, clock = day_of(now), datetime.fromtimestamp(now, UTC)
     if month is not None:
         if since is not None or until is not None:
             raise InputError("give either a month, or since and until, but not both.")
         first = _month(month, today)
-        period = Period(first, next_first_day("Month", first) - ONE_DAY)
+        period = DateRange(first, next_first_day("Month", first) - ONE_DAY)
     else:
         last = today
         if until is not None:  # A period that ends at midnight has no part of the next day.
@@ -132,7 +132,7 @@ def period_of(month: str | None, since: str | None, until: str | None, now: floa
         first = first_day("Month", last)
         if since is not None:
             first = datetime.fromisoformat(parse_time(since, clock)).date()
-        period = Period(first, last)
+        period = DateRange(first, last)
     if period.first > today:
         raise InputError(f"the period begins on {period.first}, but today is {today} in UTC.")
     if period.first > period.last:

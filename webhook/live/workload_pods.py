@@ -18,7 +18,7 @@ from webhook.planner.reasons import Cause
 EVICTIONS = (*Cause, "Preempted")  # the last is the scheduler's
 DENIALS = ("AdmissionDenied", "FailedCreate")  # the last is a controller's
 
-Kind = tuple[str, str]  # apiVersion and kind
+VersionKind = tuple[str, str]  # apiVersion and kind
 
 
 class Event(View, frozen=True):
@@ -71,7 +71,9 @@ def find_workload(api: Api, namespace: str, name: str, kind: str = "") -> Worklo
         pod
         for pod, chain in zip(pods, chains, strict=True)
         if includes_it(chain)
-        or (owners.is_cut_short(chain) and workload_of(pod.metadata) == f"{kind}/{name}")
+        or (
+            owners.ends_at_unreadable_owner(chain) and workload_of(pod.metadata) == f"{kind}/{name}"
+        )
     )
     own_events = [
         event
@@ -105,7 +107,7 @@ def last_event(events: Iterable[Event], reasons: Sequence[str]) -> Event | None:
 
 def _kinds_in_use(
     name: str, chains: Sequence[Sequence[OwnerReference]], events: Sequence[Event]
-) -> list[Kind]:
+) -> list[VersionKind]:
     """The kind of the pods' owner with this name, or else of the last object that was denied."""
     named = (next((each for each in chain if each.name == name), None) for chain in chains)
     kinds = {owner.kind: owner.api_version for owner in named if owner}
@@ -121,7 +123,7 @@ def _kinds_in_use(
 
 
 def _first_existing(
-    api: Api, namespace: str, name: str, kinds: Iterable[Kind]
+    api: Api, namespace: str, name: str, kinds: Iterable[VersionKind]
 ) -> tuple[str, Workload | None] | None:
     """The first kind that has an object of this name, or else the first kind."""
     first = None
@@ -146,7 +148,7 @@ class _OwnerIndex:
 
     def __init__(self, api: Api, namespace: str) -> None:
         self._api, self._namespace = api, namespace
-        self._by_uid: dict[Kind, dict[str, Metadata]] = {}
+        self._by_uid: dict[VersionKind, dict[str, Metadata]] = {}
 
     def chain(self, reference: OwnerReference | None) -> list[OwnerReference]:
         """The object and its owners, top first."""
@@ -157,7 +159,7 @@ class _OwnerIndex:
             reference = metadata.owner if metadata else None
         return chain
 
-    def is_cut_short(self, chain: Sequence[OwnerReference]) -> bool:
+    def ends_at_unreadable_owner(self, chain: Sequence[OwnerReference]) -> bool:
         return bool(chain) and not self._by_uid[chain[0].api_version, chain[0].kind]
 
     def _metadata(self, reference: OwnerReference) -> Metadata | None:
@@ -166,7 +168,7 @@ class _OwnerIndex:
             self._by_uid[kind] = {each.uid: each for each in self._list(kind)}
         return self._by_uid[kind].get(reference.uid)
 
-    def _list(self, kind: Kind) -> Iterator[Metadata]:
+    def _list(self, kind: VersionKind) -> Iterator[Metadata]:
         try:
             path = self._api.resource_path(*kind, self._namespace)
             yield from (each.metadata for each in self._api.list(path, Object, metadata_only=True))

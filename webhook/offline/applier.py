@@ -35,7 +35,7 @@ _BUILT_IN_WORKLOADS = {
     *(f"batch/{kind}" for kind in ("CronJob", "Job")),
 }
 
-Key = tuple[str, str, str]  # kind, namespace, name
+WorkloadKey = tuple[str, str, str]  # kind, namespace, name
 
 
 class Applied(msgspec.Struct, frozen=True):
@@ -56,7 +56,7 @@ class Applier:
         self._spending = Spending()
         self._namespace = namespace
         self._cluster = MemoryCluster(classes, gates=True)
-        self._running: dict[Key, Sequence[Subject]] = {}
+        self._running: dict[WorkloadKey, Sequence[Subject]] = {}
 
     def set_time(self, now: float) -> None:
         """Grants begin and end, and the pods that run meanwhile spend their queues' budgets."""
@@ -95,7 +95,7 @@ class Applier:
         self._start(key, decision.subjects if decision.allowed else before)
         return Applied(document, workload, namespace, pods, decision)
 
-    def finish(self, key: Key) -> Sequence[Subject]:
+    def finish(self, key: WorkloadKey) -> Sequence[Subject]:
         """Ends a workload's pods, and returns what they were."""
         ended, self._running[key] = self._running.get(key, ()), ()
         for index in range(len(ended)):
@@ -137,7 +137,7 @@ class Applier:
         annotations = own.annotations | {USER_ANNOTATION: user}
         return replace(workload, metadata=replace(own, annotations=annotations))
 
-    def _start(self, key: Key, subjects: Sequence[Subject]) -> None:
+    def _start(self, key: WorkloadKey, subjects: Sequence[Subject]) -> None:
         self._running[key] = subjects
         waiting = [each for each in subjects if each.workload and self._cluster.gang_waits(each)]
         for index, subject in enumerate(subjects):

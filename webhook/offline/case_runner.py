@@ -8,7 +8,7 @@ import msgspec
 
 from webhook import bundled
 from webhook.kube.review import User
-from webhook.offline.applier import Applied, Applier, Key
+from webhook.offline.applier import Applied, Applier, WorkloadKey
 from webhook.offline.cases import Case, Step, read_cases
 from webhook.offline.expectations import is_about_pods, mismatches
 from webhook.offline.explain import trace
@@ -64,7 +64,7 @@ class _CaseRun:
     def __init__(self, case: Case, cluster: Applier) -> None:
         self.touched: set[str] = set()
         self._case, self._cluster = case, cluster
-        self._keys: dict[str, set[Key]] = {}
+        self._keys: dict[str, set[WorkloadKey]] = {}
 
     def run_step(self, index: int) -> Iterator[CaseFailure]:
         step, document = self._case.steps[index], self._case.document.part("spec", "steps", index)

@@ -21,13 +21,13 @@ from webhook.kube.pod import Pod
 from webhook.policy.documents import Action, DefaultQueue, Priority
 from webhook.policy.policy_set import Rule
 
-Outcome = Literal["skipped", "matched", "changed", "denied", "warned", "audited", "excused"]
+RuleOutcome = Literal["skipped", "matched", "changed", "denied", "warned", "audited", "excused"]
 
 
 class RuleTrace(msgspec.Struct, frozen=True):
     rule: str
     source: str
-    outcome: Outcome
+    outcome: RuleOutcome
     detail: str
 
     @property
@@ -48,7 +48,7 @@ def pod_trace(pod: DryRun, final: Decision) -> PodTrace:
     return PodTrace([*trace(pod), *checks], pod.patch, _diff(pod))
 
 
-def outcome_of(violation: Violation) -> Outcome:
+def outcome_of(violation: Violation) -> RuleOutcome:
     if violation.exception:
         return "excused"
     return "denied" if violation.denies else "warned" if violation.warns else "audited"
@@ -64,7 +64,7 @@ def trace(pod: DryRun) -> Iterator[RuleTrace]:
         # Mutation sees the pod as submitted, and checks see it patched.
         mutates = type(rule.action) in MUTATIONS or _default_of(rule)
         skipped = _why_skipped(rule, mutation.subject if mutates else after)
-        outcome: Outcome
+        outcome: RuleOutcome
         outcome, detail = ("skipped", skipped) if skipped else mutation.effect_of(rule)
         if violation := found.get(rule.id):
             outcome = outcome_of(violation)
@@ -123,7 +123,7 @@ class _Mutation:
         elif pod.spec.priority_class_name not in ("", facts.classes.global_default):
             self._chosen_by["class"] = "spec.priorityClassName"
 
-    def effect_of(self, rule: Rule) -> tuple[Outcome, str]:
+    def effect_of(self, rule: Rule) -> tuple[RuleOutcome, str]:
         kind, default = type(rule.action), _default_of(rule)
         if kind not in MUTATIONS and not default:
             return "matched", "the pod passes"

@@ -19,7 +19,7 @@ from webhook.admission.workloads import dry_run_templates, validate_workload
 from webhook.audit.entry import Entry
 from webhook.audit.record import Finding, Record
 from webhook.audit.recording import findings_of, scale_of, verdict_of
-from webhook.audit.redacted_input import Seen, expressions_of, left_out_named
+from webhook.audit.redacted_input import Seen, expressions_of, omitted_fields_in
 from webhook.kube.meta import Metadata
 from webhook.kube.names import USER_ANNOTATION
 from webhook.kube.priority import PriorityClasses
@@ -200,7 +200,7 @@ class _Replayer:
 def _needs(rule: Rule) -> set[str]:
     if isinstance(rule.action, DeviceVariables):
         return {"env values"}
-    return left_out_named(expressions_of(rule))
+    return omitted_fields_in(expressions_of(rule))
 
 
 def _may_apply(rule: Rule, subject: Subject) -> bool:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.cli.audit import options
-from webhook.cli.audit.reading import clock, finish, reading
+from webhook.cli.audit.sources import open_sources, short_time, warn_if_incomplete
 from webhook.cli.options import Kubeconfig, SystemNamespace
 from webhook.cli.rows import RowFormat
 from webhook.cli.terminal import note, one_line, print_table
@@ -53,8 +53,8 @@ def command(
     from webhook.audit.summary import fold
 
     wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions, ids)
-    with reading(sources, kubeconfig, system_namespace) as read:
-        query = Query(read.reader, wanted, with_lines=output is not RowFormat.TEXT)
+    with open_sources(sources, kubeconfig, system_namespace) as opened:
+        query = Query(opened.reader, wanted, with_lines=output is not RowFormat.TEXT)
         if output is RowFormat.TEXT:
             rows, total = fold(query, limit or _TABLE_ROWS)
         else:
@@ -66,7 +66,7 @@ def command(
         write_json(chain(first, entries), sys.stdout.buffer)
     else:
         write_csv(chain(first, entries), sys.stdout.buffer, one_line)
-    finish(read, query)
+    warn_if_incomplete(opened, query)
 
 
 def _print_rows(rows: list["FoldedRow"], total: int) -> None:
@@ -79,7 +79,7 @@ def _print_rows(rows: list["FoldedRow"], total: int) -> None:
 def _cells(row: "FoldedRow") -> list[object]:
     entry = row.latest
     cells = [
-        clock(entry.time),
+        short_time(entry.time),
         f"{entry.decision} (dry run)" if entry.dry_run else entry.decision,
         entry.person,
         entry.namespace,

@@ -1,7 +1,7 @@
 from typing import TYPE_CHECKING
 
 from webhook.cli.audit import options
-from webhook.cli.audit.reading import clock, finish, reading
+from webhook.cli.audit.sources import open_sources, short_time, warn_if_incomplete
 from webhook.cli.options import Format, Kubeconfig, Output, Policies, SystemNamespace
 from webhook.cli.terminal import note, print_json, print_table, say
 from webhook.kube.names import NAMESPACE
@@ -40,8 +40,8 @@ def command(
     # The other classes keep the values that they had when each record was made.
     classes = PriorityClasses.of(proposed.classes)
     wanted = options.filter_of(since, until, namespaces=namespaces, queues=queues)
-    with reading(sources, kubeconfig, system_namespace) as read:
-        query = Query(read.reader, wanted, with_lines=True)
+    with open_sources(sources, kubeconfig, system_namespace) as opened:
+        query = Query(opened.reader, wanted, with_lines=True)
         result = replay(query, proposed, classes)
     if output is Format.JSON:
         print_json(result)
@@ -50,22 +50,22 @@ def command(
             headers = ("time", "was", "now", "user", "namespace", "workload", "rule", "count", "id")
             print_table(headers, map(_cells, result.changes))
         say(f"{result.changed:,} of {result.replayed:,} recorded decisions would change.")
-    for blind in result.undecided:
+    for undecided in result.undecided:
         note(
-            f"warning: {blind.rule} needs {', '.join(blind.needs)}, which records leave out."
-            f" Assumed: {blind.assumed} (records: {blind.records:,})."
+            f"warning: {undecided.rule} needs {', '.join(undecided.needs)}, which records leave out."
+            f" Assumed: {undecided.assumed} (records: {undecided.records:,})."
         )
     if result.not_replayable:
         note(
             "warning: changes to running pods, and pods too large to keep, cannot be replayed"
             f" (records: {result.not_replayable:,})."
         )
-    finish(read, query)
+    warn_if_incomplete(opened, query)
 
 
 def _cells(change: "Change") -> tuple[object, ...]:
     rules = dict.fromkeys(each.rule for each in change.violations) or change.resolved
     return (
-        *(clock(change.time), change.was, change.now, change.person, change.namespace),
+        *(short_time(change.time), change.was, change.now, change.person, change.namespace),
         *(change.workload, ",".join(rules), change.count, change.id),
     )

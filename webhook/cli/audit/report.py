@@ -5,7 +5,7 @@ import typer
 
 from webhook.audit.files import RETENTION_DAYS
 from webhook.cli.audit import options
-from webhook.cli.audit.reading import reading, warn_if_earlier
+from webhook.cli.audit.sources import open_sources, warn_if_earlier
 from webhook.cli.audit.verify import verifier_of
 from webhook.cli.options import Kubeconfig, SystemNamespace
 from webhook.cli.terminal import Exit, note, one_line
@@ -43,11 +43,15 @@ def command(
     from webhook.audit.report import build_report
 
     wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions)
-    with reading(sources, kubeconfig, system_namespace, passes=2) as read:
-        if any(each.path and each.path.resolve() == out.resolve() for each in read.reader.sources):
+    with open_sources(sources, kubeconfig, system_namespace, passes=2) as opened:
+        if any(
+            each.path and each.path.resolve() == out.resolve() for each in opened.reader.sources
+        ):
             raise InputError(f"--out {out} would overwrite a source. Name another file.")
-        verifier = verifier_of(read, key_file, excerpt, retention_days)
-        report = build_report(read.reader, wanted, verifier, read.complete_since, read.warnings)
+        verifier = verifier_of(opened, key_file, excerpt, retention_days)
+        report = build_report(
+            opened.reader, wanted, verifier, opened.complete_since, opened.warnings
+        )
     try:
         out.write_bytes(report.html().encode())
     except OSError as error:
@@ -58,7 +62,7 @@ def command(
     note(f"Wrote {out} (records: {report.shown:,}, chain {chain})")
     if report.matched > report.shown:
         note(f"warning: {report.matched:,} match, and it holds the newest. Narrow it with --since.")
-    warn_if_earlier(read, wanted.since, wanted.until)
+    warn_if_earlier(opened, wanted.since, wanted.until)
     if verification.fault_count:
         first = verification.faults[0]
         note(one_line(f"The first fault: {first.place}: {first.problem}"))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.cli.audit import options
-from webhook.cli.audit.reading import clock, finish, reading, warn_if_earlier
+from webhook.cli.audit.sources import open_sources, short_time, warn_if_earlier, warn_if_incomplete
 from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import Exit, note, one_line, print_json, print_table, say
 from webhook.errors import InputError
@@ -47,16 +47,16 @@ def command(
     start = wanted.id_prefixes[0]
     if not re.fullmatch("[0-9A-Z]{1,26}", start):
         raise InputError(f"{identifier!r} is not a record's id. Write: audit show ID [SOURCE]...")
-    with reading(sources, kubeconfig, system_namespace, passes=2) as read:
-        query = Query(read.reader, wanted, with_lines=True)
+    with open_sources(sources, kubeconfig, system_namespace, passes=2) as opened:
+        query = Query(opened.reader, wanted, with_lines=True)
         found = list(in_order(query, newest=2))
         uid = found[0].workload.uid if len(found) == 1 and output is Format.TEXT else ""
-        related = Query(read.reader, Filter(workload_uid=uid)) if uid else ()
+        related = Query(opened.reader, Filter(workload_uid=uid)) if uid else ()
         history, _ = fold(related, _HISTORY_ROWS)
     if not found:
-        finish(read, query)
+        warn_if_incomplete(opened, query)
         if re.fullmatch(ID_PATTERN, start) and start < "0Z":  # An id starts with its time.
-            warn_if_earlier(read, format_time(time_of(start)))
+            warn_if_earlier(opened, format_time(time_of(start)))
         note(f"No record has the id {identifier}. Each replica has a log of its own.")
         raise typer.Exit(Exit.FAILED)
     if len(found) > 1:
@@ -101,14 +101,16 @@ def _print_record(entry: "Entry", record: "Record", history: list["FoldedRow"]) 
         print_table(("queue", "resource", "used", "quota"), rows)
     if sum(row.count for row in history) > 1:
         say("\nThis workload's records:")
-        print_table(("last", "decision", "user", "rule", "count", "id"), map(_event, history))
+        print_table(
+            ("last", "decision", "user", "rule", "count", "id"), map(_history_cells, history)
+        )
 
 
 def _amount(value: float | None) -> str:
     return "unlimited" if value is None else f"{value:.15g}"
 
 
-def _event(row: "FoldedRow") -> tuple[object, ...]:
+def _history_cells(row: "FoldedRow") -> tuple[object, ...]:
     entry = row.latest
     rules = ",".join(entry.rules)
-    return clock(entry.time), entry.decision, entry.person, rules or "-", row.count, entry.id
+    return short_time(entry.time), entry.decision, entry.person, rules or "-", row.count, entry.id

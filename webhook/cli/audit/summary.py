@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from webhook.cli.audit import options
-from webhook.cli.audit.reading import clock, finish, reading
+from webhook.cli.audit.sources import open_sources, short_time, warn_if_incomplete
 from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import note, print_json, print_table, say
 from webhook.kube.names import NAMESPACE
@@ -38,18 +38,18 @@ def command(
     from webhook.audit.summary import summarize
 
     wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions)
-    with reading(sources, kubeconfig, system_namespace) as read:
-        query = Query(read.reader, wanted)
+    with open_sources(sources, kubeconfig, system_namespace) as opened:
+        query = Query(opened.reader, wanted)
         summary = summarize(query, top)
     if output is Format.JSON:
         print_json(summary)
     elif summary.first and summary.last:
-        period = f"{clock(summary.first)} to {clock(summary.last)}"
+        period = f"{short_time(summary.first)} to {short_time(summary.last)}"
         totals = ", ".join(f"{count:,} {name}" for name, count in summary.decisions.items())
         say(f"{period}: {totals}")
         _print_tables(summary)
         note("\nEach retry of a controller counts, and each dry run. `audit list` folds retries.")
-    finish(read, query)
+    warn_if_incomplete(opened, query)
 
 
 def _print_tables(summary: "Summary") -> None:

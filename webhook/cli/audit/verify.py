@@ -5,7 +5,7 @@ import typer
 
 from webhook.audit.files import RETENTION_DAYS
 from webhook.cli.audit import options
-from webhook.cli.audit.reading import Reading, reading
+from webhook.cli.audit.sources import OpenSources, open_sources
 from webhook.cli.options import Format, Kubeconfig, Output, SystemNamespace
 from webhook.cli.terminal import Exit, note, one_line, print_json, print_table, say
 from webhook.errors import InputError
@@ -33,27 +33,27 @@ def command(
     Example:
       gpuwarden audit verify /var/log/gpuwarden --key-file audit.key
     """
-    with reading(sources, kubeconfig, system_namespace) as read:
-        result = verifier_of(read, key_file, excerpt, retention_days).verify()
+    with open_sources(sources, kubeconfig, system_namespace) as opened:
+        result = verifier_of(opened, key_file, excerpt, retention_days).verify()
     if not result.intact and not result.fault_count:
         raise InputError(_why_unverified(result))
     if output is Format.JSON:
         print_json(result)
     else:
         _print(result)
-    raise typer.Exit(Exit.FINE if result.intact and not read.warnings else Exit.FAILED)
+    raise typer.Exit(Exit.FINE if result.intact and not opened.warnings else Exit.FAILED)
 
 
 def verifier_of(
-    read: Reading, key_file: Path | None, excerpt: bool, retention_days: int
+    opened: OpenSources, key_file: Path | None, excerpt: bool, retention_days: int
 ) -> "Verifier":
     """A replica's log is always an excerpt, since its node rotates it."""
     from webhook.audit.chain import read_key
     from webhook.audit.verify import Verifier
 
     key = read_key(key_file) if key_file else None
-    excerpt = excerpt or bool(read.complete_since)
-    return Verifier(read.reader, key, excerpt=excerpt, retention_days=retention_days)
+    excerpt = excerpt or bool(opened.complete_since)
+    return Verifier(opened.reader, key, excerpt=excerpt, retention_days=retention_days)
 
 
 def _why_unverified(result: "Verification") -> str:

@@ -9,7 +9,7 @@ from flask import Blueprint, render_template, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from webhook.cluster.api import ApiError
-from webhook.console.sources import sources
+from webhook.console.page_data import page_data
 from webhook.live.inventory import list_priority_classes
 from webhook.offline.applier import Applier
 from webhook.offline.check import CheckReport, check_documents
@@ -54,8 +54,8 @@ def _empty_copy_of_cluster(
     documents: Sequence[Document], namespace: str
 ) -> tuple[Applier, list[str]]:
     """It has the cluster's policy and classes, and the labels of the manifest's namespaces."""
-    api, warnings = sources().api, []
-    policies = sources().policies()
+    api, warnings = page_data().api, []
+    policies = page_data().policies()
     cluster = Applier(policies, list_priority_classes(api), time.time(), namespace)
     metadata = (each.data.get("metadata") for each in documents)
     for name in {str(m.get("namespace") or namespace) for m in metadata if isinstance(m, dict)}:

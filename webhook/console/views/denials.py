@@ -4,7 +4,7 @@ from flask import Blueprint, Response, jsonify, redirect, render_template, url_f
 from werkzeug.wrappers import Response as Redirect
 
 from webhook.audit.report import SCRIPTS
-from webhook.console.sources import sources
+from webhook.console.page_data import page_data
 from webhook.errors import InputError
 
 blueprint = Blueprint("denials", __name__)
@@ -20,7 +20,7 @@ def page() -> str:
 @blueprint.get("/denials.json")
 def records() -> Response:
     try:
-        compressed = sources().audit_report()
+        compressed = page_data().audit_report()
     except InputError as error:
         return jsonify(error=str(error))
     return Response(compressed, mimetype="application/json", headers={"Content-Encoding": "gzip"})

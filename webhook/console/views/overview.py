@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import msgspec
 from flask import Blueprint, render_template
 
+from webhook.console.page_data import page_data
 from webhook.console.queue_rows import queue_colours, queue_rows
-from webhook.console.sources import sources
 from webhook.live.detail import pending
 from webhook.quota.status import ClusterDetail, ClusterStatus, ModelUsage, NodeUsage
 
@@ -24,7 +24,7 @@ class ModelSection(msgspec.Struct, frozen=True):
 
 @blueprint.get("/")
 def page() -> str:
-    published = sources().published()
+    published = page_data().published()
     status, detail = published.status, published.detail
     return render_template(
         "overview.html",
@@ -35,7 +35,7 @@ def page() -> str:
         models=list(_by_model(status, detail)),
         longest_waiting=sorted(pending(detail), key=lambda row: row.since)[:_MOST_WAITING],
         # Findings are out of date once the leader or the GPUs have come or gone.
-        diagnosis=sources().diagnosis((len(published.warnings), bool(status.gpus))),
+        doctor_result=page_data().doctor_result((len(published.warnings), bool(status.gpus))),
     )
 
 

@@ -9,8 +9,8 @@ import msgspec
 from flask import Blueprint, abort, render_template
 
 from webhook.cluster.api import ApiError
+from webhook.console.page_data import page_data
 from webhook.console.queue_rows import queue_rows
-from webhook.console.sources import sources
 from webhook.errors import InputError
 from webhook.kube.resources import MODEL, USER
 from webhook.live.detail import (
@@ -35,7 +35,7 @@ class UserGpus(msgspec.Struct):
 
 @blueprint.get("/queues/<name>")
 def page(name: str) -> str:
-    published = sources().published()
+    published = page_data().published()
     status = published.status
     try:
         names = queues_under(status, name)
@@ -75,7 +75,7 @@ def _by_user(
 def _grants(name: str) -> list[QueueGrant] | None:
     """None if they cannot be read. The rest of the page needs fewer rights."""
     try:
-        grants = sources().grants()
+        grants = page_data().grants()
     except (ApiError, InputError):
         return None
     return None if grants is None else [each for each in grants if each.queue == name]

@@ -12,10 +12,10 @@ from io import BytesIO
 from flask import Blueprint, Response, abort, render_template, request, send_file
 
 from webhook.cluster.api import ApiError
+from webhook.console.page_data import page_data
 from webhook.console.queue_rows import NEUTRAL, queue_colours
-from webhook.console.sources import sources
 from webhook.errors import InputError
-from webhook.live.usage import AMOUNTS, KEYS, Period, UsageReport, period_of
+from webhook.live.usage import AMOUNTS, KEYS, DateRange, UsageReport, period_of
 from webhook.pages.charts import Chart, Series, colour
 from webhook.pages.rendering import visible
 from webhook.quota.periods import day_of
@@ -31,10 +31,10 @@ _MOST_DAYS = 400  # as long as usage is kept
 
 @blueprint.get("/usage")
 def page() -> str:
-    period, by, queue = _question()
+    period, by, queue = _parameters()
     measure = _choice("show", list(_MEASURES))
-    totals = sources().usage(period, [by], queue)
-    if not totals.rows and sources().lacks_install():
+    totals = page_data().usage(period, [by], queue)
+    if not totals.rows and page_data().lacks_install():
         raise InputError("gpuwarden is not installed.")
     ranked = sorted(totals.rows, key=lambda row: -getattr(row, measure))
     colours = _colours(by, [getattr(row, by) for row in ranked[:_MOST_SERIES]])
@@ -48,13 +48,13 @@ def page() -> str:
         measure=measure,
         measures=_MEASURES,
         colours=colours,
-        chart=_chart(sources().usage(period, ["day", by], queue), by, measure, colours),
+        chart=_chart(page_data().usage(period, ["day", by], queue), by, measure, colours),
     )
 
 
 @blueprint.get("/usage.csv")
 def download() -> Response:
-    period, by, queue = _question()
+    period, by, queue = _parameters()
     is_bill = "bill" in request.args
     keys = ("queue", "user", "model") if is_bill else ("day", by)
     out = BytesIO()
@@ -64,7 +64,7 @@ def download() -> Response:
             *(visible(str(getattr(row, key))) for key in keys),
             *(f"{getattr(row, m):f}" for m in _MEASURES),
         ]
-        for row in sources().usage(period, keys, queue).rows
+        for row in page_data().usage(period, keys, queue).rows
     )
     write_csv((*keys, *AMOUNTS), rows, out)
     out.seek(0)
@@ -73,7 +73,7 @@ def download() -> Response:
     return send_file(out, "text/csv", as_attachment=True, download_name=name)
 
 
-def _question() -> tuple[Period, str, str]:
+def _parameters() -> tuple[DateRange, str, str]:
     month, since, until = (request.args.get(name) or None for name in ("month", "since", "until"))
     queue = request.args.get("queue", "").strip()
     try:
@@ -94,7 +94,7 @@ def _colours(by: str, names: Sequence[str]) -> dict[str, str]:
     """Queues keep the overview's colours, and any other name gets one that no queue has."""
     known: dict[str, str] = {}
     with suppress(ApiError, InputError):
-        known = queue_colours(sources().published().status) if by == "queue" else {}
+        known = queue_colours(page_data().published().status) if by == "queue" else {}
     others = {name: colour(len(known) + index) for index, name in enumerate(sorted(names))}
     return {name: known.get(name, others[name]) for name in names}
 
@@ -103,18 +103,18 @@ def _chart(report: UsageReport, by: str, measure: str, colours: dict[str, str]) 
     last = min(report.period.last, day_of(time.time()))
     count = min((last - report.period.first).days + 1, _MOST_DAYS)
     days = [last - timedelta(days=age) for age in reversed(range(count))]
-    places = {day: place for place, day in enumerate(days)}
+    indexes = {day: index for index, day in enumerate(days)}
     values: dict[str | None, list[float]] = defaultdict(lambda: [0.0] * count)
     for row in report.rows:
-        if row.day in places:
+        if row.day in indexes:
             name = getattr(row, by)
-            values[name if name in colours else None][places[row.day]] += getattr(row, measure)
+            values[name if name in colours else None][indexes[row.day]] += getattr(row, measure)
     series = [Series(name or "(unknown)", values[name], tone) for name, tone in colours.items()]
     if None in values:
         series.append(Series("all others", values[None], NEUTRAL))
     return Chart(
         title=f"{_MEASURES[measure]} per day, by {by}",
         periods=[f"{day:%a %Y-%m-%d}" for day in days],
-        ticks=[(place + 0.5, f"{day:%b} {day.day}") for day, place in places.items()],
+        ticks=[(index + 0.5, f"{day:%b} {day.day}") for day, index in indexes.items()],
         series=series,
     )

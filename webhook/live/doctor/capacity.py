@@ -18,16 +18,18 @@ def quotas(context: DoctorContext) -> Iterator[DoctorFinding]:
     by_model = _gpus_by_model(context).values()
     capacity = max(on_nodes, settings.capacity or 0, sum(by_model))
     for parent in (queue for queue in tree if not queue.is_leaf):
-        promised = sum(child.quota.gpu for child in tree.children(parent))
-        if parent.quota.gpu < min(promised, UNBOUNDED):
+        guaranteed = sum(child.quota.gpu for child in tree.children(parent))
+        if parent.quota.gpu < min(guaranteed, UNBOUNDED):
             yield warning(
-                f"the children of {parent.name} are guaranteed {_gpus(promised)}, "
+                f"the children of {parent.name} are guaranteed {_gpus(guaranteed)}, "
                 f"but it has a quota of {_gpus(parent.quota.gpu)}",
                 "Raise its quota, or lower theirs.",
             )
-    promised = sum(root.quota.gpu for root in tree.children(None))
-    message = f"the queues are guaranteed {_gpus(promised)}, and the cluster has {_gpus(capacity)}"
-    if capacity and promised > capacity:
+    guaranteed = sum(root.quota.gpu for root in tree.children(None))
+    message = (
+        f"the queues are guaranteed {_gpus(guaranteed)}, and the cluster has {_gpus(capacity)}"
+    )
+    if capacity and guaranteed > capacity:
         yield warning(message, "Lower the quotas. With an autoscaler, set the Settings' capacity.")
     elif capacity:
         yield ok(message)

@@ -21,7 +21,7 @@ _EVERY_GPU_POD = [
     Match(gpu=gpu, queued=queued, metered=metered)
     for gpu, queued, metered in product((None, True), repeat=3)
 ]
-_COUNT_IT = (
+_FIX_UNCOUNTED = (
     "If it is a GPU, add it to `accelerators` in the Settings. That list replaces the built-in "
     "one, so name your other GPUs there too."
 )
@@ -58,13 +58,13 @@ def uncounted_devices(context: DoctorContext) -> Iterator[DoctorFinding]:
             if not counted and str(amount) != "0" and resembles_gpu(name):
                 offered.setdefault(name, []).append(node.metadata.name)
     for name, nodes in sorted(offered.items()):
-        yield warning(f"no quota counts the resource {name}, on {some(nodes)}", _COUNT_IT)
+        yield warning(f"no quota counts the resource {name}, on {some(nodes)}", _FIX_UNCOUNTED)
 
     root = resource_api(context.api)
     classes = context.api.list(f"{root}/deviceclasses", Object) if context.api.find(root) else ()
     for name in (each.metadata.name for each in classes):
         if name not in settings.accelerators.device_classes and resembles_gpu(f"{name}/"):
-            yield warning(f"no quota counts claims on the device class {name}", _COUNT_IT)
+            yield warning(f"no quota counts claims on the device class {name}", _FIX_UNCOUNTED)
     yield ok("every resource and device class that looks like a GPU is counted")
 
 

@@ -20,9 +20,9 @@ from webhook.messages import some
 def service_account(context: DoctorContext) -> Iterator[DoctorFinding]:
     if not _has_account(context):
         return
-    needs = list(_needs(context))
+    needs = list(_required_permissions(context))
     with ThreadPoolExecutor(8) as pool:
-        granted = list(pool.map(partial(_may, context), needs))
+        granted = list(pool.map(partial(_is_allowed, context), needs))
     lacking = [
         f"{need['verb']} {need['resource']}/{need['subresource']}".rstrip("/")
         for need, allowed in zip(needs, granted, strict=True)
@@ -39,7 +39,7 @@ def owners(context: DoctorContext) -> Iterator[DoctorFinding]:
         return
     for (group, resource), namespaces in sorted(_owner_resources(context).items()):
         read = {"verb": "get", "group": group, "resource": resource}
-        if refused := [n for n in namespaces if not _may(context, read | {"namespace": n})]:
+        if refused := [n for n in namespaces if not _is_allowed(context, read | {"namespace": n})]:
             name = f"{resource}.{group}" if group else resource
             yield warning(
                 f"gpuwarden lacks `get` on {name}, which own GPU pods in {some(refused)}. Their "
@@ -77,7 +77,7 @@ def _has_account(context: DoctorContext) -> bool:
     return bool(context.api.find(f"/api/v1/namespaces/{context.namespace}/serviceaccounts/{NAME}"))
 
 
-def _needs(context: DoctorContext) -> Iterator[dict[str, str]]:
+def _required_permissions(context: DoctorContext) -> Iterator[dict[str, str]]:
     """What the install's own roles grant."""
     secret = self_managed_secret(context)
     for role in manifests.permissions():
@@ -96,7 +96,7 @@ def _needs(context: DoctorContext) -> Iterator[dict[str, str]]:
                     yield where | {"verb": verb, "resource": resource, "subresource": subresource}
 
 
-def _may(context: DoctorContext, attributes: dict[str, str]) -> bool:
+def _is_allowed(context: DoctorContext, attributes: dict[str, str]) -> bool:
     group = f"system:serviceaccounts:{context.namespace}"
     spec = {
         "user": f"system:serviceaccount:{context.namespace}:{NAME}",

@@ -52,7 +52,7 @@ def first_start(context: DoctorContext) -> Iterator[DoctorFinding]:
         reason = own.get("annotations", {}).get(REASON_ANNOTATION)
         if reason and own["generation"] == 1:
             message = f"{resource['kind']} {own['name']}: {reason}"
-            if larger := _outgrown(context, resource["kind"]):
+            if larger := _larger_value_today(context, resource["kind"]):
                 yield warning(
                     f"{message} Today's nodes would give {larger}",
                     "Fit it again: `gpuwarden init DIR --from-cluster`, then apply that folder.",
@@ -113,7 +113,7 @@ def _classes_for_unmetered_pods(active: PolicySet) -> Iterator[DoctorFinding]:
         )
 
 
-def _outgrown(context: DoctorContext, kind: str) -> str:
+def _larger_value_today(context: DoctorContext, kind: str) -> str:
     """What a first start would give today, if GPU nodes have joined that make it more."""
     fit, active = ClusterFit.of(context.gpu_nodes), context.policies
     rule, queue = active.rule(f"{SHIPPED_POLICY}/{MAXIMUM_RULE}"), active.queues.get(DEFAULT_QUEUE)

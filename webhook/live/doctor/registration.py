@@ -43,7 +43,7 @@ def registration(context: DoctorContext) -> Iterator[DoctorFinding]:
             "that would end it",
             f"Pass --system-namespace if gpuwarden is installed elsewhere. {INSTALL_AGAIN}",
         )
-    yield from _foreign_selectors(context)
+    yield from _added_selector_terms(context)
     pod_hooks = [each for each in context.webhooks if each["name"] == "pods.gpuwarden.dev"]
     if [each["failurePolicy"] for each in pod_hooks] != ["Fail", "Fail"]:
         yield error("GPU pods are admitted unchecked when no replica answers", INSTALL_AGAIN)
@@ -51,18 +51,18 @@ def registration(context: DoctorContext) -> Iterator[DoctorFinding]:
         yield _dry_run(context)
 
 
-def _foreign_selectors(context: DoctorContext) -> Iterator[DoctorFinding]:
+def _added_selector_terms(context: DoctorContext) -> Iterator[DoctorFinding]:
     """AKS, for one, adds terms to every webhook unless it is told not to."""
     for field, subject in (("namespaceSelector", "a namespace"), ("objectSelector", "a pod")):
-        foreign = [
+        added = [
             term.key
             for webhook in context.webhooks
             for term in msgspec.convert(webhook.get(field, {}), LabelSelector).requirements
             if (field, term.key, term.operator) != ("namespaceSelector", *EXEMPTION_TERM)
         ]
-        if foreign:
+        if added:
             yield warning(
-                f"something added terms on {some(foreign)} to the webhooks' {field}, so whoever "
+                f"something added terms on {some(added)} to the webhooks' {field}, so whoever "
                 f"can label {subject} can bypass gpuwarden",
                 "Remove them with `kubectl edit` from both webhook configurations. On AKS, each "
                 'needs the annotation admissions.enforcer/disabled: "true", which the chart sets.',

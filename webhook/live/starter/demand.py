@@ -26,7 +26,7 @@ class Demand(msgspec.Struct, frozen=True):
 
     quotas: dict[Submitter, Resources]  # by model too, where there are models
     largest_pod: int
-    broken_rules: dict[str, set[str]]  # by rule id, the namespaces that break it
+    violated_rules: dict[str, set[str]]  # by rule id, the namespaces that break it
 
 
 def demand_of(
@@ -34,11 +34,11 @@ def demand_of(
 ) -> Demand:
     """`found` was evaluated with no queues, so any queue label is the author's own."""
     workloads: dict[tuple[Submitter, str], _WorkloadDemand] = defaultdict(_WorkloadDemand)
-    broken_rules: dict[str, set[str]] = defaultdict(set)
+    violated_rules: dict[str, set[str]] = defaultdict(set)
     largest_pod = 0
     for each in found:
         for violation in each.decision.violations:
-            broken_rules[violation.rule].add(each.namespace)
+            violated_rules[violation.rule].add(each.namespace)
         for subject in each.decision.subjects:
             label = labelled_queue(subject.facts.owners, subject.pod.metadata.labels)
             if label or subject.request.gpu:
@@ -54,7 +54,7 @@ def demand_of(
     for (submitter, _), workload in workloads.items():
         for pod in workload.scaled_to_zero:
             quotas[submitter] += _uncovered(pod, quotas[submitter])
-    return Demand(dict(sorted(quotas.items())), largest_pod, dict(broken_rules))
+    return Demand(dict(sorted(quotas.items())), largest_pod, dict(violated_rules))
 
 
 class _Need(msgspec.Struct, frozen=True):

@@ -120,17 +120,17 @@ def _policy_text(fit: ClusterFit, demand: Demand) -> tuple[str, list[str]]:
         rule_id = f"{SHIPPED_POLICY}/{rule['name']}"
         if rule["name"] in reasons:
             text = _with_rule(text, rule, reasons[rule["name"]])
-        elif namespaces := sorted(demand.broken_rules.get(rule_id, ())):
+        elif namespaces := sorted(demand.violated_rules.get(rule_id, ())):
             note = (
                 f"leaves out the namespaces {some(namespaces)}, where pods break it today. "
                 "Fix those pods, then delete the rule's expression."
             )
-            text = _with_rule(text, _leaving_out(rule, namespaces), f"This rule {note}")
+            text = _with_rule(text, _excluding(rule, namespaces), f"This rule {note}")
             warnings.append(f"rule {rule_id} {note}")
     return text, warnings
 
 
-def _leaving_out(rule: Json, namespaces: Sequence[str]) -> Json:
+def _excluding(rule: Json, namespaces: Sequence[str]) -> Json:
     expression = f"!(request.namespace in {msgspec.json.encode(namespaces).decode()})"
     return rule | {"match": rule.get("match", {}) | {"expression": expression}}
 

@@ -26,12 +26,12 @@ def discover_models(nodes: Sequence[GpuNode]) -> tuple[GpuModelSpec, ...]:
     models: dict[str, GpuModelSpec] = {}
     for key, value in sorted(pools, key=lambda pool: (sum(n.gpus for n in pools[pool]), pool)):
         # Nodes that have this label as well, but belong to a model of another label.
-        rivals = {
+        overlapping = {
             other: None
             for (other, _), members in pools.items()
             if other != key and any(node.labels.get(key) == value for node in members)
         }
-        selector = Selector({key: value}, tuple(Expression(k, "DoesNotExist") for k in rivals))
+        selector = Selector({key: value}, tuple(Expression(k, "DoesNotExist") for k in overlapping))
         name = next(n for n in _names(key, value, short_names, pools) if n not in models)
         models[name] = GpuModelSpec(name, selector)
     return tuple(models.values())

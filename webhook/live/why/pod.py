@@ -31,7 +31,7 @@ from webhook.quota.status import ClusterDetail
 
 _MOST_AHEAD = 5
 # No other workload's start or end would help such a pod.
-_NOT_IN_LINE = (
+_REASONS_WITHOUT_POSITION = (
     Reason.FITS_NO_NODE,
     Reason.GANG_INCOMPLETE,
     Reason.OTHER_GATES,
@@ -51,7 +51,7 @@ def explain_pod(api: Api, pod: Pod, system_namespace: str) -> Explanation:
     with suppress(ApiError):
         detail = detail_store(api, system_namespace).read()
         if detail and has_leader(api, system_namespace):
-            answer = (with_borrowing if pod.spec.node_name else with_position)(answer, pod, detail)
+            answer = (_with_borrowing if pod.spec.node_name else with_position)(answer, pod, detail)
     return answer if pod.spec.node_name else _with_unmatched_rule(api, answer, pod)
 
 
@@ -77,9 +77,9 @@ def _from_pod(pod: Pod) -> Explanation:
     )
 
 
-def with_borrowing(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Explanation:
-    its = pod.metadata.namespace, answer.workload
-    own = [each for each in detail.running if (each.namespace, each.workload) == its]
+def _with_borrowing(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Explanation:
+    key = pod.metadata.namespace, answer.workload
+    own = [each for each in detail.running if (each.namespace, each.workload) == key]
     if not (borrowed := sum(each.borrowed_gpus for each in own)):
         return answer
     held = format_amount("gpu", sum(each.gpus for each in own))
@@ -92,15 +92,15 @@ def with_borrowing(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Expl
 
 def with_position(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Explanation:
     """Conditions are written at a limited rate, so the leader's reason is the more recent."""
-    line = [each for each in detail.pending if each.queue == answer.queue]
-    own = [e for e in line if (e.namespace, e.workload) == (answer.namespace, answer.workload)]
+    pending = [each for each in detail.pending if each.queue == answer.queue]
+    own = [e for e in pending if (e.namespace, e.workload) == (answer.namespace, answer.workload)]
     if not own:
         return answer
     user = pod.metadata.annotations.get(USER_ANNOTATION, "")
     entry = max(own, key=lambda each: (each.user == user, each.model == answer.model))
-    ahead = [each for each in line if each.position < entry.position][:_MOST_AHEAD]
+    ahead = [each for each in pending if each.position < entry.position][:_MOST_AHEAD]
     answer = replace(answer, model=answer.model or entry.model)
-    if entry.reason not in _NOT_IN_LINE:
+    if entry.reason not in _REASONS_WITHOUT_POSITION:
         names = (f"{e.workload} in {e.namespace}" + (e.user and f" ({e.user})") for e in ahead)
         answer = replace(answer, position=entry.position, ahead=tuple(names))
     if not (pod.spec.gated and entry.reason):

@@ -36,7 +36,7 @@ def explain_workload(api: Api, found: WorkloadPods, system_namespace: str) -> Ex
         default=None,
     )
     waits = pod is not None and pod_state(pod) in ("Waiting", "Pending")
-    if pod and (waits or not (_ending(found.workload) or _present_denial(found))):
+    if pod and (waits or not (_end_condition(found.workload) or _current_denial(found))):
         answer = explain_pod(api, pod, system_namespace)
     else:
         state, reason, message = _workload_state(found)
@@ -59,7 +59,7 @@ def explain_workload(api: Api, found: WorkloadPods, system_namespace: str) -> Ex
 
 
 def _workload_state(found: WorkloadPods) -> tuple[State, str, str]:
-    if ended := _ending(found.workload):
+    if ended := _end_condition(found.workload):
         message = ended.message or "It has ended."
         if ended.reason == "BackoffLimitExceeded" and last_event(found.events, EVICTIONS):
             message += (
@@ -67,7 +67,7 @@ def _workload_state(found: WorkloadPods) -> tuple[State, str, str]:
                 "DisruptionTarget."
             )
         return "Finished", "Failed" if ended.type == "Failed" else "Succeeded", message
-    if denial := _present_denial(found):
+    if denial := _current_denial(found):
         return "Denied", "", denial
     if not found.workload:
         return "NoPods", "", "It does not exist, or you may not read it."
@@ -78,11 +78,11 @@ def _workload_state(found: WorkloadPods) -> tuple[State, str, str]:
     return "NoPods", "", "Its controller has no pod for it at the moment."
 
 
-def _ending(workload: Workload | None) -> Condition | None:
+def _end_condition(workload: Workload | None) -> Condition | None:
     return next((each for each in _true_conditions(workload) if each.type in _ENDED), None)
 
 
-def _present_denial(found: WorkloadPods) -> str:
+def _current_denial(found: WorkloadPods) -> str:
     """Why the workload lacks pods. Empty if it has got them since the last denial."""
     denial = last_event(found.events, DENIALS)
     for condition in _true_conditions(found.workload) + _true_conditions(found.last_refused):
@@ -95,7 +95,9 @@ def _present_denial(found: WorkloadPods) -> str:
         pods = tuple(pod for pod in pods if pod.metadata.owner and pod.metadata.owner.uid == uid)
     if controller and not controller.hides_pods:
         live = sum(pod_state(pod) not in ("Terminating", "Finished") for pod in pods)
-        if _ending(controller) or live >= sum(each.replicas for each in controller.templates):
+        if _end_condition(controller) or live >= sum(
+            each.replicas for each in controller.templates
+        ):
             return ""
     newest = max((pod.metadata.creation_timestamp or "" for pod in pods), default="")
     return _without_preamble(denial.message) if denial and denial.time >= newest else ""

@@ -16,23 +16,23 @@ if TYPE_CHECKING:
     from webhook.audit.reader import Reader
 
 _MOST_WARNINGS = 10
-_QUICK_BYTES = 2 << 20
+_PROGRESS_BAR_FROM_BYTES = 2 << 20
 
 
-class Reading(NamedTuple):
+class OpenSources(NamedTuple):
     reader: "Reader"
     complete_since: str  # Empty unless the sources are the replicas' logs.
     warnings: Sequence[str]
 
 
 @contextmanager
-def reading(
+def open_sources(
     arguments: Sequence[str] | None,
     kubeconfig: Path | None,
     system_namespace: str,
     *,
     passes: int = 1,
-) -> Iterator[Reading]:
+) -> Iterator[OpenSources]:
     from webhook.audit.reader import Reader
     from webhook.audit.sources import find_sources, rereadable
 
@@ -45,56 +45,56 @@ def reading(
 
             logs = stack.enter_context(replica_logs(Api.connect(kubeconfig), system_namespace))
             sources, complete_since, warnings = logs.sources, logs.complete_since, logs.warnings
-            note(f"The replicas' logs cover the time since {clock(complete_since)}.")
+            note(f"The replicas' logs cover the time since {short_time(complete_since)}.")
         if passes > 1:
             sources = stack.enter_context(rereadable(sources))
         size = sum(source.size for source in sources)
         streaming = "-" in (arguments or ()) and not size
-        if sys.stderr.isatty() and (streaming or size > _QUICK_BYTES):
+        if sys.stderr.isatty() and (streaming or size > _PROGRESS_BAR_FROM_BYTES):
             from webhook.cli.audit.progress import progress_bar
 
             reader = Reader(sources, stack.enter_context(progress_bar(size * passes or None)))
         else:
             reader = Reader(sources)
-        yield Reading(reader, complete_since, warnings)
+        yield OpenSources(reader, complete_since, warnings)
     reader.require_a_log()
     for warning in (*warnings, *reader.source_warnings()):
         note(one_line(f"warning: {warning}"))
 
 
-def warn_if_earlier(read: Reading, *times: str) -> None:
+def warn_if_earlier(opened: OpenSources, *times: str) -> None:
     """`times` are those that the question names."""
-    if earlier := [time for time in times if time and time < read.complete_since]:
+    if earlier := [time for time in times if time and time < opened.complete_since]:
         note(
-            f"WARNING: THIS ANSWER IS INCOMPLETE. You ask about {clock(min(earlier))}, and the"
-            f" replicas' logs reach back only to {clock(read.complete_since)}. For earlier records,"
+            f"WARNING: THIS ANSWER IS INCOMPLETE. You ask about {short_time(min(earlier))}, and the"
+            f" replicas' logs reach back only to {short_time(opened.complete_since)}. For earlier records,"
             " name a SOURCE: the audit volume, or an export of your log store."
         )
 
 
-def finish(read: Reading, query: "Query") -> None:
+def warn_if_incomplete(opened: OpenSources, query: "Query") -> None:
     """After the results. An empty answer exits 0 only if every record could be read."""
-    damage, wanted = list(read.reader.damage.values()), query.wanted
+    damage, wanted = list(opened.reader.damage.values()), query.wanted
     for each in damage[:_MOST_WARNINGS]:
         note(one_line(f"warning: {each.place}: skipped: {each.problem}"))
     if len(damage) > _MOST_WARNINGS:
         note(f"warning: {len(damage) - _MOST_WARNINGS} more lines were skipped")
     for warning in query.warnings():
         note(one_line(f"warning: {warning}"))
-    warn_if_earlier(read, wanted.since, wanted.until)
+    warn_if_earlier(opened, wanted.since, wanted.until)
     if newer := [each for each in damage if each.kind == "newer"]:
         raise InputError(f"{newer[0].place}: {newer[0].problem}. Upgrade gpuwarden.")
     if query.matched:
         return
-    if read.warnings or any(each.kind != "torn" for each in damage):
+    if opened.warnings or any(each.kind != "torn" for each in damage):
         note("The answer is unknown: what could be read has no match, but not all could be read.")
         raise typer.Exit(Exit.FAILED)
     if query.first:
-        period = f"{clock(query.first)} to {clock(query.last)}"
+        period = f"{short_time(query.first)} to {short_time(query.last)}"
         note(one_line(f"No records match ({wanted}). The sources' records run from {period}."))
     else:
         note("The sources hold no records.")
 
 
-def clock(time: str) -> str:
+def short_time(time: str) -> str:
     return f"{time[:19]}Z"

@@ -28,7 +28,7 @@ from webhook.live.grants import read_grants
 from webhook.live.inventory import read_active_policy
 from webhook.live.queues import read_status
 from webhook.live.replica_logs import ReplicaLogs, replica_logs
-from webhook.live.usage import Period, UsageReport, read_usage
+from webhook.live.usage import DateRange, UsageReport, read_usage
 from webhook.live.why import explain
 from webhook.live.why.explanation import Explanation
 from webhook.policy.grants import QueueGrant
@@ -48,7 +48,7 @@ class LeaderReport(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-class Diagnosis(msgspec.Struct, frozen=True):
+class DoctorResult(msgspec.Struct, frozen=True):
     time: float
     state: Hashable
     findings: list[DoctorFinding]
@@ -59,7 +59,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
         return list({e.message: e for e in self.findings if e.level == "error"}.values())
 
 
-class Sources:
+class PageData:
     """Safe to share between threads."""
 
     def __init__(self, options: ConsoleOptions) -> None:
@@ -71,8 +71,8 @@ class Sources:
         self._explanations: ExpiringCache[Explanation] = ExpiringCache(seconds=30, most_keys=32)
         self._usage: ExpiringCache[UsageReport] = ExpiringCache(seconds=10, most_keys=4)
         self._audit_report: ExpiringCache[bytes] = ExpiringCache(seconds=3600)
-        self._diagnosis: Diagnosis | None = None
-        self._diagnosing = threading.Lock()
+        self._doctor_result: DoctorResult | None = None
+        self._doctor_lock = threading.Lock()
 
     @cached_property
     def api(self) -> Api:
@@ -107,7 +107,7 @@ class Sources:
         except InputError as error:
             raise NotFound(str(error)) from error
 
-    def usage(self, period: Period, by: Sequence[str], queue: str) -> UsageReport:
+    def usage(self, period: DateRange, by: Sequence[str], queue: str) -> UsageReport:
         try:
             return self._usage.get(
                 lambda: read_usage(self.api, self._namespace, period, by, time.time(), queue),
@@ -131,23 +131,27 @@ class Sources:
             return self.api.find(f"/apis/{API_VERSION}") is None
         return False
 
-    def diagnosis(self, state: Hashable) -> Diagnosis | None:
+    def doctor_result(self, state: Hashable) -> DoctorResult | None:
         """What `doctor` last found in this `state`. It runs in the background, so no page waits."""
-        last = self._diagnosis if self._diagnosis and self._diagnosis.state == state else None
+        last = (
+            self._doctor_result
+            if self._doctor_result and self._doctor_result.state == state
+            else None
+        )
         interval = _DOCTOR_SECONDS_AFTER_ERROR if last and last.errors else _DOCTOR_SECONDS
         due = last is None or time.time() - last.time > interval
-        if due and self._diagnosing.acquire(blocking=False):
-            threading.Thread(target=self._diagnose, args=(state,), daemon=True).start()
+        if due and self._doctor_lock.acquire(blocking=False):
+            threading.Thread(target=self._run_doctor, args=(state,), daemon=True).start()
         return last
 
-    def _diagnose(self, state: Hashable) -> None:
+    def _run_doctor(self, state: Hashable) -> None:
         try:
             with suppress(ApiError, InputError):  # The page itself reports a lost connection.
                 context = DoctorContext(self.api, self._namespace, self.options.policies)
                 findings = list(run_checks(context))
-                self._diagnosis = Diagnosis(time.time(), state, findings)
+                self._doctor_result = DoctorResult(time.time(), state, findings)
         finally:
-            self._diagnosing.release()
+            self._doctor_lock.release()
 
     def _report(self, files: Sequence[Source], logs: ReplicaLogs | None = None) -> bytes:
         reader, options = Reader(files), self.options
@@ -165,7 +169,7 @@ def _changed_at(file: Source) -> int | None:
     return None
 
 
-def sources() -> Sources:
+def page_data() -> PageData:
     """The running application's."""
-    found: Sources = current_app.extensions["gpuwarden"]
+    found: PageData = current_app.extensions["gpuwarden"]
     return found

@@ -1,4 +1,4 @@
-"""The error of the commands that read what the leader publishes."""
+"""Turns a failure to read what the leader publishes into an error with the fix."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from webhook.errors import InputError
 
 
 @contextmanager
-def viewing(what: str) -> Iterator[None]:
+def explain_api_errors(what: str) -> Iterator[None]:
     from webhook.cluster.api import ApiError
 
     try:

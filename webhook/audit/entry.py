@@ -41,7 +41,7 @@ class Entry(msgspec.Struct, gc=False, rename="camel"):
     queue: str = ""
     gpus: float = 0
     violations: tuple[ViolatedRule, ...] = ()
-    # Filled in by `select`.
+    # Filled in by `Query`.
     person: str = ""
     line: bytes = b""
 

@@ -14,7 +14,7 @@ from webhook.policy.settings import seconds
 
 # Checked first, since `fromisoformat` also reads a count of milliseconds as a year and a day.
 _DATE = r"(\d{4}-\d\d-\d\d|20\d{6})"
-# None in which the day and the month could be taken for each other.
+# Formats such as 01/02/2026 are left out, because their day and month are ambiguous.
 _DAY_FORMATS = ("%Y-%m-%d", "%Y/%m/%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 

@@ -10,7 +10,7 @@ from webhook.policy.policy_set import PolicySet
 
 
 def grant_records(old: PolicySet, new: PolicySet) -> Iterator[Record]:
-    """Whether the clock or an edit made the difference."""
+    """One for each grant that began or ended, whether by its dates or by an edit."""
     before, after = set(old.queues.active_grants), set(new.queues.active_grants)
     for grant in old.queues.active_grants:
         if grant not in after:

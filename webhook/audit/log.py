@@ -45,7 +45,7 @@ class AuditLog:
             threading.Thread(target=self._keep_tidy, args=arguments, daemon=True).start()
 
     def write(self, record: Record) -> bool:
-        """Whether every destination took the record. A failure is logged and counted, not raised."""
+        """Whether every destination took the record. It logs and counts failures, never raises."""
         failures: dict[str, Exception] = {}
         with self._lock:
             try:
@@ -69,7 +69,7 @@ class AuditLog:
         return not failures
 
     def close(self) -> None:
-        """Names the file's last record, so that records cut from its end are missed."""
+        """Puts the last record's number in the file's name, so that truncation can be detected."""
         self._closed.set()
         with self._lock:
             if self._file:

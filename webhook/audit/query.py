@@ -18,7 +18,7 @@ _MOST_NAMES = 5
 
 
 class Query:
-    """Iterate once, for each matching record once, in batches and in no order.
+    """Yields each matching record once, in batches and in no order. Iterate over it only once.
 
     A controller's records wait on disk until the end, since the record that says who applied their
     workload may be in any file.
@@ -32,7 +32,7 @@ class Query:
         self._submitters = _Submitters()
         self._queue_paths: dict[str, set[str]] = defaultdict(set)
         self._queues_without_path: set[str] = set()
-        self._names: dict[str, set[str]] = defaultdict(set)  # By filter, those that records have.
+        self._names: dict[str, set[str]] = defaultdict(set)  # The values seen, by filter.
 
     def __iter__(self) -> Iterator[list[Entry]]:
         returned: set[int] = set()  # A folder and the container's log hold the same records.
@@ -60,7 +60,7 @@ class Query:
                 yield self._by_user_and_queue(by_controllers)
 
     def warnings(self) -> Iterator[str]:
-        """Why records that the reader expects may be missing. Complete after the iteration."""
+        """Why records that the user expects may be missing. Complete after the iteration."""
         wanted = self.wanted
         filters = {"user": wanted.users, "namespace": wanted.namespaces}
         filters |= {"queue": wanted.queues, "rule": wanted.rules}
@@ -105,7 +105,7 @@ class Query:
         return entries
 
     def _is_under(self, queues: set[str], entry: Entry) -> bool:
-        """A record that does not name its queue's ancestors borrows them from other records."""
+        """If a record does not name its queue's ancestors, they are taken from other records."""
         path = _queue_path(entry) or self._queue_paths[entry.queue]
         if entry.queue in queues or not queues.isdisjoint(path):
             return True
@@ -115,7 +115,7 @@ class Query:
 
 
 def in_order(batches: Iterable[list[Entry]], newest: int | None = None) -> Iterator[Entry]:
-    """Oldest first: all, or only so many of the newest. Only the times stay in memory."""
+    """Oldest first. `newest` limits how many. Only the times stay in memory."""
     with TemporaryFile() as spool:
         index, offset = [], 0
         for batch in batches:

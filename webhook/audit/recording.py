@@ -120,7 +120,7 @@ def _usage(subject: Subject, decision: Decision) -> Iterator[Use]:
 
 
 def scale_of(resource: str) -> int:
-    """How many of the engine's units make a byte, or else a GPU or a core."""
+    """The engine counts memory in bytes, and GPUs and cores in thousandths."""
     return 1 if resource == "memory" else 1000
 
 

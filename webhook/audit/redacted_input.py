@@ -212,7 +212,7 @@ def _seen_pod(subject: Subject) -> SeenPod:
 
 
 def _chosen_model(subject: Subject) -> tuple[str, ...] | None:
-    """Where the nodes or its gang left it no choice, the selector stays and stands in for them."""
+    """The nodeSelector keys that a replay removes. None are removed if the pod had no choice."""
     model = written_model(subject)
     if model is None or MODEL_CANDIDATES_ANNOTATION not in subject.pod.metadata.annotations:
         return None

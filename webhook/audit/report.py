@@ -89,7 +89,7 @@ def build_report(
 
 def _rows(entries: Iterable[Entry], altered: dict[str, Fault]) -> Iterator[_Row]:
     for entry in entries:
-        with suppress(InputError):  # Only so many damaged lines are kept.
+        with suppress(InputError):  # A damaged line that the reader did not keep.
             row = _row(entry.record(), entry.person, altered.get(entry.id))
             yield row | {"retryOf": entry.workload.uid} if entry.by_controller else row
 

@@ -42,7 +42,7 @@ class SharedStream:
         self._lock = threading.RLock()
         self._backlog: deque[bytes] = deque()
         self._backlog_bytes = 0
-        self._written = 0  # of the first line
+        self._written = 0  # bytes of the backlog's first line
         self._error: OSError | None = None
         self._draining = False
 

@@ -25,7 +25,7 @@ class Fault(msgspec.Struct, frozen=True):
 
 
 class Head(msgspec.Struct, frozen=True):
-    """Where a writer's chain ends. A copy of it that is kept elsewhere proves all before it."""
+    """Where a writer's chain ends. A copy that is kept elsewhere verifies all earlier records."""
 
     writer: str
     first: int
@@ -204,7 +204,7 @@ class Verifier:
             writer.gaps.append(_Gap(place, range(writer.last + 1, link.seq)))
         elif writer.hash and link.prev != writer.hash:
             self._fault(place, f"the record before this one, {writer.last}, was replaced")
-            self.altered[writer.last_id] = Fault(place, "the next record names another before it")
+            self.altered[writer.last_id] = Fault(place, "its hash is not the next record's `prev`")
         writer.last_id = position.record_id
         writer.last, writer.hash, writer.finished = link.seq, link.hash, False
 

@@ -68,7 +68,7 @@ def _from_cluster(folder: Path, kubeconfig: Path | None) -> tuple[list[Path], li
     warnings = [f"could not read {what}, so a quota may be too small." for what in unread]
     if result.offenders:
         warnings.append(
-            f"pods and workloads with a mistake of their own: {len(result.offenders)}. "
+            f"pods and workloads that violate the new policy: {len(result.offenders)}. "
             f"See `gpuwarden scan --policies {shlex.quote(str(folder))}`."
         )
     return paths, [*fitted.warnings, *warnings]

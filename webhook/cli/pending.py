@@ -13,7 +13,7 @@ def command(
     system_namespace: SystemNamespace = NAMESPACE,
     output: RowOutput = RowFormat.TEXT,
 ) -> None:
-    """Show each queue's line of waiting workloads, first in line first.
+    """Show each queue's waiting workloads, in order.
 
     \b
     Example:

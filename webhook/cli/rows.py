@@ -1,4 +1,4 @@
-"""Printing rows of figures as a table, as JSON or as CSV."""
+"""Printing rows as a table, as JSON or as CSV."""
 
 import sys
 import time
@@ -47,7 +47,7 @@ def print_rows(rows: Sequence[msgspec.Struct], columns: Sequence[str], output: R
 
 
 def _plain(value: object) -> str:
-    """A number has no exponent."""
+    """Writes a number without an exponent."""
     if isinstance(value, float):
         return f"{value:f}".rstrip("0").rstrip(".")
     return one_line(str(value))
@@ -62,7 +62,7 @@ def _cell(key: str, value: object) -> str:
 
 
 def _age(seconds: float) -> str:
-    """In one unit, and at least two of it."""
+    """In the largest unit that gives at least 2, as in 90m and 3h."""
     units = (("d", 86400), ("h", 3600), ("m", 60))
     name, length = next((each for each in units if seconds >= 2 * each[1]), ("s", 1))
     return f"{max(0, int(seconds // length))}{name}"

@@ -69,7 +69,7 @@ def command(
     for what in result.unread:
         note(one_line(f"warning: could not read {what}, so the scan is incomplete"))
     total, found = sum(result.scanned.values()), len(result.offenders)
-    note(f"{found:,} of {total:,} pods and workloads break policy {result.policy_hash}.")
+    note(f"{found:,} of {total:,} pods and workloads violate policy {result.policy_hash}.")
     if any(each.decision == "denied" for each in result.offenders):
         raise typer.Exit(Exit.FAILED)
 

@@ -55,8 +55,8 @@ def command(
         note(f'No pod of queue "{queue}" holds a GPU.' if queue else "No pod holds a GPU.")
     if output is RowFormat.TEXT and any(row.borrowed_gpus for row in rows):
         note(
-            "BORROWED can be more than in `gpuwarden queues`: a pod or a gang borrows whole, "
-            "and the quotas of GPU models count too."
+            "BORROWED can be more than in `gpuwarden queues`: a pod or a gang that is partly above "
+            "the quota counts in full, and the quotas of GPU models count too."
         )
     for warning in warnings:
         note(f"warning: {warning}")

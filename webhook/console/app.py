@@ -46,7 +46,7 @@ def create_app(options: ConsoleOptions) -> Flask:
 
 
 def is_loopback(address: str) -> bool:
-    """Of HOST or HOST:PORT."""
+    """`address` is HOST or HOST:PORT."""
     try:
         host = urlsplit(f"//{address}").hostname or ""
         return "@" not in address and (host == "localhost" or ip_address(host).is_loopback)

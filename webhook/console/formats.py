@@ -41,8 +41,8 @@ def clock(seconds: float) -> str:
 
 
 def sentence(text: str) -> Markup:
-    """A command's message as a page's: with a capital, and with `commands` set as code."""
-    if re.match("(?!gpuwarden)[a-z]+ ", text):  # but not a name, such as a denial's rule
+    """Formats a command's message for a page: capitalized, with `commands` set as code."""
+    if re.match("(?!gpuwarden)[a-z]+ ", text):  # Names, such as a rule's, keep their case.
         text = text[0].upper() + text[1:]
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(text)))))
 

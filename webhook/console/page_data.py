@@ -126,7 +126,7 @@ class PageData:
         return self._audit_report.get(lambda: self._report(files), state)
 
     def lacks_install(self) -> bool:
-        """Anyone who is logged in may ask this. False if even that fails."""
+        """Uses API discovery, which needs no role. False if that fails too."""
         with suppress(ApiError, InputError):
             return self.api.find(f"/apis/{API_VERSION}") is None
         return False
@@ -170,6 +170,6 @@ def _changed_at(file: Source) -> int | None:
 
 
 def page_data() -> PageData:
-    """The running application's."""
+    """The running application's PageData."""
     found: PageData = current_app.extensions["gpuwarden"]
     return found

@@ -41,7 +41,7 @@ def _error_page(error: ApiError | InputError | HTTPException) -> ErrorPage:
     if error.status == HTTPStatus.FORBIDDEN:
         role = _ROLES.get(request.blueprint or "", _USUAL_ROLE)
         fix = f"Ask an administrator to bind {role} to you."
-        return ErrorPage(error.status, "You lack the rights for this page", error.message, fix)
+        return ErrorPage(error.status, "You lack permission for this page", error.message, fix)
     if error.status == HTTPStatus.UNAUTHORIZED:
         fix = "Log in again, and check that `kubectl auth whoami` works."
         return ErrorPage(HTTPStatus.FORBIDDEN, "The cluster refuses your login", error.message, fix)

@@ -24,7 +24,7 @@ class QueueRow(msgspec.Struct, frozen=True):
 
 
 def queue_colours(status: ClusterStatus) -> dict[str, str]:
-    """For the queues that can hold pods. A queue has the same one on every page."""
+    """A colour for each leaf queue, the same on every page."""
     parents = {queue.parent for queue in status.queues}
     leaves = (queue.name for queue in status.queues if queue.name not in parents)
     return {name: colour(index) for index, name in enumerate(leaves)}

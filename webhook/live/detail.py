@@ -67,7 +67,7 @@ def warnings_about(detail: ClusterDetail, api: Api, namespace: str) -> list[str]
     if detail.omitted:
         found.append(
             f"the leader's list is full, and leaves out {detail.omitted:,} entries: the smallest "
-            "workloads and the ends of long lines. `gpuwarden queues` has the totals."
+            "workloads and those that wait furthest back. `gpuwarden queues` has the totals."
         )
     if not has_leader(api, namespace):
         found.append("gpuwarden has no leader, so this list is old. Run `gpuwarden doctor`.")
@@ -95,7 +95,7 @@ def running_in(detail: ClusterDetail, queues: set[str]) -> ClusterDetail:
 
 
 def pending(detail: ClusterDetail, queues: set[str] | None = None) -> list[PendingRow]:
-    """Each queue's line, in its order. `queues` keeps only those."""
+    """By queue, and then by position. `queues` keeps only those."""
     return [
         PendingRow(
             queue=each.queue,

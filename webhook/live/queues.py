@@ -85,9 +85,8 @@ def has_leader(api: Api, namespace: str) -> bool:
     spec = (api.find(lease_path(namespace)) or {}).get("spec", {})
     if not (spec.get("holderIdentity") and spec.get("renewTime")):
         return False
-    return (
-        time.time() - datetime.fromisoformat(spec["renewTime"]).timestamp() < _LEASE_STALE_SECONDS
-    )
+    renewed = datetime.fromisoformat(spec["renewTime"]).timestamp()
+    return time.time() - renewed < _LEASE_STALE_SECONDS
 
 
 def path_to(status: ClusterStatus, name: str) -> list[QueueUsage]:

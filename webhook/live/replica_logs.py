@@ -87,7 +87,7 @@ def _download(api: Api, metadata: Json, folder: Path, *, previous: bool) -> Sour
             shutil.copyfileobj(response, copy)
             return Source(f"pod/{name}", folder / name, copy.tell())
     except (urllib3.exceptions.HTTPError, OSError) as error:
-        raise ApiError(0, "Unreachable", f"the download broke off: {error}") from error
+        raise ApiError(0, "Unreachable", f"the download was interrupted: {error}") from error
     finally:
         response.close()
 

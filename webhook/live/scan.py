@@ -75,7 +75,7 @@ def scan(api: Api, policies: PolicySet, namespace: str | None = None) -> Scan:
 
 
 def _as_submitted(raw: msgspec.Raw) -> Pod:
-    """Without a queue or model label that we added, since today's policy may choose another.
+    """Removes a queue or model label that we added, since today's policy may choose another.
 
     The API server lists a field's manager before admission, so what a webhook adds has none.
     """

@@ -83,7 +83,7 @@ def report_of(
     queues: Collection[str] | None = None,
 ) -> UsageReport:
     sums: dict[tuple[Any, ...], Charge] = defaultdict(Charge)
-    # A value for each of KEYS. One that is not grouped by takes the None that follows them.
+    # Picks a value for each of KEYS. A key that is not in `by` gets the trailing None.
     key_of = itemgetter(*(KEYS.index(key) if key in by else -1 for key in KEYS))
     for segment in segments:
         for (day, account), charge in segment.charges.by_account.items():

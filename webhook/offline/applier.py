@@ -51,7 +51,7 @@ class Applier:
     def __init__(
         self, policies: PolicySet, classes: Iterable[PriorityClass], now: float, namespace: str
     ) -> None:
-        """`classes` are those that an install brings. `namespace` is for whatever names none."""
+        """`classes` are those that an install brings. `namespace` is the default one."""
         self.policies, self.now, self.user = policies.at(now), now, User()
         self._spending = Spending()
         self._namespace = namespace
@@ -74,10 +74,8 @@ class Applier:
             self._cluster.namespace_labels[metadata.name] = metadata.labels
         elif kind in ("ResourceClaim", "ResourceClaimTemplate"):
             claim = decode(document, Claim)
-            claims = self._cluster.claims.setdefault(
-                claim.metadata.namespace or self._namespace, {}
-            )
-            claims[kind, claim.metadata.name] = claim
+            namespace = claim.metadata.namespace or self._namespace
+            self._cluster.claims.setdefault(namespace, {})[kind, claim.metadata.name] = claim
 
     def apply(self, document: Document) -> Applied | None:
         """None for a document that creates no pods."""

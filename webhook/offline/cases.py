@@ -71,9 +71,10 @@ class Expectation(Section, frozen=True):
     user: Annotated[str | None, doc('Its user; "" for unknown.')] = None
     gpus: Annotated[Quantity | None, doc("The GPUs that one pod counts as.")] = None
     gpu_model: Annotated[str | None, doc('Its GPU model; "" if it gets one at release.')] = None
-    gangs: Annotated[tuple[int, ...] | None, doc("The size of each of its gangs; [] for none.")] = (
-        None
-    )
+    gangs: Annotated[
+        tuple[int, ...] | None,
+        doc("The size of each of its gangs; [] for none."),
+    ] = None
     patch: Annotated[
         dict[str, Any] | None,
         doc("Fields that the patched pod has. A null must be absent; a list may have more items."),

@@ -28,7 +28,7 @@ class PodResult(msgspec.Struct, frozen=True, rename="camel"):
     queue: str | None
     gpus: float
     replicas: int
-    gpu_model: str | None  # that it names or is given; for a workload, that of its first pod
+    gpu_model: str | None  # named or chosen; for a workload, its first pod's
     gpu_models: list[str]  # its candidates
     explanation: PodTrace | msgspec.UnsetType = msgspec.UNSET
 
@@ -47,7 +47,7 @@ class WorkloadResult(msgspec.Struct, frozen=True):
     namespace: str
     source: str
     allowed: bool
-    checked: bool  # False if it may have pods, or its pods GPUs, that the check could not see
+    checked: bool  # False if it may have pods or GPUs that the check could not see
     warnings: list[str]
     violations: list[ViolationResult]
     pods: list[PodResult]

@@ -47,7 +47,7 @@ class Change(msgspec.Struct, kw_only=True):
     was: str
     now: str
     violations: tuple[Finding, ...]  # Under the new policy.
-    resolved: tuple[str, ...]  # The rules that it no longer breaks.
+    resolved: tuple[str, ...]  # The rules that it no longer violates.
     count: int = 1
 
 

@@ -23,7 +23,7 @@ def configure(environment: Environment) -> Environment:
 
 
 def standalone_page(template: str, scripts: Sequence[str], **values: object) -> str:
-    """The page carries the stylesheet and these scripts, and its policy allows no others."""
+    """The page carries the stylesheet and these scripts, and its CSP allows no others."""
     style = (STATIC / "style.css").read_text("utf-8")
     script = "".join((STATIC / name).read_text("utf-8") for name in scripts)
     policy = f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'"

@@ -1,4 +1,4 @@
-"""A bar on stderr for a long read. It leaves nothing behind."""
+"""A progress bar on stderr for a long read. It is erased at the end."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -35,7 +35,7 @@ def command(
     from webhook.policy.loading import load_folder
 
     if policies is None:
-        note("No --policies folder is named, so this is under the shipped policy.")
+        note("No --policies folder is named, so the shipped policy is used.")
     proposed = load_folder(policies)
     # The other classes keep the values that they had when each record was made.
     classes = PriorityClasses.of(proposed.classes)
@@ -50,10 +50,10 @@ def command(
             headers = ("time", "was", "now", "user", "namespace", "workload", "rule", "count", "id")
             print_table(headers, map(_cells, result.changes))
         say(f"{result.changed:,} of {result.replayed:,} recorded decisions would change.")
-    for undecided in result.undecided:
+    for each in result.undecided:
         note(
-            f"warning: {undecided.rule} needs {', '.join(undecided.needs)}, which records leave out."
-            f" Assumed: {undecided.assumed} (records: {undecided.records:,})."
+            f"warning: {each.rule} needs {', '.join(each.needs)}, which records leave out."
+            f" Assumed: {each.assumed} (records: {each.records:,})."
         )
     if result.not_replayable:
         note(

@@ -12,12 +12,12 @@ from webhook.cli.terminal import Exit, note, one_line
 from webhook.errors import InputError
 from webhook.kube.names import NAMESPACE
 
+_DEFAULT_OUT = Path("report.html")
+
 
 def command(
     sources: options.Sources = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path(
-        "report.html"
-    ),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = _DEFAULT_OUT,
     since: options.Since = None,
     until: options.Until = None,
     users: options.Users = None,
@@ -61,7 +61,7 @@ def command(
     chain = "BROKEN" if verification.fault_count else chain
     note(f"Wrote {out} (records: {report.shown:,}, chain {chain})")
     if report.matched > report.shown:
-        note(f"warning: {report.matched:,} match, and it holds the newest. Narrow it with --since.")
+        note(f"warning: {report.matched:,} match, and the page has only the newest. Use --since.")
     warn_if_earlier(opened, wanted.since, wanted.until)
     if verification.fault_count:
         first = verification.faults[0]

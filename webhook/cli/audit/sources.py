@@ -63,17 +63,17 @@ def open_sources(
 
 
 def warn_if_earlier(opened: OpenSources, *times: str) -> None:
-    """`times` are those that the question names."""
+    """Warns if the user asks about a time before the replicas' logs begin."""
     if earlier := [time for time in times if time and time < opened.complete_since]:
         note(
             f"WARNING: THIS ANSWER IS INCOMPLETE. You ask about {short_time(min(earlier))}, and the"
-            f" replicas' logs reach back only to {short_time(opened.complete_since)}. For earlier records,"
-            " name a SOURCE: the audit volume, or an export of your log store."
+            f" replicas' logs reach back only to {short_time(opened.complete_since)}."
+            " For earlier records, name a SOURCE: the audit volume, or an export of your log store."
         )
 
 
 def warn_if_incomplete(opened: OpenSources, query: "Query") -> None:
-    """After the results. An empty answer exits 0 only if every record could be read."""
+    """Call it after printing. An empty answer exits 0 only if every record could be read."""
     damage, wanted = list(opened.reader.damage.values()), query.wanted
     for each in damage[:_MOST_WARNINGS]:
         note(one_line(f"warning: {each.place}: skipped: {each.problem}"))

@@ -44,7 +44,7 @@ async function refreshPage() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS) });
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   const problem = fresh.querySelector("#problem");
-  // The last figures are worth more than an error page, as long as they are marked as old.
+  // Keep showing the last data, marked as stale, in place of an error page.
   if (problem && !find("#problem")) return [...problem.children].map((each) => each.textContent.replace(/\.?$/, ".")).join(" ");
   const focused = document.activeElement;
   update(find("main"), fresh.querySelector("main"));

@@ -1,4 +1,4 @@
-"""`/denials`: the audit report's page, on records that are read again as time passes."""
+"""`/denials`: the audit report's page, with records that are reloaded periodically."""
 
 from flask import Blueprint, Response, jsonify, redirect, render_template, url_for
 from werkzeug.wrappers import Response as Redirect

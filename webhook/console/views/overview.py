@@ -1,4 +1,4 @@
-"""`/`: is the cluster full, and whose is it?"""
+"""`/`: how full the cluster is, and which queues use it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def page() -> str:
 
 
 def _by_model(status: ClusterStatus, detail: ClusterDetail) -> Iterator[ModelSection]:
-    """Where the Settings name no models, all nodes are of one that has no name."""
+    """If the Settings name no GPU models, all nodes are in one unnamed section."""
     nodes: dict[str, list[NodeUsage]] = defaultdict(list)
     for node in sorted(detail.nodes, key=lambda node: (len(node.name), node.name)):
         nodes[node.model if status.models else ""].append(node)

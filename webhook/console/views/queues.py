@@ -73,7 +73,7 @@ def _by_user(
 
 
 def _grants(name: str) -> list[QueueGrant] | None:
-    """None if they cannot be read. The rest of the page needs fewer rights."""
+    """None if they cannot be read. The rest of the page needs fewer permissions."""
     try:
         grants = page_data().grants()
     except (ApiError, InputError):

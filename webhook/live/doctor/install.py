@@ -25,7 +25,7 @@ _RENEW_SOON = timedelta(days=14)
 _LEASE_TIMEOUT_SECONDS = 5.0  # A leader renews every 2 s.
 _FIX_CERTIFICATE = (
     "A running replica, or cert-manager, fixes this by itself: see why it does not in its log. "
-    "With a certificate of your own, renew it and give its authority to the install."
+    "With a certificate of your own, renew it and give its CA certificate to the install."
 )
 
 
@@ -97,9 +97,8 @@ def self_managed_secret(context: DoctorContext) -> str | None:
 
 def _stored_chain(context: DoctorContext) -> list[x509.Certificate]:
     volumes = {each["name"]: each for each in _pod_spec(context).get("volumes", ())}
-    name = self_managed_secret(context) or volumes.get("tls", {}).get("secret", {}).get(
-        "secretName"
-    )
+    mounted = volumes.get("tls", {}).get("secret", {}).get("secretName")
+    name = self_managed_secret(context) or mounted
     if not name:
         return []
     secret = context.api.get(f"/api/v1/namespaces/{context.namespace}/secrets/{name}")

@@ -50,7 +50,7 @@ def owners(context: DoctorContext) -> Iterator[DoctorFinding]:
 
 
 def _owner_resources(context: DoctorContext) -> dict[tuple[str, str], set[str]]:
-    """By API group and resource, the namespaces in which that kind is above a GPU pod."""
+    """By API group and resource, the namespaces in which that kind owns a GPU pod."""
     by_owner = {
         (pod.metadata.namespace, pod.metadata.owner): pod.metadata
         for pod in context.pods

@@ -1,4 +1,4 @@
-"""Checks of the policy documents, and of native limits that work against them."""
+"""Checks of the policy documents, and of LimitRanges and ResourceQuotas that conflict with them."""
 
 import json
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ def first_start(context: DoctorContext) -> Iterator[DoctorFinding]:
             if larger := _larger_value_today(context, resource["kind"]):
                 yield warning(
                     f"{message} Today's nodes would give {larger}",
-                    "Fit it again: `gpuwarden init DIR --from-cluster`, then apply that folder.",
+                    "Regenerate it: `gpuwarden init DIR --from-cluster`, then apply that folder.",
                 )
             else:
                 yield ok(message)

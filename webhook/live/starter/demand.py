@@ -1,4 +1,4 @@
-"""What the pods and workloads that are in a cluster today need of a policy."""
+"""What the pods and workloads that are in a cluster today need from a policy."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ class Demand(msgspec.Struct, frozen=True):
 
     quotas: dict[Submitter, Resources]  # by model too, where there are models
     largest_pod: int
-    violated_rules: dict[str, set[str]]  # by rule id, the namespaces that break it
+    violated_rules: dict[str, set[str]]  # by rule id, the namespaces that violate it
 
 
 def demand_of(
@@ -102,10 +102,8 @@ def _models_for(
     """The model of the pod's node, or else those that it could run on."""
     if not (nodes and subject.request.gpu):
         return ("",)
-    spec, named = (
-        subject.pod.spec,
-        labelled_model(subject.facts.owners, subject.pod.metadata.labels),
-    )
+    spec = subject.pod.spec
+    named = labelled_model(subject.facts.owners, subject.pod.metadata.labels)
     if model := nodes.model_of.get(spec.node_name) or (named if named in nodes.models else ""):
         return (model,)
     constraints = Constraints.of(spec).with_more((), tolerations)

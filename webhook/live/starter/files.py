@@ -1,4 +1,4 @@
-"""Reads a cluster, and gives the text of each file in which its folder differs from the shipped."""
+"""Reads a cluster, and generates the policy files that differ from the shipped ones."""
 
 import re
 import textwrap
@@ -43,6 +43,7 @@ _QUEUES_HEADER = """\
 A quota is what a queue is guaranteed, and the most that its non-preemptible pods may hold.
 Preemptible pods borrow idle GPUs above it, up to `limit` if you set one. A rolling update needs
 spare quota for its extra pod, so raise a quota, or give the Deployment maxSurge: 0."""
+_CASES_HEADER = "What was fitted to the cluster. Edit these with the policy."
 _SETTINGS_HEADER = """\
 A pod that names no GPU model tries them in this order, so put the cheapest first. Applying this
 file switches a cluster that is in Warn mode to Enforce, unless you uncomment `mode`."""
@@ -84,10 +85,7 @@ def fitted_files(api: Api) -> FittedFiles:
         "policy.yaml": policy,
         "priority-classes.yaml": classes,
         "queues.yaml": _comment(_QUEUES_HEADER) + "\n" + "---\n".join(queue_texts),
-        "tests/cluster.yaml": _comment(
-            "What was fitted to the cluster. Edit these with the policy."
-        )
-        + as_yaml(fitted_cases(fit, queues)),
+        "tests/cluster.yaml": _comment(_CASES_HEADER) + as_yaml(fitted_cases(fit, queues)),
     }
     if spec != SettingsSpec():
         text = as_yaml([_settings_document(spec)]).replace("\nspec:\n", "\nspec:\n  # mode: Warn\n")
@@ -122,7 +120,7 @@ def _policy_text(fit: ClusterFit, demand: Demand) -> tuple[str, list[str]]:
             text = _with_rule(text, rule, reasons[rule["name"]])
         elif namespaces := sorted(demand.violated_rules.get(rule_id, ())):
             note = (
-                f"leaves out the namespaces {some(namespaces)}, where pods break it today. "
+                f"leaves out the namespaces {some(namespaces)}, where pods violate it today. "
                 "Fix those pods, then delete the rule's expression."
             )
             text = _with_rule(text, _excluding(rule, namespaces), f"This rule {note}")

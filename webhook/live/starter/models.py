@@ -40,7 +40,7 @@ def discover_models(nodes: Sequence[GpuNode]) -> tuple[GpuModelSpec, ...]:
 def _names(
     key: str, value: str, short_names: Counter[str], pools: Collection[tuple[str, str]]
 ) -> Iterator[str]:
-    """From the shortest that tells it from the others: `a100`, `a100-80gb`, `a100-80gb-gke`."""
+    """Candidate names, shortest first: `a100`, `a100-80gb`, `a100-80gb-gke`."""
     short, full = _short_name(value), _full_name(value)
     if short_names[short] == 1:
         yield short

@@ -24,8 +24,8 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     model: str = ""
     gang: str = ""
     gang_size: int | None = None
-    position: int | None = None  # in its queue's line, from 1
-    ahead: tuple[str, ...] = ()  # the first few in that line
+    position: int | None = None  # in its queue, from 1
+    ahead: tuple[str, ...] = ()  # the first few workloads before it
     workload: str = ""  # as in Job/sweep
     pods: dict[str, int] = {}  # how many of the workload's pods are in each state
     earlier: str = ""  # a denial, an eviction or a reason that is no longer the present state

@@ -153,7 +153,7 @@ def _reason(pod: Pod, state: PodState) -> tuple[str, str]:
         case "Running":
             return "", f"Running on node {pod.spec.node_name}."
         case "Waiting" if pod.spec.gated:
-            unknown = "It has no reason yet. That takes longer when many pods wait."
+            unknown = "gpuwarden has not written a reason yet. That takes longer when many wait."
             return ours.reason, (ours.message or unknown) + _other_gates(pod)
         case "Waiting":
             return "OtherGates", f"gpuwarden is not holding it.{_other_gates(pod)}"

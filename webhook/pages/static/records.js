@@ -27,7 +27,7 @@ function draw() {
   put("#breakdowns", Object.keys(BREAKDOWNS).map((field) => breakdown(view, field, tally(field, rows))));
   drawLines(view, lines, matching.length - rows.length);
   drawDialog(view, lines);
-  // Drawing replaces elements, and must not take the keyboard's place with them.
+  // Drawing replaces elements, so the focus has to be restored.
   if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
 }
 

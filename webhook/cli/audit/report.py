@@ -44,14 +44,11 @@ def command(
 
     wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions)
     with open_sources(sources, kubeconfig, system_namespace, passes=2) as opened:
-        if any(
-            each.path and each.path.resolve() == out.resolve() for each in opened.reader.sources
-        ):
+        reader = opened.reader
+        if any(each.path and each.path.resolve() == out.resolve() for each in reader.sources):
             raise InputError(f"--out {out} would overwrite a source. Name another file.")
         verifier = verifier_of(opened, key_file, excerpt, retention_days)
-        report = build_report(
-            opened.reader, wanted, verifier, opened.complete_since, opened.warnings
-        )
+        report = build_report(reader, wanted, verifier, opened.complete_since, opened.warnings)
     try:
         out.write_bytes(report.html().encode())
     except OSError as error:

@@ -101,9 +101,8 @@ def _print_record(entry: "Entry", record: "Record", history: list["FoldedRow"]) 
         print_table(("queue", "resource", "used", "quota"), rows)
     if sum(row.count for row in history) > 1:
         say("\nThis workload's records:")
-        print_table(
-            ("last", "decision", "user", "rule", "count", "id"), map(_history_cells, history)
-        )
+        headers = ("last", "decision", "user", "rule", "count", "id")
+        print_table(headers, map(_history_cells, history))
 
 
 def _amount(value: float | None) -> str:

@@ -25,11 +25,9 @@ def quotas(context: DoctorContext) -> Iterator[DoctorFinding]:
                 f"but it has a quota of {_gpus(parent.quota.gpu)}",
                 "Raise its quota, or lower theirs.",
             )
-    guaranteed = sum(root.quota.gpu for root in tree.children(None))
-    message = (
-        f"the queues are guaranteed {_gpus(guaranteed)}, and the cluster has {_gpus(capacity)}"
-    )
-    if capacity and guaranteed > capacity:
+    total = sum(root.quota.gpu for root in tree.children(None))
+    message = f"the queues are guaranteed {_gpus(total)}, and the cluster has {_gpus(capacity)}"
+    if capacity and total > capacity:
         yield warning(message, "Lower the quotas. With an autoscaler, set the Settings' capacity.")
     elif capacity:
         yield ok(message)

@@ -41,7 +41,7 @@ class Entry(msgspec.Struct, gc=False, rename="camel"):
     queue: str = ""
     gpus: float = 0
     violations: tuple[ViolatedRule, ...] = ()
-    # Filled in by `select`.
+    # Filled in by `Query`.
     person: str = ""
     line: bytes = b""
 
@@ -54,6 +54,11 @@ class Entry(msgspec.Struct, gc=False, rename="camel"):
         acts_for_others = not self.user or self.user.startswith(_CONTROLLERS)
         owned = self.workload.uid != self.object.uid or self.decision == "evicted"
         return acts_for_others and owned
+
+    @property
+    def rules(self) -> list[str]:
+        """Each violated rule once."""
+        return list(dict.fromkeys(each.rule for each in self.violations))
 
     def record(self) -> Record:
         try:

@@ -1,25 +1,19 @@
 """`gpuwarden pending`"""
 
-from typing import Annotated
-
-import typer
-
-from webhook.cli.options import Kubeconfig, SystemNamespace
+from webhook.cli.api_errors import explain_api_errors
+from webhook.cli.options import Kubeconfig, QueueArgument, SystemNamespace
 from webhook.cli.rows import RowFormat, RowOutput, print_rows
 from webhook.cli.terminal import note
-from webhook.cli.viewing import viewing
 from webhook.kube.names import NAMESPACE
 
 
 def command(
-    queue: Annotated[
-        str | None, typer.Argument(metavar="QUEUE", help="Only this queue, and those under it.")
-    ] = None,
+    queue: QueueArgument = None,
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
     output: RowOutput = RowFormat.TEXT,
 ) -> None:
-    """Show each queue's line of waiting workloads, first in line first.
+    """Show each queue's waiting workloads, in order.
 
     \b
     Example:
@@ -30,7 +24,7 @@ def command(
     from webhook.live.queues import read_status
 
     api = Api.connect(kubeconfig)
-    with viewing("the list of workloads"):
+    with explain_api_errors("the list of workloads"):
         detail = read_detail(api, system_namespace)
         wanted = queues_under(read_status(api, system_namespace), queue) if queue else None
         warnings = warnings_about(detail, api, system_namespace)

@@ -53,7 +53,7 @@ def command(
     proposed = load_folder(policies) if policies else None
     api = Api.connect(kubeconfig)
     try:
-        result = scan(api, (proposed or read_active_policy(api)).at(time.time()), namespace)
+        result = scan(api, proposed or read_active_policy(api), namespace)
     except ApiError as error:
         raise InputError(f"cannot scan: {error.message}") from error
     finally:
@@ -69,7 +69,7 @@ def command(
     for what in result.unread:
         note(one_line(f"warning: could not read {what}, so the scan is incomplete"))
     total, found = sum(result.scanned.values()), len(result.offenders)
-    note(f"{found:,} of {total:,} pods and workloads break policy {result.policy_hash}.")
+    note(f"{found:,} of {total:,} pods and workloads violate policy {result.policy_hash}.")
     if any(each.decision == "denied" for each in result.offenders):
         raise typer.Exit(Exit.FAILED)
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from markupsafe import Markup, escape
@@ -37,12 +37,12 @@ def age(since: float | datetime) -> str:
 
 
 def clock(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(seconds))
 
 
 def sentence(text: str) -> Markup:
-    """A command's message as a page's: with a capital, and with `commands` set as code."""
-    if re.match("(?!gpuwarden)[a-z]+ ", text):  # but not a name, such as a denial's rule
+    """Formats a command's message for a page: capitalized, with `commands` set as code."""
+    if re.match("(?!gpuwarden)[a-z]+ ", text):  # Names, such as a rule's, keep their case.
         text = text[0].upper() + text[1:]
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(visible(text)))))
 

@@ -7,7 +7,7 @@ from flask import render_template, request
 from werkzeug.exceptions import HTTPException
 
 from webhook.cluster.api import ApiError
-from webhook.console.sources import sources
+from webhook.console.page_data import page_data
 from webhook.errors import InputError
 
 _ROLES = {
@@ -28,11 +28,11 @@ def _error_page(error: ApiError | InputError | HTTPException) -> ErrorPage:
     if isinstance(error, HTTPException):
         return ErrorPage(error.code or HTTPStatus.BAD_REQUEST, error.name, error.description or "")
     answered = isinstance(error, InputError) or error.status
-    if answered and sources().lacks_install():
+    if answered and page_data().lacks_install():
         return ErrorPage(
             HTTPStatus.SERVICE_UNAVAILABLE,
             "gpuwarden is not installed",
-            f"the cluster at {sources().api.host} has none of its custom resource definitions.",
+            f"the cluster at {page_data().api.host} has none of its custom resource definitions.",
             "Install its Helm chart, or start the console with another --kubeconfig. "
             "`gpuwarden sandbox` starts a local cluster to try.",
         )
@@ -41,12 +41,15 @@ def _error_page(error: ApiError | InputError | HTTPException) -> ErrorPage:
     if error.status == HTTPStatus.FORBIDDEN:
         role = _ROLES.get(request.blueprint or "", _USUAL_ROLE)
         fix = f"Ask an administrator to bind {role} to you."
-        return ErrorPage(error.status, "You lack the rights for this page", error.message, fix)
+        return ErrorPage(error.status, "You lack permission for this page", error.message, fix)
     if error.status == HTTPStatus.UNAUTHORIZED:
         fix = "Log in again, and check that `kubectl auth whoami` works."
         return ErrorPage(HTTPStatus.FORBIDDEN, "The cluster refuses your login", error.message, fix)
     if error.status == HTTPStatus.NOT_FOUND:
         return ErrorPage(error.status, "Not Found", error.message)
+    if error.status == HTTPStatus.BAD_REQUEST:  # The API server refused a name from the URL.
+        fix = "Check the names in this page's address."
+        return ErrorPage(HTTPStatus.BAD_REQUEST, "Bad Request", error.message, fix)
     fix = "Check that `kubectl version` works. This page tries again by itself."
     return ErrorPage(HTTPStatus.BAD_GATEWAY, "The cluster does not answer", error.message, fix)
 

@@ -17,14 +17,14 @@ class QueueRow(msgspec.Struct, frozen=True):
     notes: list[str]
 
     @property
-    def extent(self) -> float:
+    def bar_gpus(self) -> float:
         """The GPUs that its bar spans."""
         gpu = self.queue.gpu
         return max(gpu.used + gpu.waiting, gpu.quota or 0)
 
 
 def queue_colours(status: ClusterStatus) -> dict[str, str]:
-    """For the queues that can hold pods. A queue has the same one on every page."""
+    """A colour for each leaf queue, the same on every page."""
     parents = {queue.parent for queue in status.queues}
     leaves = (queue.name for queue in status.queues if queue.name not in parents)
     return {name: colour(index) for index, name in enumerate(leaves)}

@@ -20,6 +20,10 @@ TopKey = Literal["workload", "user", "queue", "model"]
 _WORKLOAD_FIELDS = ("namespace", "workload", "queue", "user", "model")
 
 
+class UnknownQueueError(InputError):
+    pass
+
+
 class TopRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
     """A field that the rows are not grouped by is None. An unknown user or model is empty."""
 
@@ -63,7 +67,7 @@ def warnings_about(detail: ClusterDetail, api: Api, namespace: str) -> list[str]
     if detail.omitted:
         found.append(
             f"the leader's list is full, and leaves out {detail.omitted:,} entries: the smallest "
-            "workloads and the ends of long lines. `gpuwarden queues` has the totals."
+            "workloads and those that wait furthest back. `gpuwarden queues` has the totals."
         )
     if not has_leader(api, namespace):
         found.append("gpuwarden has no leader, so this list is old. Run `gpuwarden doctor`.")
@@ -91,7 +95,7 @@ def running_in(detail: ClusterDetail, queues: set[str]) -> ClusterDetail:
 
 
 def pending(detail: ClusterDetail, queues: set[str] | None = None) -> list[PendingRow]:
-    """Each queue's line, in its order. `queues` keeps only those."""
+    """By queue, and then by position. `queues` keeps only those."""
     return [
         PendingRow(
             queue=each.queue,
@@ -115,7 +119,7 @@ def queues_under(status: ClusterStatus, name: str, former: Collection[str] = ())
     """The queue and its descendants. A name in `former` need not exist any more."""
     known = [queue.name for queue in status.queues]
     if name not in known and name not in former:
-        raise InputError(
+        raise UnknownQueueError(
             f"there is no queue {quoted(name)}{did_you_mean(name, known)}\n"
             "`gpuwarden queues` lists them."
         )

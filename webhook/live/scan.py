@@ -55,6 +55,8 @@ class Evaluated(msgspec.Struct, frozen=True):
 
 
 def scan(api: Api, policies: PolicySet, namespace: str | None = None) -> Scan:
+    """Quotas include the grants that are active now."""
+    policies = policies.at(time.time())
     inventory = Inventory(api, namespace)
     scanner = Scanner(api, policies, inventory)
     found = [
@@ -73,7 +75,7 @@ def scan(api: Api, policies: PolicySet, namespace: str | None = None) -> Scan:
 
 
 def _as_submitted(raw: msgspec.Raw) -> Pod:
-    """Without a queue or model label that we added, since today's policy may choose another.
+    """Removes a queue or model label that we added, since today's policy may choose another.
 
     The API server lists a field's manager before admission, so what a webhook adds has none.
     """
@@ -97,7 +99,9 @@ class Scanner:
 
     def evaluate(self) -> Iterator[Evaluated]:
         for workload in self._inventory.workloads():
-            if self._counts(workload.metadata) and (evaluated := self._workload(workload)):
+            if self._count_if_covered(workload.metadata) and (
+                evaluated := self._workload(workload)
+            ):
                 yield evaluated
         yield from self._pods()
 
@@ -106,7 +110,7 @@ class Scanner:
         reserving: list[Decision] = []
         for raw in self._inventory.pods():
             pod = _as_submitted(raw)
-            if self._counts(pod.metadata):
+            if self._count_if_covered(pod.metadata):
                 facts = self._facts(pod.metadata, [pod])
                 user = pod.metadata.annotations.get(USER_ANNOTATION, "")
                 facts = msgspec.structs.replace(facts, stored_user=user)
@@ -123,7 +127,7 @@ class Scanner:
             shortfall = used.reserve(subject.queue, subject.request)
             yield self._pod(with_shortfall(decision, shortfall))
 
-    def _counts(self, metadata: Metadata) -> bool:
+    def _count_if_covered(self, metadata: Metadata) -> bool:
         if covered := self._inventory.covers(metadata.namespace):
             self.scanned[metadata.namespace] = self.scanned.get(metadata.namespace, 0) + 1
         return covered

@@ -16,7 +16,7 @@ from webhook.cluster.accounting_store import AccountingStore
 from webhook.cluster.api import Api
 from webhook.errors import InputError
 from webhook.live.detail import queues_under
-from webhook.live.queues import read_status
+from webhook.live.queues import read_status, rfc3339
 from webhook.policy.source import did_you_mean, quoted
 from webhook.quota.periods import HOUR, ONE_DAY, day_of, first_day, next_first_day, start_of
 
@@ -28,7 +28,7 @@ _MONTH_FORMATS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%b %Y", "%b-%Y")
 _OVERDUE_SECONDS = 180
 
 
-class Period(msgspec.Struct, frozen=True):
+class DateRange(msgspec.Struct, frozen=True):
     """Whole UTC days, both ends included."""
 
     first: date
@@ -54,14 +54,14 @@ class UsageRow(
 
 
 class UsageReport(msgspec.Struct, frozen=True):
-    period: Period
+    period: DateRange
     rows: list[UsageRow]  # by day if that is a key, and then most GPU-hours first
     total: UsageRow
     gaps: list[str]  # a sentence for each time whose usage may be missing from the rows
 
 
 def read_usage(
-    api: Api, namespace: str, period: Period, by: Sequence[str], now: float, queue: str = ""
+    api: Api, namespace: str, period: DateRange, by: Sequence[str], now: float, queue: str = ""
 ) -> UsageReport:
     """`queue` keeps only that one and those that are below it today. It may be a deleted one."""
     store = AccountingStore(api, namespace)
@@ -77,13 +77,13 @@ def read_usage(
 
 def report_of(
     segments: Sequence[Segment],
-    period: Period,
+    period: DateRange,
     by: Sequence[str],
     now: float,
     queues: Collection[str] | None = None,
 ) -> UsageReport:
     sums: dict[tuple[Any, ...], Charge] = defaultdict(Charge)
-    # A value for each of KEYS. One that is not grouped by takes the None that follows them.
+    # Picks a value for each of KEYS. A key that is not in `by` gets the trailing None.
     key_of = itemgetter(*(KEYS.index(key) if key in by else -1 for key in KEYS))
     for segment in segments:
         for (day, account), charge in segment.charges.by_account.items():
@@ -94,7 +94,7 @@ def report_of(
     total = _row((None,) * len(KEYS), sum(sums.values(), Charge()))
     start, end = start_of(period.first), start_of(period.last) + ONE_DAY.total_seconds()
     gaps = [
-        f"from {_clock(max(gap.since, start))} to {_clock(min(gap.until, end))}, {cause}"
+        f"from {rfc3339(max(gap.since, start))} to {rfc3339(min(gap.until, end))}, {cause}"
         for gap, cause in _gaps(segments, start, now)
         if max(gap.since, start) < min(gap.until, end)
     ]
@@ -113,23 +113,26 @@ def keys_of(text: str) -> list[str]:
     return keys
 
 
-def period_of(month: str | None, since: str | None, until: str | None, now: float) -> Period:
+def period_of(month: str | None, since: str | None, until: str | None, now: float) -> DateRange:
     """From what a person typed. With none of the three, it is this month."""
     today, clock = day_of(now), datetime.fromtimestamp(now, UTC)
     if month is not None:
         if since is not None or until is not None:
             raise InputError("give either a month, or since and until, but not both.")
         first = _month(month, today)
-        period = Period(first, next_first_day("Month", first) - ONE_DAY)
+        period = DateRange(first, next_first_day("Month", first) - ONE_DAY)
     else:
         last = today
         if until is not None:  # A period that ends at midnight has no part of the next day.
             end = datetime.fromisoformat(parse_time(until, clock, end_of_day=True))
-            last = (end - timedelta(milliseconds=1)).date()
+            try:
+                last = (end - timedelta(milliseconds=1)).date()
+            except OverflowError:
+                raise InputError(f"{quoted(until)} is too early to end a period.") from None
         first = first_day("Month", last)
         if since is not None:
             first = datetime.fromisoformat(parse_time(since, clock)).date()
-        period = Period(first, last)
+        period = DateRange(first, last)
     if period.first > today:
         raise InputError(f"the period begins on {period.first}, but today is {today} in UTC.")
     if period.first > period.last:
@@ -179,7 +182,3 @@ def _row(key: tuple[Any, ...], charge: Charge) -> UsageRow:
         borrowed_gpu_hours=round(charge.borrowed_gpu_seconds / HOUR, 6),
         cost=round(charge.cost, 6),
     )
-
-
-def _clock(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

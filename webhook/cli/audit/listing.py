@@ -1,13 +1,13 @@
 import sys
-from enum import StrEnum
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from webhook.cli.audit import options
-from webhook.cli.audit.reading import clock, finish, reading
+from webhook.cli.audit.sources import open_sources, short_time, warn_if_incomplete
 from webhook.cli.options import Kubeconfig, SystemNamespace
+from webhook.cli.rows import RowFormat
 from webhook.cli.terminal import note, one_line, print_table
 from webhook.kube.names import NAMESPACE
 
@@ -16,12 +16,6 @@ if TYPE_CHECKING:
 
 _TABLE_ROWS = 1000
 _HEADERS = ("time", "decision", "user", "namespace", "workload", "queue", "gpus", "rule", "count")
-
-
-class ListFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    CSV = "csv"
 
 
 def command(
@@ -40,7 +34,7 @@ def command(
         int | None,
         typer.Option(min=1, help=f"Only the newest. Default: {_TABLE_ROWS} in a table, else all."),
     ] = None,
-    output: Annotated[ListFormat, typer.Option("--output", "-o")] = ListFormat.TEXT,
+    output: Annotated[RowFormat, typer.Option("--output", "-o")] = RowFormat.TEXT,
     kubeconfig: Kubeconfig = None,
     system_namespace: SystemNamespace = NAMESPACE,
 ) -> None:
@@ -59,20 +53,20 @@ def command(
     from webhook.audit.summary import fold
 
     wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions, ids)
-    with reading(sources, kubeconfig, system_namespace) as read:
-        query = Query(read.reader, wanted, with_lines=output is not ListFormat.TEXT)
-        if output is ListFormat.TEXT:
+    with open_sources(sources, kubeconfig, system_namespace) as opened:
+        query = Query(opened.reader, wanted, with_lines=output is not RowFormat.TEXT)
+        if output is RowFormat.TEXT:
             rows, total = fold(query, limit or _TABLE_ROWS)
         else:
             entries = in_order(query, limit)
             first = list(islice(entries, 1))  # Reads everything, before the progress bar closes.
-    if output is ListFormat.TEXT:
+    if output is RowFormat.TEXT:
         _print_rows(rows, total)
-    elif output is ListFormat.JSON:
+    elif output is RowFormat.JSON:
         write_json(chain(first, entries), sys.stdout.buffer)
     else:
         write_csv(chain(first, entries), sys.stdout.buffer, one_line)
-    finish(read, query)
+    warn_if_incomplete(opened, query)
 
 
 def _print_rows(rows: list["FoldedRow"], total: int) -> None:
@@ -85,14 +79,14 @@ def _print_rows(rows: list["FoldedRow"], total: int) -> None:
 def _cells(row: "FoldedRow") -> list[object]:
     entry = row.latest
     cells = [
-        clock(entry.time),
+        short_time(entry.time),
         f"{entry.decision} (dry run)" if entry.dry_run else entry.decision,
         entry.person,
         entry.namespace,
         f"{entry.workload.kind}/{entry.workload.name}".strip("/"),
         entry.queue,
         "" if entry.about == "policy" else f"{entry.gpus:g}",
-        ",".join(dict.fromkeys(each.rule for each in entry.violations)),
+        ",".join(entry.rules),
         row.count,
         entry.id,
     ]

@@ -5,19 +5,19 @@ import typer
 
 from webhook.audit.files import RETENTION_DAYS
 from webhook.cli.audit import options
-from webhook.cli.audit.reading import reading, warn_if_earlier
+from webhook.cli.audit.sources import open_sources, warn_if_earlier
 from webhook.cli.audit.verify import verifier_of
 from webhook.cli.options import Kubeconfig, SystemNamespace
 from webhook.cli.terminal import Exit, note, one_line
 from webhook.errors import InputError
 from webhook.kube.names import NAMESPACE
 
+_DEFAULT_OUT = Path("report.html")
+
 
 def command(
     sources: options.Sources = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path(
-        "report.html"
-    ),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = _DEFAULT_OUT,
     since: options.Since = None,
     until: options.Until = None,
     users: options.Users = None,
@@ -43,11 +43,12 @@ def command(
     from webhook.audit.report import build_report
 
     wanted = options.filter_of(since, until, users, namespaces, queues, rules, decisions)
-    with reading(sources, kubeconfig, system_namespace, passes=2) as read:
-        if any(each.path and each.path.resolve() == out.resolve() for each in read.reader.sources):
+    with open_sources(sources, kubeconfig, system_namespace, passes=2) as opened:
+        reader = opened.reader
+        if any(each.path and each.path.resolve() == out.resolve() for each in reader.sources):
             raise InputError(f"--out {out} would overwrite a source. Name another file.")
-        verifier = verifier_of(read, key_file, excerpt, retention_days)
-        report = build_report(read.reader, wanted, verifier, read.complete_since, read.warnings)
+        verifier = verifier_of(opened, key_file, excerpt, retention_days)
+        report = build_report(reader, wanted, verifier, opened.complete_since, opened.warnings)
     try:
         out.write_bytes(report.html().encode())
     except OSError as error:
@@ -57,8 +58,8 @@ def command(
     chain = "BROKEN" if verification.fault_count else chain
     note(f"Wrote {out} (records: {report.shown:,}, chain {chain})")
     if report.matched > report.shown:
-        note(f"warning: {report.matched:,} match, and it holds the newest. Narrow it with --since.")
-    warn_if_earlier(read, wanted.since, wanted.until)
+        note(f"warning: {report.matched:,} match, and the page has only the newest. Use --since.")
+    warn_if_earlier(opened, wanted.since, wanted.until)
     if verification.fault_count:
         first = verification.faults[0]
         note(one_line(f"The first fault: {first.place}: {first.problem}"))

@@ -9,8 +9,8 @@ from flask import Blueprint, render_template, request
 from werkzeug.exceptions import RequestEntityTooLarge
 
 from webhook.cluster.api import ApiError
-from webhook.console.sources import sources
-from webhook.kube.priority import PriorityClass
+from webhook.console.page_data import page_data
+from webhook.live.inventory import list_priority_classes
 from webhook.offline.applier import Applier
 from webhook.offline.check import CheckReport, check_documents
 from webhook.policy.reading import MAX_FILE_BYTES, read_text
@@ -41,7 +41,8 @@ def result() -> tuple[str, int]:
         return _page(manifest, namespace, _without_results(error.problems)), HTTPStatus.BAD_REQUEST
     cluster, warnings = _empty_copy_of_cluster(documents, namespace)
     report = check_documents(documents, cluster, explain=True)
-    return _page(manifest, namespace, report, warnings), HTTPStatus.OK
+    status = HTTPStatus.BAD_REQUEST if report.problems else HTTPStatus.OK
+    return _page(manifest, namespace, report, warnings), status
 
 
 @blueprint.errorhandler(RequestEntityTooLarge)
@@ -53,10 +54,9 @@ def _empty_copy_of_cluster(
     documents: Sequence[Document], namespace: str
 ) -> tuple[Applier, list[str]]:
     """It has the cluster's policy and classes, and the labels of the manifest's namespaces."""
-    api, warnings = sources().api, []
-    policies = sources().policies()
-    classes = api.list("/apis/scheduling.k8s.io/v1/priorityclasses", PriorityClass)
-    cluster = Applier(policies, classes, time.time(), namespace)
+    api, warnings = page_data().api, []
+    policies = page_data().policies()
+    cluster = Applier(policies, list_priority_classes(api), time.time(), namespace)
     metadata = (each.data.get("metadata") for each in documents)
     for name in {str(m.get("namespace") or namespace) for m in metadata if isinstance(m, dict)}:
         try:

@@ -1,4 +1,4 @@
-"""`/`: is the cluster full, and whose is it?"""
+"""`/`: how full the cluster is, and which queues use it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import msgspec
 from flask import Blueprint, render_template
 
+from webhook.console.page_data import page_data
 from webhook.console.queue_rows import queue_colours, queue_rows
-from webhook.console.sources import sources
 from webhook.live.detail import pending
 from webhook.quota.status import ClusterDetail, ClusterStatus, ModelUsage, NodeUsage
 
@@ -24,7 +24,7 @@ class ModelSection(msgspec.Struct, frozen=True):
 
 @blueprint.get("/")
 def page() -> str:
-    published = sources().published()
+    published = page_data().published()
     status, detail = published.status, published.detail
     return render_template(
         "overview.html",
@@ -35,12 +35,12 @@ def page() -> str:
         models=list(_by_model(status, detail)),
         longest_waiting=sorted(pending(detail), key=lambda row: row.since)[:_MOST_WAITING],
         # Findings are out of date once the leader or the GPUs have come or gone.
-        diagnosis=sources().diagnosis((len(published.warnings), bool(status.gpus))),
+        doctor_result=page_data().doctor_result((len(published.warnings), bool(status.gpus))),
     )
 
 
 def _by_model(status: ClusterStatus, detail: ClusterDetail) -> Iterator[ModelSection]:
-    """Where the Settings name no models, all nodes are of one that has no name."""
+    """If the Settings name no GPU models, all nodes are in one unnamed section."""
     nodes: dict[str, list[NodeUsage]] = defaultdict(list)
     for node in sorted(detail.nodes, key=lambda node: (len(node.name), node.name)):
         nodes[node.model if status.models else ""].append(node)

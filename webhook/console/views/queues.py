@@ -9,11 +9,19 @@ import msgspec
 from flask import Blueprint, abort, render_template
 
 from webhook.cluster.api import ApiError
+from webhook.console.page_data import page_data
 from webhook.console.queue_rows import queue_rows
-from webhook.console.sources import sources
 from webhook.errors import InputError
 from webhook.kube.resources import MODEL, USER
-from webhook.live.detail import PendingRow, TopRow, pending, queues_under, running_in, top
+from webhook.live.detail import (
+    PendingRow,
+    TopRow,
+    UnknownQueueError,
+    pending,
+    queues_under,
+    running_in,
+    top,
+)
 from webhook.live.queues import budget_outlook, path_to
 from webhook.policy.grants import QueueGrant
 
@@ -27,11 +35,11 @@ class UserGpus(msgspec.Struct):
 
 @blueprint.get("/queues/<name>")
 def page(name: str) -> str:
-    published = sources().published()
+    published = page_data().published()
     status = published.status
     try:
         names = queues_under(status, name)
-    except InputError as error:
+    except UnknownQueueError as error:
         abort(HTTPStatus.NOT_FOUND, str(error))
     running = top(running_in(published.detail, names))
     waiting = pending(published.detail, names)
@@ -65,8 +73,9 @@ def _by_user(
 
 
 def _grants(name: str) -> list[QueueGrant] | None:
-    """None if they cannot be read. The rest of the page needs fewer rights."""
+    """None if they cannot be read. The rest of the page needs fewer permissions."""
     try:
-        return sources().grants(name)
+        grants = page_data().grants()
     except (ApiError, InputError):
         return None
+    return None if grants is None else [each for each in grants if each.queue == name]

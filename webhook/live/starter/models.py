@@ -26,12 +26,12 @@ def discover_models(nodes: Sequence[GpuNode]) -> tuple[GpuModelSpec, ...]:
     models: dict[str, GpuModelSpec] = {}
     for key, value in sorted(pools, key=lambda pool: (sum(n.gpus for n in pools[pool]), pool)):
         # Nodes that have this label as well, but belong to a model of another label.
-        rivals = {
+        overlapping = {
             other: None
             for (other, _), members in pools.items()
             if other != key and any(node.labels.get(key) == value for node in members)
         }
-        selector = Selector({key: value}, tuple(Expression(k, "DoesNotExist") for k in rivals))
+        selector = Selector({key: value}, tuple(Expression(k, "DoesNotExist") for k in overlapping))
         name = next(n for n in _names(key, value, short_names, pools) if n not in models)
         models[name] = GpuModelSpec(name, selector)
     return tuple(models.values())
@@ -40,7 +40,7 @@ def discover_models(nodes: Sequence[GpuNode]) -> tuple[GpuModelSpec, ...]:
 def _names(
     key: str, value: str, short_names: Counter[str], pools: Collection[tuple[str, str]]
 ) -> Iterator[str]:
-    """From the shortest that tells it from the others: `a100`, `a100-80gb`, `a100-80gb-gke`."""
+    """Candidate names, shortest first: `a100`, `a100-80gb`, `a100-80gb-gke`."""
     short, full = _short_name(value), _full_name(value)
     if short_names[short] == 1:
         yield short

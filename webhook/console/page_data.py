@@ -8,7 +8,7 @@ from functools import cached_property
 
 import msgspec
 from flask import current_app
-from werkzeug.exceptions import NotFound
+from werkzeug.exceptions import BadRequest, NotFound
 
 from webhook.audit.filters import Filter
 from webhook.audit.reader import Reader
@@ -20,21 +20,20 @@ from webhook.console.cache import ExpiringCache
 from webhook.console.options import ConsoleOptions
 from webhook.errors import InputError
 from webhook.kube.names import API_VERSION
-from webhook.live.detail import read_detail, warnings_about
+from webhook.live.detail import UnknownQueueError, read_detail, warnings_about
 from webhook.live.doctor.checks import run_checks
 from webhook.live.doctor.context import DoctorContext
 from webhook.live.doctor.findings import DoctorFinding
+from webhook.live.grants import read_grants
 from webhook.live.inventory import read_active_policy
 from webhook.live.queues import read_status
 from webhook.live.replica_logs import ReplicaLogs, replica_logs
-from webhook.live.usage import Period, UsageReport, read_usage
+from webhook.live.usage import DateRange, UsageReport, read_usage
 from webhook.live.why import explain
 from webhook.live.why.explanation import Explanation
-from webhook.policy.documents import QueueSpec
 from webhook.policy.grants import QueueGrant
 from webhook.policy.loading import load_folder
 from webhook.policy.policy_set import PolicySet
-from webhook.policy.stored import StoredResource
 from webhook.quota.status import ClusterDetail, ClusterStatus
 
 # `doctor` lists pods and nodes, so it runs seldom: sooner only while there is an error to clear.
@@ -49,7 +48,7 @@ class LeaderReport(msgspec.Struct, frozen=True):
     warnings: list[str]
 
 
-class Diagnosis(msgspec.Struct, frozen=True):
+class DoctorResult(msgspec.Struct, frozen=True):
     time: float
     state: Hashable
     findings: list[DoctorFinding]
@@ -60,7 +59,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
         return list({e.message: e for e in self.findings if e.level == "error"}.values())
 
 
-class Sources:
+class PageData:
     """Safe to share between threads."""
 
     def __init__(self, options: ConsoleOptions) -> None:
@@ -68,11 +67,12 @@ class Sources:
         self._namespace = options.system_namespace
         self._published: ExpiringCache[LeaderReport] = ExpiringCache(seconds=1)
         self._policies: ExpiringCache[PolicySet] = ExpiringCache(seconds=5)
+        self._grants: ExpiringCache[tuple[QueueGrant, ...] | None] = ExpiringCache(seconds=10)
         self._explanations: ExpiringCache[Explanation] = ExpiringCache(seconds=30, most_keys=32)
         self._usage: ExpiringCache[UsageReport] = ExpiringCache(seconds=10, most_keys=4)
         self._audit_report: ExpiringCache[bytes] = ExpiringCache(seconds=3600)
-        self._diagnosis: Diagnosis | None = None
-        self._diagnosing = threading.Lock()
+        self._doctor_result: DoctorResult | None = None
+        self._doctor_lock = threading.Lock()
 
     @cached_property
     def api(self) -> Api:
@@ -93,16 +93,8 @@ class Sources:
             lambda: load_folder(folder) if folder else read_active_policy(self.api)
         )
 
-    def grants(self, queue: str) -> list[QueueGrant]:
-        """Reads the one Queue, since a viewer may not list the other policy documents."""
-        if self.options.policies:
-            return [each for each in self.policies().queues.grants if each.queue == queue]
-        entry = StoredResource.of(
-            self.api.get(self.api.resource_path(API_VERSION, "Queue", name=queue))
-        ).entry
-        spec = entry.spec if entry else None
-        grants = spec.resources.gpu.grants if isinstance(spec, QueueSpec) else ()
-        return [QueueGrant.of(queue, grant) for grant in grants]
+    def grants(self) -> tuple[QueueGrant, ...] | None:
+        return self._grants.get(lambda: read_grants(self.api, self.options.policies))
 
     def explanation(self, namespace: str, workload: str, state: Hashable) -> Explanation:
         """`why` lists the namespace's pods, so its answer is kept while `state` is the same."""
@@ -115,11 +107,14 @@ class Sources:
         except InputError as error:
             raise NotFound(str(error)) from error
 
-    def usage(self, period: Period, by: Sequence[str], queue: str) -> UsageReport:
-        return self._usage.get(
-            lambda: read_usage(self.api, self._namespace, period, by, time.time(), queue),
-            (period, queue, *by),
-        )
+    def usage(self, period: DateRange, by: Sequence[str], queue: str) -> UsageReport:
+        try:
+            return self._usage.get(
+                lambda: read_usage(self.api, self._namespace, period, by, time.time(), queue),
+                (period, queue, *by),
+            )
+        except UnknownQueueError as error:
+            raise BadRequest(str(error)) from error
 
     def audit_report(self) -> bytes:
         """As gzipped JSON. Files are read again only once they have changed."""
@@ -131,28 +126,32 @@ class Sources:
         return self._audit_report.get(lambda: self._report(files), state)
 
     def lacks_install(self) -> bool:
-        """Anyone who is logged in may ask this. False if even that fails."""
+        """Uses API discovery, which needs no role. False if that fails too."""
         with suppress(ApiError, InputError):
             return self.api.find(f"/apis/{API_VERSION}") is None
         return False
 
-    def diagnosis(self, state: Hashable) -> Diagnosis | None:
+    def doctor_result(self, state: Hashable) -> DoctorResult | None:
         """What `doctor` last found in this `state`. It runs in the background, so no page waits."""
-        last = self._diagnosis if self._diagnosis and self._diagnosis.state == state else None
+        last = (
+            self._doctor_result
+            if self._doctor_result and self._doctor_result.state == state
+            else None
+        )
         interval = _DOCTOR_SECONDS_AFTER_ERROR if last and last.errors else _DOCTOR_SECONDS
         due = last is None or time.time() - last.time > interval
-        if due and self._diagnosing.acquire(blocking=False):
-            threading.Thread(target=self._diagnose, args=(state,), daemon=True).start()
+        if due and self._doctor_lock.acquire(blocking=False):
+            threading.Thread(target=self._run_doctor, args=(state,), daemon=True).start()
         return last
 
-    def _diagnose(self, state: Hashable) -> None:
+    def _run_doctor(self, state: Hashable) -> None:
         try:
             with suppress(ApiError, InputError):  # The page itself reports a lost connection.
                 context = DoctorContext(self.api, self._namespace, self.options.policies)
                 findings = list(run_checks(context))
-                self._diagnosis = Diagnosis(time.time(), state, findings)
+                self._doctor_result = DoctorResult(time.time(), state, findings)
         finally:
-            self._diagnosing.release()
+            self._doctor_lock.release()
 
     def _report(self, files: Sequence[Source], logs: ReplicaLogs | None = None) -> bytes:
         reader, options = Reader(files), self.options
@@ -170,7 +169,7 @@ def _changed_at(file: Source) -> int | None:
     return None
 
 
-def sources() -> Sources:
-    """The running application's."""
-    found: Sources = current_app.extensions["gpuwarden"]
+def page_data() -> PageData:
+    """The running application's PageData."""
+    found: PageData = current_app.extensions["gpuwarden"]
     return found

@@ -1,11 +1,11 @@
-"""A real Chromium for the HTML pages. A test module imports `browser` and `page` from here."""
+"""A real Chromium for the HTML pages."""
 
 import os
 import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 
@@ -16,6 +16,7 @@ def browser():
     if program is None:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up("the browser tests need chromium on PATH")
+    expect.set_options(timeout=30_000)  # as for actions; the default is too short on a busy machine
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=program)
         yield chromium

@@ -40,8 +40,9 @@ def named(prefix, names):
 
 def wait_all_running(cluster, prefix, pods, timeout=30):
     """The names of the running pods of one workload."""
-    cluster.wait_for(lambda: len(named(prefix, cluster.running())) == pods, timeout)
-    return named(prefix, cluster.running())
+    return cluster.wait_for(
+        lambda: len(names := named(prefix, cluster.running())) == pods and names, timeout
+    )
 
 
 def wait_all_held(cluster, prefix, pods, reason, saying=""):

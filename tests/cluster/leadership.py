@@ -12,8 +12,12 @@ def holder(cluster):
 
 def leader(cluster):
     """Its replica, and the id of its process."""
-    announcement = rf" (\d+) \S+ leading as {cluster.wait_for(lambda: holder(cluster))}"
-    for replica in cluster.installation.replicas:
-        if found := re.search(announcement, replica.log.read_text()):
-            return replica, int(found[1])
-    raise AssertionError("no replica says that it leads")
+
+    def announced():
+        identity = holder(cluster)
+        for replica in cluster.installation.replicas if identity else ():
+            if found := re.search(rf" (\d+) \S+ leading as {identity}", replica.log.read_text()):
+                return replica, int(found[1])
+        return None
+
+    return cluster.wait_for(announced)

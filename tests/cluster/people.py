@@ -1,7 +1,7 @@
-"""People with the `edit` role, and what their pods are charged to."""
+"""People with roles, and what their pods are charged to."""
 
 from tests.cluster.builders import document, queue
-from webhook.kube.names import USER_ANNOTATION
+from webhook.kube.names import NAMESPACE, USER_ANNOTATION
 
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -25,6 +25,31 @@ def people(cluster, *names):
     def kubectl_as(name):
         return lambda *arguments, **options: cluster.kubectl(f"--as={name}", *arguments, **options)
 
-    first = kubectl_as(names[0])
-    cluster.wait_for(lambda: not first("auth", "can-i", "create", "pods", check=False).returncode)
+    wait_allowed(cluster, names[0], verb="create", resource="pods", namespace=cluster.namespace)
     return [kubectl_as(name) for name in names]
+
+
+def kubeconfig_with(cluster, kind, role):
+    """Of the namespace's default account, once it has that Role or ClusterRole of gpuwarden's."""
+    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": cluster.namespace}]
+    grant = {"subjects": subjects, "roleRef": {"apiGroup": _RBAC, "kind": kind, "name": role}}
+    namespace = NAMESPACE if kind == "Role" else None
+    cluster.apply(document(f"{_RBAC}/v1", f"{kind}Binding", "test", namespace=namespace, **grant))
+    rule = cluster.api.get(cluster.path(role, NAMESPACE, kind, f"{_RBAC}/v1"))["rules"][0]
+    wait_allowed(
+        cluster,
+        f"system:serviceaccount:{cluster.namespace}:default",
+        verb=rule["verbs"][0],
+        group=rule["apiGroups"][0],
+        resource=rule["resources"][0],
+        name=rule.get("resourceNames", [""])[0],
+        namespace=namespace,
+    )
+    return cluster.plane.kubeconfig_of(cluster.namespace, "default")
+
+
+def wait_allowed(cluster, user, **attributes):
+    """The API server authorizes from a cache, so a new binding takes a moment."""
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    review = {"spec": {"user": user, "resourceAttributes": attributes}}
+    cluster.wait_for(lambda: cluster.api.create(path, review)["status"]["allowed"])

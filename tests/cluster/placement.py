@@ -51,8 +51,9 @@ def add_disruption_budget(cluster, app, *, healthy, **spec):
     path = cluster.path(app, kind="PodDisruptionBudget", api_version="policy/v1")
 
     def counted():
-        status = cluster.api.get(path)["status"]
-        return status.get("observedGeneration") and status["currentHealthy"] == healthy
+        budget = cluster.api.get(path)
+        seen = budget["status"].get("observedGeneration"), budget["status"]["currentHealthy"]
+        return seen == (budget["metadata"]["generation"], healthy)
 
     cluster.wait_for(counted)
 

@@ -78,8 +78,11 @@ class Cluster:
         self.apply(*(node(f"gpu-{n}", gpus) for n in range(count)))
 
     def add_replica(self, workers=1, flags=()):
-        """One more behind the balancer, until the test ends."""
-        return self.installation.add_replica(workers, flags)
+        """One more behind the balancer, until the test ends. All its processes have a policy."""
+        replica = self.installation.add_replica(workers, flags)
+        # /readyz speaks for one worker, and `wait_for_policies` knows only those that have logged.
+        replica.wait_until(lambda: len(policy_followers(replica)) == workers + 1)
+        return replica
 
     def path(self, name, namespace=None, kind="Pod", api_version="v1"):
         return self.api.resource_path(api_version, kind, namespace or self.namespace, name)
@@ -104,7 +107,14 @@ class Cluster:
             self.wait_for_policies()
 
     def finish(self, name, phase="Succeeded", namespace=None):
-        self.plane.kubelet.finish(self.wait_running(name, namespace=namespace), phase)
+        while True:
+            try:
+                return self.plane.kubelet.finish(
+                    self.wait_running(name, namespace=namespace), phase
+                )
+            except ApiError as error:  # The leader may set its condition after the pod has started.
+                if error.reason != "Conflict":
+                    raise
 
     def slow_to_stop(self, name, slow=True, namespace=None):
         """Once deleted or evicted, the pod stays Terminating until this is called with False."""
@@ -142,6 +152,18 @@ class Cluster:
 
     def wait_gone(self, *names, namespace=None):
         self.wait_for(lambda: not any(self.pod(name, namespace) for name in names))
+
+    def wait_observed(self, deployment):
+        """Until the Deployment's status counts its pods, which is its controller's last write.
+
+        The API server reviews a patch again if the object changed meanwhile.
+        """
+
+        def counted():
+            stored = self.api.get(self.path(deployment, kind="Deployment", api_version="apps/v1"))
+            return stored["status"].get("updatedReplicas") == stored["spec"]["replicas"]
+
+        self.wait_for(counted)
 
     def wait_for_policies(self):
         """Until every process that follows the custom resources has logged that they apply."""

@@ -2,6 +2,8 @@
 
 import json
 import re
+import time
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -74,11 +76,12 @@ def test_repeats_become_one_event_with_a_count(cluster, monkeypatch):
         for _ in range(times):
             sender.emit(cluster.namespace, about, "AdmissionDenied", "x" * 5000 + "the end")
 
-    monkeypatch.setattr(events, "REPEAT_SECONDS", 0)
     emit(1)
     cluster.wait_for(lambda: our_events(cluster))
-    monkeypatch.undo()
-    emit(500)
+    emit(499)
+    later = time.monotonic() + events.REPEAT_SECONDS
+    monkeypatch.setattr(events, "time", SimpleNamespace(monotonic=lambda: later))
+    emit(1)
     cluster.wait_for(lambda: our_events(cluster)[0]["count"] == 501)
     sender.stop()
     (event,) = our_events(cluster)

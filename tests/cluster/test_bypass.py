@@ -4,6 +4,7 @@ import pytest
 
 from tests.cluster.builders import container, deployment, document, pod, policy, queue, settings
 from tests.cluster.gate import unregistered, wait_held
+from tests.cluster.people import wait_allowed
 from tests.cluster.scene import refusal
 from tests.cluster.tenants import Tenant, wait_charged
 from webhook.kube.names import CLAIMED_ANNOTATION, GATE, QUEUE_LABEL
@@ -40,6 +41,8 @@ def fill(lab, tenant):
     tenant.create(pod("running", 2, priority="build"))
     lab.wait_running("running")
     tenant.create(pod("waiting", 1))
+    # If the leader's write fell within a denied patch, the API server would review that twice.
+    wait_held(lab, "waiting", "LimitReached")
 
 
 def labelled(**labels):
@@ -133,24 +136,19 @@ def test_nodes_and_controllers_end_pods_during_an_outage_and_tenants_do_not(lab,
     assert "failed calling webhook" in refusal(owner.patch, "by-node/status", ended)
 
     # The test cluster has no node authorizer, so the node gets its rights in the namespace.
-    node = {"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": "system:node:gpu-1"}
-    role = {"apiGroup": node["apiGroup"], "kind": "Role", "name": "wildcard"}
-    kind = f"{node['apiGroup']}/v1", "RoleBinding"
-    lab.apply(document(*kind, "node", roleRef=role, subjects=[node]))
-    callers = [
-        [f"--as={node['name']}", "--as-group=system:nodes"],
-        ["--as=system:serviceaccount:kube-system:pod-garbage-collector"],
-    ]
+    # The collector may patch a status, but kubectl reads the pod first.
+    node, collector = "system:node:gpu-1", "system:serviceaccount:kube-system:pod-garbage-collector"
+    rbac = "rbac.authorization.k8s.io"
+    role = {"apiGroup": rbac, "kind": "Role", "name": "wildcard"}
+    users = [{"apiGroup": rbac, "kind": "User", "name": name} for name in (node, collector)]
+    lab.apply(document(f"{rbac}/v1", "RoleBinding", "callers", roleRef=role, subjects=users))
+    wait_allowed(lab, node, verb="get", resource="pods", namespace=lab.namespace)
+
+    callers = [[f"--as={node}", "--as-group=system:nodes"], [f"--as={collector}"]]
+    change = ["--subresource=status", "--type=merge", '-p={"status": {"phase": "Failed"}}']
     for name, caller in zip(names, callers, strict=True):
-        change = ["--subresource=status", "--type=merge", '-p={"status": {"phase": "Failed"}}']
-        if caller is callers[1]:  # It may patch a status, but kubectl reads it first.
-            lab.apply(document(*kind, "reader", roleRef=role, subjects=[_user(caller[0])]))
         lab.kubectl(*caller, "patch", "pod", name, *change)
         assert lab.pod(name)["status"]["phase"] == "Failed"
-
-
-def _user(flag):
-    return {"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": flag[len("--as=") :]}
 
 
 @pytest.mark.parametrize("route", ["pods/{name}/binding", "bindings"])
@@ -187,6 +185,7 @@ def test_a_write_about_something_else_keeps_our_marks_without_being_refused(lab,
     shape = {"automountServiceAccountToken": False, "schedulingGates": [{"name": "example.com/a"}]}
     editor.kubectl("apply", documents=[pod("bare", 1, queue="lab", **shape)])
     editor.kubectl("apply", documents=[pod("bare", 1, **shape)])
+    wait_held(lab, "bare", "OtherGates")  # `kubectl replace` does not retry on a conflict.
     stored = lab.pod("bare")
     del stored["metadata"]["labels"], stored["metadata"]["resourceVersion"]
     del stored["spec"]["schedulingGates"]
@@ -270,5 +269,4 @@ def test_no_pod_that_the_api_server_stores_stops_the_leader(lab, owner):
     lab.wait_running("placed")
     owner.patch("placed/status", {"status": {"startTime": "0000-01-01T00:00:00Z"}})
     fill(lab, owner)
-    wait_held(lab, "waiting", "LimitReached")
     wait_charged(lab, lab=2)

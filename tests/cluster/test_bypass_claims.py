@@ -80,13 +80,13 @@ def test_a_claim_that_grows_while_its_pod_waits_keeps_it_waiting(lab, tenant):
     lab.wait_running("first")
     direct, template = claim("direct", 2), claim_template("template", 2)
     tenant.create(direct, template, using("direct", direct), using("templated", template))
-    swap(lab, tenant, claim("direct", 6))
     # The template stays as it was, and the pod's status is pointed at a larger claim of its own.
     stored = lab.wait_for(lambda: (p := lab.pod("templated"))["status"].get(MADE) and p)["metadata"]
     owner = {"apiVersion": "v1", "kind": "Pod", "name": "templated", "uid": stored["uid"]}
     larger = claim("larger", 6)
     larger["metadata"]["ownerReferences"] = [owner | {"controller": True}]
-    tenant.create(larger)
+    tenant.create(larger)  # Early, or the claim controller would not know it and undo the patch.
+    swap(lab, tenant, claim("direct", 6))
     pointed = {"status": {MADE: [{"name": "devices", "resourceClaimName": "larger"}]}}
     tenant.patch("templated/status", pointed)
 

@@ -11,14 +11,13 @@ from playwright.sync_api import expect
 
 from tests.browser import watched_page
 from tests.cluster.builders import job, pod, policy, queue, settings
-from tests.cluster.test_roles import kubeconfig_with
+from tests.cluster.people import kubeconfig_with
 from webhook.cluster.accounting_store import AccountingStore
 from webhook.sandbox.console import Console
 from webhook.sandbox.invented.history import segments
 from webhook.sandbox.replica_pods import ReplicaPods
 
 MARKUP = "<img src=x onerror=alert(1)>"
-SOON = {"timeout": 30_000}
 
 
 @pytest.fixture
@@ -57,15 +56,15 @@ def test_from_the_overview_to_why_a_job_waits_and_on_until_it_runs(cluster, cons
 
     page.goto("/")
     figures = page.locator("#queue-team .number")  # used, quota, borrowed, waiting, share
-    expect(figures).to_contain_text(["3", "2", "1", "4"], **SOON)
-    expect(page.locator("#model-big")).to_contain_text("3 of 4 in use · 1 free", **SOON)
-    expect(page.get_by_role("img", name="a: team 3, 1 free")).to_be_visible(**SOON)
-    expect(page.locator("#doctor")).to_contain_text("found", **SOON)
+    expect(figures).to_contain_text(["3", "2", "1", "4"])
+    expect(page.locator("#model-big")).to_contain_text("3 of 4 in use · 1 free")
+    expect(page.get_by_role("img", name="a: team 3, 1 free")).to_be_visible()
+    expect(page.locator("#doctor")).to_contain_text("found")
     fits_a_phone(page)
 
     page.locator("#queue-team a").press("Enter")
-    expect(page.locator("#running tbody tr")).to_contain_text(["Pod/first", "Pod/second"], **SOON)
-    expect(page.locator("#waiting")).to_contain_text(re.compile(r"Job/third[\s\S]*NoRoom"), **SOON)
+    expect(page.locator("#running tbody tr")).to_contain_text(["Pod/first", "Pod/second"])
+    expect(page.locator("#waiting")).to_contain_text(re.compile(r"Job/third[\s\S]*NoRoom"))
     expect(page.locator("#users tbody tr").first).to_have_text("admin32")
     expect(page.locator("#budget")).to_contain_text("of 500 GPU-hours")
     expect(page.locator("#grants")).to_contain_text(MARKUP)
@@ -80,11 +79,11 @@ def test_from_the_overview_to_why_a_job_waits_and_on_until_it_runs(cluster, cons
     link = page.locator("#facts").get_by_role("link", name="team")
     link.focus()
     cluster.delete("first")
-    expect(page.locator("#answer")).to_contain_text("Running on node a", **SOON)
+    expect(page.locator("#answer")).to_contain_text("Running on node a")
     expect(link).to_be_focused()
 
     process.kill()
-    expect(page.locator("#stale")).to_contain_text("The console does not answer", **SOON)
+    expect(page.locator("#stale")).to_contain_text("The console does not answer")
     expect(page.locator("#answer")).to_be_visible()
 
 
@@ -109,9 +108,9 @@ def test_an_auditor_checks_a_manifest_and_watches_denials_arrive(cluster, consol
 
     with ReplicaPods(cluster.installation):
         page.goto(f"/denials#namespace={cluster.namespace}")
-        expect(page.locator("#scope")).to_contain_text("The replicas' logs cover", **SOON)
+        expect(page.locator("#scope")).to_contain_text("The replicas' logs cover")
         record_id = re.search(r"\[record (\w+)", cluster.denial(manifests[1]))[1]
-        expect(page.locator("#records tbody tr")).to_contain_text(["Pod/bad"], **SOON)
+        expect(page.locator("#records tbody tr")).to_contain_text(["Pod/bad"])
         expect(page.locator("#chain")).to_contain_text("Chain verified")
         fits_a_phone(page)
         page.fill("#from", "2020-01-01")
@@ -135,6 +134,7 @@ def test_the_usage_page_and_its_csv_agree_with_what_is_stored(cluster, console):
     page.get_by_role("button", name="Show").click()
     shown = page.locator("#table tr", has_text="h100").locator("td").last.inner_text()
     assert float(shown.replace(",", "")) == pytest.approx(cost, rel=1e-5)
+    page.wait_for_load_state()  # The chart takes keys once its script has run.
     page.press("time-chart", "Home")
     expect(page.locator(".tooltip")).to_contain_text(re.compile(f"Mon {week.week}.*h100"))
     fits_a_phone(page)
@@ -166,7 +166,7 @@ def test_a_page_names_the_role_that_it_needs_and_opens_once_that_is_bound(cluste
         page.goto(path)
         expect(page.locator("main")).to_contain_text(fix)
     kubeconfig_with(cluster, "ClusterRole", "gpuwarden-viewer")
-    expect(page.locator("#nodes")).to_contain_text("No node offers a GPU", **SOON)
+    expect(page.locator("#nodes")).to_contain_text("No node offers a GPU")
 
 
 @pytest.mark.soak
@@ -183,11 +183,11 @@ def test_figures_are_marked_as_old_without_a_leader_or_an_api_server(private_clu
     cluster = private_cluster()
     _, page = console(cluster.kubeconfig)
     page.goto("/")
-    expect(page.locator("#queue-default")).to_be_visible(**SOON)
+    expect(page.locator("#queue-default")).to_be_visible()
     cluster.installation.remove_replica(cluster.installation.replicas[0])
     expect(page.locator("main")).to_contain_text("has no leader, so this", timeout=90_000)
     cluster.plane.api_server.kill()
-    expect(page.locator("#stale")).to_contain_text("The cluster does not answer", **SOON)
+    expect(page.locator("#stale")).to_contain_text("The cluster does not answer")
     expect(page.locator("#queue-default")).to_be_visible()
     cluster.plane.restart_api_server()
-    expect(page.locator("#stale")).to_be_hidden(**SOON)
+    expect(page.locator("#stale")).to_be_hidden()

@@ -201,6 +201,7 @@ def test_a_missing_permission_is_named(cluster):
         (found,) = cluster.wait_for(lambda: problems(cluster, "permissions"))
     finally:
         cluster.api.patch(role, {"rules": rules})
+        cluster.wait_for(lambda: not problems(cluster, "permissions"))
     assert "may not create pods/eviction" in found
 
 

@@ -14,7 +14,10 @@ from tests.cluster.gangs import (
     wait_all_running,
 )
 from tests.cluster.gate import gpuwarden, wait_held
+from webhook.cluster.configmap_store import status_store
+from webhook.kube.names import NAMESPACE
 
+GPU = "nvidia.com/gpu"
 AT_ONCE = {"minRuntime": "0s"}
 
 
@@ -33,6 +36,9 @@ def serving_set(name, pods, gpus, **labels):
 def lose_node_of(cluster, name):
     """As the pod garbage collector would, after a minute."""
     cluster.api.delete(f"/api/v1/nodes/{cluster.pod(name)['spec']['nodeName']}")
+    # The leader watches nodes and pods apart, and must not take that node for a free one.
+    left = sum(int(each["status"]["capacity"][GPU]) for each in cluster.api.list("/api/v1/nodes"))
+    cluster.wait_for(lambda: status_store(cluster.api, NAMESPACE).read().gpus == left * 1000)
     cluster.api.delete(cluster.path(name), {"gracePeriodSeconds": 0})
 
 
@@ -46,7 +52,8 @@ def test_two_gangs_never_start_in_part(cluster, queues):
     (winner,) = {name.partition("-")[0] for name in cluster.running()}
     (loser,) = {"job0", "job1"} - {winner}
     wait_all_held(cluster, loser, 4, "NoRoom", "needs 4 nodes with 8 free GPUs; 2 have them")
-    assert "needs 4 nodes" in gpuwarden(cluster, "why", "-n", cluster.namespace, loser).stdout
+    why = "why", "-n", cluster.namespace, loser  # It prefers the detail, which may be older.
+    cluster.wait_for(lambda: "needs 4 nodes" in gpuwarden(cluster, *why).stdout)
 
     for name in cluster.running():
         cluster.finish(name)

@@ -8,8 +8,9 @@ import yaml
 from deploy.generate import CHART
 from tests.cluster.builders import document, node, pod, stand_in_crd
 from tests.cluster.helm import Release, run_uninstall_hook
-from tests.cluster.waiting import wait_for_admission
+from tests.cluster.waiting import wait_for, wait_for_admission
 from tests.container import Image
+from webhook.cluster.configmap_store import status_store
 from webhook.install.certificates import issue
 from webhook.install.registration import REGISTRATIONS
 from webhook.kube.names import GATE, NAMESPACE
@@ -72,6 +73,8 @@ def test_a_release_from_install_to_uninstall(tool, bwrap, plane, tmp_path):
         assert "schedulingGates" not in api.create(PODS, pod("too-big", gpus=3))["spec"]
         settings = "/apis/gpuwarden.dev/v1/settings/default"
         api.patch(settings, {"spec": {"mode": "Enforce"}})
+        # A leader that is still in Warn mode would remove the gate.
+        wait_for(lambda: (status := status_store(api, "gpus").read()) and status.enforcing)
         other = {"name": "example.com/other"}
         waiting = pod("waiting-", gpus=1, schedulingGates=[other])
         wait_for_admission(

@@ -63,7 +63,7 @@ def test_a_term_is_over_for_good_once_another_has_led(control_plane, namespace, 
     term = lease.wait(10)
     usurper = {"holderIdentity": "another", "leaseDurationSeconds": 1}
     control_plane.api.patch(lease_path(namespace), {"spec": usurper})
-    wait_for(lambda: not lease.held())
+    wait_for(lambda: not lease.held(term))
     assert lease.wait(30) > term
     assert not lease.held(term)
 

@@ -152,7 +152,8 @@ def test_pods_of_a_model_with_no_nodes_are_pending_with_its_selector_for_an_auto
 def test_idle_gpus_that_nobody_wants_do_not_stop_the_h100s_from_being_shared(cluster, defined):
     allow_whole_nodes(cluster)
     cluster.apply(*model_nodes(h100=2, a100=4, l4=0), queue("a"), queue("b"))
-    cluster.apply((three_models if defined else settings)(reclaim=AT_ONCE))
+    # The leader remembers what queues of these names used in earlier tests.
+    cluster.apply((three_models if defined else settings)(reclaim=AT_ONCE, fairShare={"kValue": 0}))
     wants = {"parallelism": 4, "nodeSelector": {CLOUD: "nvidia-h100"}, "tolerations": [H100_POOL]}
     cluster.apply(job("first", 4, queue="a", **wants))
     wait_all_running(cluster, "first", 4)

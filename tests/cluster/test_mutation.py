@@ -104,6 +104,8 @@ def test_each_override_wins_in_its_order(cluster, on_owner, on_pod, in_spec, exp
 
 def test_a_replaced_class_leaves_neither_its_number_nor_its_preemption_policy(cluster):
     cluster.apply(priority_class("meek", 7, preemptionPolicy="Never"))
+    # The API server looks classes up in a cache.
+    wait_for_admission(lambda: cluster.apply(pod("probe", priorityClassName="meek"), dry_run=True))
     stored = cluster.apply(pod("a", 1, priority="build", priorityClassName="meek"))
     assert class_of(stored) == ("build", 100)
     assert stored["spec"]["preemptionPolicy"] == "PreemptLowerPriority"

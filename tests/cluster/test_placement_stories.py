@@ -17,6 +17,8 @@ from tests.cluster.placement import (
 from webhook.kube.affinity import REQUIRED
 
 AT_ONCE = settings(reclaim={"minRuntime": "0s"})
+# Past usage depends on which tests ran before, and for how long.
+EQUAL_SHARES = settings(reclaim={"minRuntime": "0s"}, fairShare={"kValue": 0})
 HOST_PORT = {"containers": [container(gpus=1, ports=[{"containerPort": 80, "hostPort": 8080}])]}
 
 
@@ -206,7 +208,7 @@ def test_small_pods_within_their_share_pass_a_siblings_pod_that_needs_the_whole_
 
 def test_idle_gpus_that_no_one_wants_do_not_stop_the_wanted_ones_from_being_shared(cluster):
     h100 = {"hardware": "gpu", "model": "h100"}
-    cluster.apply(AT_ONCE, queue("early"), queue("late"))
+    cluster.apply(EQUAL_SHARES, queue("early"), queue("late"))
     cluster.apply(node("h100", 4, labels=h100), node("t4", 16, labels=h100 | {"model": "t4"}))
     run(cluster, *(pod(f"early-{n}", 1, queue="early", nodeSelector=h100) for n in range(4)))
 
@@ -219,7 +221,7 @@ def test_idle_gpus_that_no_one_wants_do_not_stop_the_wanted_ones_from_being_shar
 @pytest.mark.soak
 def test_wanted_gpus_are_shared_while_a_third_queue_uses_some_of_the_others(cluster):
     h100, t4 = ({"hardware": "gpu", "model": name} for name in ("h100", "t4"))
-    cluster.apply(AT_ONCE, queue("early"), queue("late"), queue("modest"))
+    cluster.apply(EQUAL_SHARES, queue("early"), queue("late"), queue("modest"))
     cluster.apply(node("h100", 4, labels=h100), node("t4", 16, labels=t4))
     run(cluster, pod("modest", 2, queue="modest", nodeSelector=t4))
     run(cluster, *(pod(f"early-{n}", 1, queue="early", nodeSelector=h100) for n in range(4)))

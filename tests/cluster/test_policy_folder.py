@@ -34,7 +34,8 @@ def test_a_bad_edit_keeps_the_last_good_set_and_says_so(tmp_path, follow, caplog
     file.write_text(gpu_queue("default", "quota: 1"))
     source = follow()
 
-    file.write_text(gpu_queue("default", "qouta: 2"))
+    # Of another size, since two writes within one clock tick get the same time.
+    file.write_text(gpu_queue("default", "qouta: 20"))
     wait_for(lambda: loads == [False, True])
     assert quota(source) == 1
     assert "queues.yaml:1: spec.resources.gpu.qouta" in caplog.text

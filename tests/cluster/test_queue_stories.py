@@ -21,7 +21,7 @@ def test_the_examples_build_pod_displaces_its_train_pod_and_never_runs_beside_it
 
     cluster.kubectl("apply", "-f", EXAMPLE / "build-pod.yaml")
     wait_held(cluster, "build-pod", "MakingRoom")
-    assert "deletionTimestamp" in cluster.pod("train-pod")["metadata"]
+    cluster.wait_for(lambda: "deletionTimestamp" in cluster.pod("train-pod")["metadata"])
     assert cluster.gated() == ["build-pod"]
 
     cluster.slow_to_stop("train-pod", False)
@@ -135,7 +135,7 @@ def test_with_no_nodes_pods_in_quota_or_within_capacity_reach_the_autoscaler(clu
     cluster.apply(queue("elastic", quota=1))
     cluster.apply(*(pod(f"pod-{n}", 1, queue="elastic") for n in range(4)))
     wait_held(cluster, "pod-3", "FitsNoNode")
-    assert cluster.gated() == ["pod-1", "pod-2", "pod-3"]
+    cluster.wait_for(lambda: cluster.gated() == ["pod-1", "pod-2", "pod-3"])
 
     cluster.apply(settings(capacity={"gpu": 3}))
     cluster.wait_for(lambda: cluster.gated() == ["pod-3"])

@@ -27,11 +27,21 @@ def test_a_burst_against_two_replicas_admits_exactly_the_parents_quota(cluster):
     replicas = [cluster.add_replica(workers=2) for _ in range(2)]
     cluster.installation.balancer.ports = [replica.port for replica in replicas]
     manifests = [serving("burst-", queue="ab"[number % 2]) for number in range(200)]
+
+    def decided(manifest):
+        try:
+            return admits(cluster, manifest)
+        except ApiError as error:  # On a busy machine, the answer may be to try again.
+            if "unavailable: " not in error.message:
+                raise
+            return decided(manifest)
+
     with ThreadPoolExecutor(200) as pool:
-        outcomes = Counter(pool.map(lambda each: admits(cluster, each), manifests))
+        outcomes = Counter(pool.map(decided, manifests))
     assert outcomes == {True: 50, False: 150}
     assert len(cluster.pods()) == 50
-    assert len(cluster.records("denied")) == 150
+    rules = [each["violations"][0]["rule"] for each in cluster.records("denied")]
+    assert [each for each in rules if each != "unavailable"] == ["quota"] * 150
     cluster.wait_for(lambda: not cluster.ledger()["pending"])
     assert sum(each["gpu"] for each in cluster.ledger()["settled"].values()) == 50_000
 

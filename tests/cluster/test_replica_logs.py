@@ -7,7 +7,7 @@ import pytest
 
 from tests.cluster.builders import pod
 from tests.cluster.gate import run_command
-from tests.cluster.test_roles import kubeconfig_with
+from tests.cluster.people import kubeconfig_with
 from webhook.sandbox.replica_pods import ReplicaPods
 
 

@@ -2,21 +2,13 @@
 
 import pytest
 
-from tests.cluster.builders import deployment, document, pod, queue
+from tests.cluster.builders import deployment, pod, queue
 from tests.cluster.gate import run_command
+from tests.cluster.people import kubeconfig_with
 from webhook.cluster.api import Api, ApiError
 from webhook.kube.names import NAMESPACE
 
-RBAC = "rbac.authorization.k8s.io"
 QUEUES = "/apis/gpuwarden.dev/v1/queues"
-
-
-def kubeconfig_with(cluster, kind, role):
-    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": cluster.namespace}]
-    grant = {"subjects": subjects, "roleRef": {"apiGroup": RBAC, "kind": kind, "name": role}}
-    namespace = NAMESPACE if kind == "Role" else None
-    cluster.apply(document(f"{RBAC}/v1", f"{kind}Binding", "test", namespace=namespace, **grant))
-    return cluster.plane.kubeconfig_of(cluster.namespace, "default")
 
 
 def test_an_author_writes_policy_but_no_pods(cluster):

@@ -105,10 +105,10 @@ def test_a_paused_queue_accepts_pods_and_starts_none(cluster, team):
     cluster.apply(pod("before", 1))
     cluster.wait_running("before")
     team(quota=4, paused=True)
+    cluster.wait_for(lambda: "paused" in line_in_queues(cluster))  # The planner knows it too.
     applied = cluster.kubectl("apply", documents=[pod("during", 1, priority="inference")])
     assert "is paused" in applied.stderr
     wait_held(cluster, "during", "QueuePaused")
-    cluster.wait_for(lambda: "paused" in line_in_queues(cluster))
     assert cluster.running() == ["before"]
     team(quota=4)
     cluster.wait_running("during")

@@ -134,7 +134,7 @@ def test_an_annotated_deployment_shows_no_difference_or_conflict_and_does_not_ro
     for name, flags in ways.items():
         manifest = [deployment(name, 1)]
         ada("apply", *flags, documents=manifest)
-        cluster.wait_for(lambda name=name: cluster.pods(f"app={name}"))
+        cluster.wait_observed(name)
         first = stored(cluster, f"deployment/{name}")
         assert bo("diff", *flags, documents=manifest).stdout == ""
         bo("apply", *flags, documents=manifest)

@@ -140,6 +140,7 @@ def test_warn_mode_denies_nothing_and_says_what_it_would_have(cluster):
 
 def test_relabelling_a_workload_passes_with_what_its_next_pod_will_meet_and_is_on_record(cluster):
     cluster.apply(deployment("chat", 1))
+    cluster.wait_observed("chat")
     assert not cluster.kubectl("label", "deployment", "chat", "team=blue").stderr
     told = cluster.kubectl("label", "deployment", "chat", "gpuwarden.dev/queue=defualt").stderr
     assert 'queue "defualt", which does not exist' in told

@@ -59,5 +59,5 @@ def test_pods_above_a_lowered_limit_are_waiting(cluster):
     cluster.apply(queue("lab", limit=1))
     wait_held(cluster, "b", "LimitReached")
     wait_published(cluster, used=0, waiting=4)
-    told = gpuwarden(cluster, "why", "-n", cluster.namespace, "b").stdout
-    assert "Waiting (LimitReached)" in told
+    why = "why", "-n", cluster.namespace, "b"
+    cluster.wait_for(lambda: "Waiting (LimitReached)" in gpuwarden(cluster, *why).stdout)

@@ -48,12 +48,12 @@ def wait_all_running(cluster, prefix, pods, timeout=30):
 def wait_all_held(cluster, prefix, pods, reason, saying=""):
     """Until that many are gated, and one of them says why. The others may be told later."""
 
-    def told():
+    def has_reason():
         gated = named(prefix, cluster.gated())
         said = (condition(cluster, name) for name in reversed(gated) if len(gated) == pods)
         return any(each["reason"] == reason and saying in each["message"] for each in said)
 
-    cluster.wait_for(told)
+    cluster.wait_for(has_reason)
 
 
 def allow_whole_nodes(cluster):

@@ -23,11 +23,11 @@ def condition(cluster, name, kind=RELEASED_CONDITION):
 def wait_held(cluster, name, reason, saying=""):
     """The message."""
 
-    def told():
+    def has_reason():
         found = condition(cluster, name)
         return found["reason"] == reason and saying in found["message"] and found["message"]
 
-    return cluster.wait_for(told)
+    return cluster.wait_for(has_reason)
 
 
 def run_command(*arguments):

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.cluster.gate import gpuwarden
 
 
-def queue_figures(cluster, name):
+def queue_report(cluster, name):
     shown = json.loads(gpuwarden(cluster, "queues", "-o", "json").stdout)
     return next((each for each in shown if each["name"] == name), None)
 

@@ -38,7 +38,7 @@ class Cluster:
     def apply(self, *documents, dry_run=False):
         """Creates or replaces each in turn, and returns the last as stored.
 
-        A refusal raises ApiError. Our own documents are in force when this returns.
+        A refusal raises ApiError. Our own documents are active when this returns.
         """
         for each in documents:
             stored = self._store(each, {"dryRun": "All"} if dry_run else {})
@@ -168,12 +168,12 @@ class Cluster:
     def wait_for_policies(self):
         """Until every process that follows the custom resources has logged that they apply."""
 
-        def in_force_everywhere():
+        def active_everywhere():
             stored = [StoredResource.of(item) for path in DOCUMENTS for item in self.api.list(path)]
             digests = {d for each in self.installation.replicas for d in _policy_digests(each)}
             return digests <= {policy_of(resource_states(stored, {})).digest}
 
-        self.wait_for(in_force_everywhere)
+        self.wait_for(active_everywhere)
 
     def _store(self, body, params):
         metadata = body["metadata"]

@@ -34,7 +34,7 @@ def apply_as(cluster, user, *documents):
     )
 
 
-def test_controllers_denied_pods_are_put_down_to_the_person_and_shown_on_the_workload(cluster):
+def test_controllers_denied_pods_are_attributed_to_the_person_and_shown_on_the_workload(cluster):
     cluster.apply(*(pod(name, 2, priority="inference") for name in ("first", "second")))
     secret = container(gpus=1, env=[{"name": "TOKEN", "value": "hunter2"}], args=["hunter2"])
     apply_as(cluster, "team-a-engineer", deployment("chat", containers=[secret]))
@@ -60,7 +60,7 @@ def test_controllers_denied_pods_are_put_down_to_the_person_and_shown_on_the_wor
 
 def test_dry_run_is_on_record_as_one_and_makes_no_event(cluster):
     cluster.apply(job("fine", 1), dry_run=True)
-    ids = [record_id(cluster.denial(pod("rehearsed", 4), dry_run=True))]
+    ids = [record_id(cluster.denial(pod("dry-run", 4), dry_run=True))]
     ids.append(record_id(cluster.denial(pod("real", 4))))
     found = [(each["id"], each["dryRun"]) for each in listed(cluster)]
     assert found == [(ids[0], True), (ids[1], False)]

@@ -13,7 +13,7 @@ from tests.cluster.gate import condition, gpuwarden, wait_held
 from tests.cluster.leadership import holder
 from tests.cluster.other_webhook import hanging_webhook, other_webhook
 from tests.cluster.placement import add_disruption_budget, avoiding, on_any_of
-from tests.cluster.published import queue_figures, queue_metric
+from tests.cluster.published import queue_metric, queue_report
 
 AT_ONCE = settings(reclaim={"minRuntime": "0s"})
 
@@ -123,8 +123,12 @@ def test_behind_a_long_line_every_eviction_has_its_event_and_why_answers_at_once
         arguments = "why", "-n", cluster.namespace, last, "-o", "json"
         return json.loads(gpuwarden(cluster, *arguments).stdout)
 
-    told = cluster.wait_for(lambda: (answer := why())["reason"] and answer, timeout=10)
-    assert (told["state"], told["reason"], told["position"]) == ("Waiting", "NoRoom", waiting)
+    explained = cluster.wait_for(lambda: (answer := why())["reason"] and answer, timeout=10)
+    assert (explained["state"], explained["reason"], explained["position"]) == (
+        "Waiting",
+        "NoRoom",
+        waiting,
+    )
 
     def reclaimed():
         events = (each for each in cluster.events() if each["reason"] == "Reclaimed")
@@ -132,5 +136,5 @@ def test_behind_a_long_line_every_eviction_has_its_event_and_why_answers_at_once
 
     cluster.wait_for(lambda: reclaimed() == names("borrower", 8))
     cluster.wait_for(lambda: len(named("owners", cluster.running())) == 8)
-    cluster.wait_for(lambda: queue_figures(cluster, "guest")["waitingPods"] == waiting)
+    cluster.wait_for(lambda: queue_report(cluster, "guest")["waitingPods"] == waiting)
     cluster.wait_for(lambda: queue_metric(cluster, "waiting_pods", "guest") == waiting)

@@ -70,7 +70,7 @@ def admitted(cluster, manifest, **options):
         return None
 
 
-def test_the_examples_applied_in_order_fare_the_same(cluster):
+def test_the_examples_applied_in_order_get_the_same_decisions(cluster):
     documents = read(*sorted(bundled.EXAMPLES.glob("*.yaml")))
     expected = [each.decision.allowed for each in check(documents)]
     outcomes = [bool(admitted(cluster, documents[0].data))]
@@ -98,7 +98,7 @@ def test_the_pod_that_check_foresees_is_the_pod_that_is_stored(cluster, manifest
     assert ours(applied.pods[0].subject.object) == ours(stored)
 
 
-def test_the_fields_built_in_workloads_fare_the_same(cluster, field):
+def test_the_fields_built_in_workloads_get_the_same_decisions(cluster, field):
     compared = 0
     for path in sorted((field / "manifests").glob("*.yaml")):
         for applied in check(read(path), cluster.namespace):
@@ -119,7 +119,7 @@ def test_the_fields_built_in_workloads_fare_the_same(cluster, field):
     assert compared > 15
 
 
-def test_other_projects_kinds_are_judged_at_apply_or_say_that_they_cannot_be(cluster):
+def test_other_projects_kinds_are_validated_at_apply_or_say_that_they_cannot_be(cluster):
     ray, kserve = ("ray.io/v1", "RayJob"), ("serving.kserve.io/v1beta1", "InferenceService")
     cluster.apply(stand_in_crd(*ray), stand_in_crd(*kserve))
     groups = {"rayClusterSpec": {"workerGroupSpecs": [{"replicas": 2, "template": template(4)}]}}

@@ -35,7 +35,7 @@ def traffic(cluster, start_traffic):
 def test_the_checker_sees_a_quota_being_passed(cluster, start_traffic):
     traffic = start_traffic(cluster)
     cluster.apply(settings(mode="Warn"))
-    cluster.wait_for(lambda: traffic.witness.breaches)
+    cluster.wait_for(lambda: traffic.checker.breaches)
 
 
 def test_a_worker_is_killed_and_replaced(cluster, start_traffic):
@@ -97,7 +97,7 @@ def test_the_ledger_is_lost_together_with_its_leader(cluster, traffic):
 
 def test_a_queue_takes_its_use_along_to_another_parent(cluster, traffic):
     cluster.apply(queue("spin-off", quota=8))
-    traffic.witness.parents["b"] = "spin-off"
+    traffic.checker.parents["b"] = "spin-off"
     cluster.apply(queue_in("b", "spin-off"))
     traffic.check()
     assert not traffic.failures

@@ -11,7 +11,8 @@ import pytest
 from tests.cluster.builders import deployment, document, pod, settings
 from tests.cluster.distributed import annotated, stateful_set
 from tests.cluster.gangs import marks, sized
-from tests.cluster.traffic import Witness, queue_in
+from tests.cluster.placement import add_local_volume
+from tests.cluster.traffic import QuotaChecker, queue_in
 from webhook.cluster.api import ApiError
 from webhook.kube.names import PRIORITY_LABEL, QUEUE_LABEL
 
@@ -21,7 +22,7 @@ START_TIMEOUT, SLACK, QUIET = 4, 8, 1.5  # seconds
 ROUNDS, MOST_WORKLOADS = 40, 9
 
 
-class GangWitness(Witness):
+class GangChecker(QuotaChecker):
     """Also notes which pods were bound, which were lost, and how long a gang was in part."""
 
     def __init__(self, cluster):
@@ -34,8 +35,8 @@ class GangWitness(Witness):
         now = time.monotonic()
         return max([self._longest_in_part, *(now - each for each in self._in_part_since.values())])
 
-    def _judge(self, pods):
-        super()._judge(pods)
+    def _check(self, pods):
+        super()._check(pods)
         self.changed_at = time.monotonic()
         members = Counter()
         for name, each in pods.items():
@@ -56,8 +57,8 @@ class GangWitness(Witness):
 class Churn:
     """A workload's name has no dash, so that it is the first part of its pods' names."""
 
-    def __init__(self, cluster, witness, seed):
-        self.cluster, self.witness, self.random = cluster, witness, random.Random(seed)
+    def __init__(self, cluster, checker, seed):
+        self.cluster, self.checker, self.random = cluster, checker, random.Random(seed)
         self.workloads, self._numbers = [], count()
 
     def act(self):
@@ -88,7 +89,7 @@ class Churn:
         if self.workloads:
             gone = self.workloads.pop(self.random.randrange(len(self.workloads)))
             name = gone["metadata"]["name"]
-            self.witness.deleted.add(name)
+            self.checker.deleted.add(name)
             self.cluster.kubectl("delete", gone["kind"], name, "--ignore-not-found", "--wait=false")
 
     def cordon(self):
@@ -130,23 +131,9 @@ class Churn:
         return pod(name, gpus)
 
 
-def add_local_volume(cluster, node):
-    """Its claim has the node's name."""
-    size, volume = {"storage": "1Gi"}, f"{cluster.namespace}-{node}"
-    both = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-    here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
-    affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
-    local = both | {"capacity": size, "local": {"path": "/data"}, "nodeAffinity": affinity}
-    claim = both | {"resources": {"requests": size}, "volumeName": volume}
-    cluster.apply(document("v1", "PersistentVolume", volume, spec=local))
-    cluster.apply(document("v1", "PersistentVolumeClaim", node, spec=claim))
-    path = cluster.path(node, kind="PersistentVolumeClaim")
-    cluster.wait_for(lambda: cluster.api.get(path)["status"]["phase"] == "Bound")
-
-
 @pytest.fixture
-def witness(cluster):
-    watching = GangWitness(cluster)
+def checker(cluster):
+    watching = GangChecker(cluster)
     watching.watch.start()
     yield watching
     watching.watch.stop()
@@ -155,10 +142,10 @@ def witness(cluster):
 @pytest.mark.soak
 @pytest.mark.timeout(400)
 @pytest.mark.parametrize("seed", [1, 2])
-def test_churn_leaves_no_gang_in_part_loses_no_protected_pod_and_ends(cluster, witness, seed):
+def test_churn_leaves_no_gang_in_part_loses_no_protected_pod_and_ends(cluster, checker, seed):
     def wait_quiet(seconds):
         since = time.monotonic()
-        cluster.wait_for(lambda: time.monotonic() - max(since, witness.changed_at) > seconds, 60)
+        cluster.wait_for(lambda: time.monotonic() - max(since, checker.changed_at) > seconds, 60)
 
     def helped(eviction):
         """Whether the pod that it was for is bound, or both of the first two of that gang."""
@@ -166,15 +153,15 @@ def test_churn_leaves_no_gang_in_part_loses_no_protected_pod_and_ends(cluster, w
         if taker is None:
             return "startTimeout" in eviction["message"]
         if taker[1] == "pod":
-            return taker[2] in witness.bound
+            return taker[2] in checker.bound
         return {f"{taker[2]}-0", f"{taker[2]}-1"} <= set(cluster.running())
 
     cluster.apply(settings(startTimeout=f"{START_TIMEOUT}s", reclaim={"minRuntime": "0s"}))
     cluster.apply(queue_in("company", None), *(queue_in(leaf, "company") for leaf in "ab"))
     for name in NODES:
         cluster.add_node(name, gpus=4)
-        add_local_volume(cluster, name)
-    churn = Churn(cluster, witness, seed)
+        add_local_volume(cluster, claim=name, node=name)
+    churn = Churn(cluster, checker, seed)
 
     for _ in range(ROUNDS):
         before, acts = len(cluster.evicted()), churn.random.choice([1, 1, 4])
@@ -186,6 +173,6 @@ def test_churn_leaves_no_gang_in_part_loses_no_protected_pod_and_ends(cluster, w
             cluster.wait_for(lambda evictions=evictions: all(map(helped, evictions)))
     wait_quiet(START_TIMEOUT + SLACK)
 
-    assert (witness.breaches, witness.lost) == ([], set())
-    assert witness.longest_in_part() < START_TIMEOUT + SLACK
+    assert (checker.breaches, checker.lost) == ([], set())
+    assert checker.longest_in_part() < START_TIMEOUT + SLACK
     assert cluster.evicted(), "the churn was too gentle to show anything"

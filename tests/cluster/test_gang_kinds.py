@@ -101,7 +101,7 @@ def test_each_job_of_the_training_operator_starts_whole(cluster):
 def test_an_mpi_job_waits_for_its_gpu_launcher_unless_that_waits_for_the_workers(cluster):
     cluster.add_node("only", gpus=8)
     roles = {"Launcher": role(1, 1), "Worker": role(2, 1)}
-    for name, policy in (("eager", "AtStartup"), ("patient", "WaitForWorkersReady")):
+    for name, policy in (("eager", "AtStartup"), ("lazy", "WaitForWorkersReady")):
         manifest = kubeflow_job("MPIJob", name, roles, launcherCreationPolicy=policy)
         owner = cluster.apply(manifest)
         cluster.apply(*(owned(pod(f"{name}-{n}", 1), owner) for n in range(2)))

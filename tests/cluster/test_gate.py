@@ -4,7 +4,7 @@ import time
 
 from tests.cluster.builders import deployment, document, job, pod, queue, settings
 from tests.cluster.gate import gpuwarden, wait_held
-from tests.cluster.published import queue_figures
+from tests.cluster.published import queue_report
 from webhook.cluster.configmap_store import usage_store
 from webhook.kube.names import NAMESPACE
 from webhook.quota.history import History
@@ -17,16 +17,16 @@ def test_a_held_pod_has_a_warning_a_condition_an_event_and_a_place_in_the_tree(c
     cluster.add_node("only", gpus=8)
     cluster.apply(queue("company", limit=2), queue("lab", quota=1, parent="company"))
     assert not cluster.kubectl("apply", documents=[pod("first", 1, queue="lab")]).stderr
-    cluster.wait_for(lambda: (lab := queue_figures(cluster, "lab")) and lab["gpu"]["used"] == 1)
+    cluster.wait_for(lambda: (lab := queue_report(cluster, "lab")) and lab["gpu"]["used"] == 1)
     borrowing = cluster.kubectl("apply", documents=[pod("second", 1, queue="lab")]).stderr
     assert 'will borrow: queue "lab" uses 1 GPU and is guaranteed 1 GPU' in borrowing
-    cluster.wait_for(lambda: queue_figures(cluster, "lab")["gpu"]["used"] == 2)
+    cluster.wait_for(lambda: queue_report(cluster, "lab")["gpu"]["used"] == 2)
     waiting = cluster.kubectl("apply", documents=[pod("third", 1, queue="lab")]).stderr
     assert "will wait" in waiting
 
     message = wait_held(cluster, "third", "LimitReached", '"company" has 2 of its limit of 2 GPUs')
     cluster.wait_for(lambda: any(event["message"] == message for event in cluster.events()))
-    cluster.wait_for(lambda: queue_figures(cluster, "company")["waitingPods"] == 1)
+    cluster.wait_for(lambda: queue_report(cluster, "company")["waitingPods"] == 1)
     table = gpuwarden(cluster, "queues").stdout.splitlines()
     (row,) = [line for line in table if line.startswith("  lab ")]
     assert row.split()[:9] == ["lab", "1", "-", "2", "0", "1", "1", "(1", "pod)"]
@@ -35,11 +35,11 @@ def test_a_held_pod_has_a_warning_a_condition_an_event_and_a_place_in_the_tree(c
 def test_a_preemptible_job_that_would_fail_at_its_first_eviction_is_warned_of(cluster):
     fragile = {"backoffLimit": 0}
     rule = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
-    mended = fragile | {"podFailurePolicy": {"rules": [rule]}}
+    fixed = fragile | {"podFailurePolicy": {"rules": [rule]}}
     assert (
         "first eviction" in cluster.kubectl("apply", documents=[job("a", 1, spec=fragile)]).stderr
     )
-    assert not cluster.kubectl("apply", documents=[job("b", 1, spec=mended)]).stderr
+    assert not cluster.kubectl("apply", documents=[job("b", 1, spec=fixed)]).stderr
 
 
 def test_a_disruption_budget_spares_its_pod_and_another_borrower_goes(cluster):
@@ -119,7 +119,7 @@ def test_past_usage_outlives_the_leader_that_measured_it(cluster):
     cluster.api.delete(STATUS)
     cluster.add_replica()
     cluster.wait_for(lambda: cluster.api.find(STATUS))
-    assert queue_figures(cluster, "heavy")["pastUsage"] > 0.1
+    assert queue_report(cluster, "heavy")["pastUsage"] > 0.1
 
 
 def test_why_takes_a_workload_and_finds_its_waiting_pod_or_its_denial(cluster):

@@ -173,8 +173,8 @@ def test_models_are_added_renamed_and_removed_under_running_pods_and_no_charge_i
     wait_charged(cluster, "a", a100=2, l4=2)
 
     renamed = settings(gpuModels=[gpu_model("l4"), gpu_model("ampere", PRODUCTS["a100"])])
-    told = cluster.kubectl("apply", documents=[renamed]).stderr
-    assert 'Queue "a" names the GPU model "a100"' in told
+    output = cluster.kubectl("apply", documents=[renamed]).stderr
+    assert 'Queue "a" names the GPU model "a100"' in output
     cluster.apply(model_queue("a", 8, ampere=3))
     assert not admits(cluster, serving("more", 2, queue="a"))
     wait_charged(cluster, "a", ampere=2, l4=2)

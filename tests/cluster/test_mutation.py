@@ -13,17 +13,12 @@ from tests.cluster.builders import (
     stand_in_crd,
     template,
 )
+from tests.cluster.gangs import owned
 from tests.cluster.waiting import wait_for_admission
 from webhook.kube.affinity import PREFERRED, REQUIRED
 from webhook.kube.names import QUEUE_LABEL
 
 ON_GPU_NODES = {"key": "hardware", "operator": "In", "values": ["gpu"]}
-
-
-def owned(child, owner):
-    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
-    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
-    return child | {"metadata": child["metadata"] | {"ownerReferences": [reference]}}
 
 
 def priority_class(name, value, **fields):
@@ -129,7 +124,7 @@ def test_an_unknown_class_is_refused_by_the_api_server_in_a_spec_and_by_us_in_a_
     assert 'priority: pod "b" has priority class "nope", which does not exist' in denial
 
 
-def test_a_class_and_a_queue_may_be_applied_in_the_same_breath_as_their_pod(cluster):
+def test_a_class_and_a_queue_may_be_applied_together_with_their_pod(cluster):
     documents = [
         priority_class("new", 20),
         queue("new", 1),

@@ -127,8 +127,8 @@ def test_a_job_whose_volume_claim_is_missing_evicts_nothing_and_idles_no_gpu(clu
     cluster.apply(job("sweep", 1, parallelism=40, queue="owner", **mounting("dataset")))
     wait_all_held(cluster, "sweep", 40, "VolumeClaimMissing")
     run(cluster, pod("borrower-3", 2, queue="guest"))
-    told = gpuwarden(cluster, "why", "-n", cluster.namespace, "job/sweep").stdout
-    assert 'PersistentVolumeClaim "dataset"' in told
+    output = gpuwarden(cluster, "why", "-n", cluster.namespace, "job/sweep").stdout
+    assert 'PersistentVolumeClaim "dataset"' in output
     assert cluster.evicted() == []
 
     add_local_volume(cluster, "dataset", "only")
@@ -138,8 +138,8 @@ def test_a_job_whose_volume_claim_is_missing_evicts_nothing_and_idles_no_gpu(clu
 
 @pytest.mark.soak
 def test_a_constraint_that_only_the_scheduler_knows_costs_one_round_of_evictions(cluster):
-    impatient = settings(reclaim={"minRuntime": "0s"}, startTimeout="5s")
-    cluster.apply(impatient, queue("owner", quota=2), queue("guest"), node("only", 2))
+    short_timeout = settings(reclaim={"minRuntime": "0s"}, startTimeout="5s")
+    cluster.apply(short_timeout, queue("owner", quota=2), queue("guest"), node("only", 2))
     cluster.apply(deployment("guest", 1, replicas=2, queue="guest", priority="train"))
     wait_all_running(cluster, "guest", 2)
 

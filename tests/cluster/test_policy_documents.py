@@ -139,10 +139,10 @@ def test_a_name_that_refers_to_nothing_is_warned_of_at_apply_and_by_doctor(clust
     spec = {"rules": ["shipped/max-gpu"], "reason": "why", "expires": "2099-01-01"}
     excuse = document("gpuwarden.dev/v1", "PolicyException", "excuse", spec=spec)
     applied = cluster.kubectl("apply", documents=[policy("team", rule), excuse])
-    for told in (applied.stderr, gpuwarden(cluster, "doctor", status=None).stdout):
-        assert 'did you mean "default"' in told
-        assert 'did you mean "shipped/max-gpus"' in told
-        assert "excuses every pod" in told
+    for output in (applied.stderr, gpuwarden(cluster, "doctor", status=None).stdout):
+        assert 'did you mean "default"' in output
+        assert 'did you mean "shipped/max-gpus"' in output
+        assert "excuses every pod" in output
 
 
 def test_a_queue_with_live_pods_keeps_its_place_in_the_tree(cluster):

@@ -31,9 +31,9 @@ def test_the_examples_build_pod_displaces_its_train_pod_and_never_runs_beside_it
     assert (record["object"]["name"], record["queue"], record["gpus"]) == ("train-pod", "test", 1)
     assert f"for pod {cluster.namespace}/build-pod" in record["message"]
     cluster.wait_for(lambda: any(event["reason"] == "Displaced" for event in cluster.events()))
-    told = gpuwarden(cluster, "why", "-n", cluster.namespace, "train-pod").stdout
-    assert "Evicted (Displaced)" in told
-    assert record["id"] in told
+    output = gpuwarden(cluster, "why", "-n", cluster.namespace, "train-pod").stdout
+    assert "Evicted (Displaced)" in output
+    assert record["id"] in output
     cluster.wait_for(lambda: condition(cluster, "build-pod")["reason"] == "Released")
 
 
@@ -54,7 +54,7 @@ def test_the_owner_of_a_quota_takes_back_two_gpus_on_one_node(cluster):
     assert 'within the quota of queue "owner"' in cluster.records("evicted")[0]["message"]
 
 
-def test_a_queue_over_quota_makes_room_for_its_own_higher_priority(cluster):
+def test_a_queue_over_quota_evicts_for_its_own_higher_priority(cluster):
     cluster.apply(queue("greedy", quota=0))
     cluster.add_node("only", gpus=3)
     cluster.apply(*(pod(f"train-{n}", 1, queue="greedy") for n in range(4)))
@@ -81,9 +81,9 @@ def test_build_pods_survive_an_inference_pod_that_fits_only_by_preempting_one(cl
     def why():
         return gpuwarden(cluster, "why", "-n", cluster.namespace, "chat").stdout
 
-    told = cluster.wait_for(lambda: "FAIR SHARE" in (answer := why()) and answer)
-    assert "Waiting (WouldPreemptProtectedPod)" in told
-    assert "which is non-preemptible" in told
+    output = cluster.wait_for(lambda: "FAIR SHARE" in (answer := why()) and answer)
+    assert "Waiting (WouldPreemptProtectedPod)" in output
+    assert "which is non-preemptible" in output
     assert cluster.running() == ["left", "right"]
     cluster.finish("left")
     assert cluster.wait_running("chat")["spec"]["nodeName"] == "left"

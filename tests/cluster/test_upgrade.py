@@ -164,7 +164,7 @@ def test_an_upgrade_and_a_rollback_under_traffic(tool, new_plane, released, audi
         cluster.wait_running("waits-through-the-upgrade", namespace=steady)
         cluster.apply(distributed_job("waits-through-the-rollback", 2, 1, **where))
         cluster.wait_for(lambda: len(cluster.gated(namespace=steady)) == 2)
-        assert (traffic.failures, traffic.witness.breaches) == ({}, [])
+        assert (traffic.failures, traffic.checker.breaches) == ({}, [])
 
         subprocess.run(release.command("rollback", "gpuwarden"), check=True)
         roll(cluster, release, traffic, released, steady)

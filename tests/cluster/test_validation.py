@@ -104,7 +104,7 @@ def test_a_present_shortfall_is_a_warning_and_the_controllers_pod_is_denied(clus
     assert (record["workload"]["kind"], record["workload"]["name"]) == ("Deployment", "chat")
 
 
-def test_a_rolling_update_that_will_stick_is_warned_of_and_the_fix_works(cluster):
+def test_a_rolling_update_that_will_stall_is_warned_of_and_the_fix_works(cluster):
     cluster.add_node("gpu-node", gpus=8)
     cluster.apply(queue("default", 2))
     warned = cluster.kubectl("apply", documents=[deployment("chat", 2)]).stderr
@@ -142,20 +142,20 @@ def test_relabelling_a_workload_passes_with_what_its_next_pod_will_meet_and_is_o
     cluster.apply(deployment("chat", 1))
     cluster.wait_observed("chat")
     assert not cluster.kubectl("label", "deployment", "chat", "team=blue").stderr
-    told = cluster.kubectl("label", "deployment", "chat", "gpuwarden.dev/queue=defualt").stderr
-    assert 'queue "defualt", which does not exist' in told
-    assert "keep their queue and class until they are replaced" in told
+    output = cluster.kubectl("label", "deployment", "chat", "gpuwarden.dev/queue=defualt").stderr
+    assert 'queue "defualt", which does not exist' in output
+    assert "keep their queue and class until they are replaced" in output
     (record,) = cluster.records("warned")
     assert (record["operation"], record["object"]["name"]) == ("UPDATE", "chat")
 
 
 @pytest.mark.parametrize(
-    ("shape", "told"),
+    ("shape", "hint"),
     [
         ({"labels": {"gpuwarden.dev/queu": "a"}}, "Did you mean gpuwarden.dev/queue?"),
         ({"labels": {"priorityClass": "build"}}, "Did you mean priorityClassName?"),
         ({"annotations": {"priorityClassName": "build"}}, "Make it a label"),
     ],
 )
-def test_a_label_that_is_nearly_ours_is_warned_of(cluster, shape, told):
-    assert told in cluster.kubectl("apply", documents=[pod("a", 1, **shape)]).stderr
+def test_a_label_that_is_nearly_ours_is_warned_of(cluster, shape, hint):
+    assert hint in cluster.kubectl("apply", documents=[pod("a", 1, **shape)]).stderr

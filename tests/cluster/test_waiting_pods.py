@@ -6,20 +6,20 @@ from pathlib import Path
 from tests.cluster.builders import node, pod, queue
 from tests.cluster.gate import condition, gpuwarden, wait_held
 from tests.cluster.placement import on
-from tests.cluster.published import queue_figures, queue_metric, queue_samples
+from tests.cluster.published import queue_metric, queue_report, queue_samples
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "monitoring" / "alerts.yaml"
 
 
 def wait_published(cluster, *, used, waiting):
-    def figures():
-        lab = queue_figures(cluster, "lab")
+    def reported():
+        lab = queue_report(cluster, "lab")
         return lab and (lab["gpu"]["used"], lab["gpu"]["waiting"])
 
     def metrics():
         return tuple(queue_metric(cluster, f"{each}_gpus", "lab") for each in ("used", "waiting"))
 
-    cluster.wait_for(lambda: metrics() == figures() == (used, waiting))
+    cluster.wait_for(lambda: metrics() == reported() == (used, waiting))
 
 
 def assert_alert_fires(cluster, promtool, alert, folder):
@@ -42,8 +42,8 @@ def test_a_released_pod_that_has_no_node_is_waiting(cluster):
         lambda: condition(cluster, "mistyped", "PodScheduled")["reason"] == "Unschedulable"
     )
     wait_published(cluster, used=1, waiting=1)
-    told = gpuwarden(cluster, "why", "-n", cluster.namespace, "mistyped").stdout
-    assert "The scheduler says" in told
+    output = gpuwarden(cluster, "why", "-n", cluster.namespace, "mistyped").stdout
+    assert "The scheduler says" in output
 
 
 def test_a_pod_in_quota_that_stays_without_a_node_raises_the_alert(promtool, cluster, tmp_path):

@@ -74,11 +74,11 @@ def test_a_change_that_the_callback_failed_on_comes_back_in_a_list(api, started)
 
 def test_an_object_that_does_not_fit_the_type_hides_no_others(api, started):
     add(api, "unfit")
-    mirror = started(Informer(api, MAPS, Counted, params=OURS))
+    informer = started(Informer(api, MAPS, Counted, params=OURS))
     add(api, "fit", n="1")
-    wait_for(lambda: mirror.items == {"fit": Counted({"n": "1"})})
+    wait_for(lambda: informer.items == {"fit": Counted({"n": "1"})})
     api.patch(f"{MAPS}/fit", {"data": None})
-    wait_for(lambda: mirror.items == {})
+    wait_for(lambda: informer.items == {})
 
 
 def test_a_watch_outlives_silence_restarts_and_an_expired_version(new_plane, started, monkeypatch):

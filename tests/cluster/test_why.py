@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.cluster.builders import deployment, document, job, pod, queue, settings, stand_in_crd
+from tests.cluster.gangs import owned
 from tests.cluster.gate import gpuwarden, run_command, wait_held
 from tests.cluster.tenants import Tenant
 from webhook.cluster.configmap_store import detail_store
@@ -21,17 +22,11 @@ def why(cluster, target, api=None):
     return explain(api or cluster.api, cluster.namespace, target, NAMESPACE)
 
 
-def owned_by(owner, child):
-    reference = {key: owner[key] for key in ("apiVersion", "kind")} | {"controller": True}
-    reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
-    return child | {"metadata": child["metadata"] | {"ownerReferences": [reference]}}
-
-
 def wait_why(cluster, target, state):
     return cluster.wait_for(lambda: (found := why(cluster, target)).state == state and found)
 
 
-def test_a_workload_is_told_from_others_of_a_like_name(cluster):
+def test_a_workload_is_not_confused_with_others_of_a_similar_name(cluster):
     cluster.add_node("only", gpus=4)
     cluster.apply(queue("lab", quota=2, limit=1), job("train", 1, queue="lab"))
     (running,) = cluster.wait_for(cluster.running)
@@ -58,7 +53,7 @@ def test_a_workload_is_told_from_others_of_a_like_name(cluster):
 def test_a_custom_workloads_pods_are_found_through_the_owners_between(cluster):
     cluster.apply(stand_in_crd(JOBSET, "JobSet"), queue("closed", limit=1))
     jobset = cluster.apply(document(JOBSET, "JobSet", "llama", spec={}))
-    cluster.apply(owned_by(jobset, job("llama-workers-0", 1, parallelism=2, queue="closed")))
+    cluster.apply(owned(job("llama-workers-0", 1, parallelism=2, queue="closed"), jobset))
     cluster.wait_for(lambda: len(cluster.gated()) == 2)
     for target in ("jobset/llama", "llama"):
         found = why(cluster, target)
@@ -76,10 +71,10 @@ def test_a_job_that_an_eviction_failed_says_so(cluster):
     cluster.wait_for(
         lambda: (now := why(cluster, "job/fragile")).reason == "Failed" and now.earlier
     )
-    told = gpuwarden(cluster, "why", "-n", cluster.namespace, "job/fragile").stdout
-    assert told.startswith(f"Job {cluster.namespace}/fragile: Finished (Failed)\n")
-    assert "podFailurePolicy" in told
-    assert "a pod was evicted (Reclaimed)" in told
+    output = gpuwarden(cluster, "why", "-n", cluster.namespace, "job/fragile").stdout
+    assert output.startswith(f"Job {cluster.namespace}/fragile: Finished (Failed)\n")
+    assert "podFailurePolicy" in output
+    assert "a pod was evicted (Reclaimed)" in output
 
 
 def test_a_gang_is_followed_from_waiting_through_borrowing_to_its_eviction(cluster):
@@ -128,7 +123,7 @@ def test_an_operators_workload_is_denied_only_while_the_deployment_under_it_is(c
     version = "serving.kserve.io/v1beta1"
     cluster.apply(stand_in_crd(version, "InferenceService"), queue("lab", quota=1))
     service = cluster.apply(document(version, "InferenceService", "llm", spec={}))
-    cluster.apply(owned_by(service, deployment("llm-predictor", 1, replicas=2, queue="lab")))
+    cluster.apply(owned(deployment("llm-predictor", 1, replicas=2, queue="lab"), service))
     cluster.wait_for(cluster.running)
     wait_why(cluster, "inferenceservice/llm", "Denied")
     cluster.kubectl("scale", "deployment/llm-predictor", "--replicas=1")

@@ -24,7 +24,7 @@ def queue_in(name, parent):
     return queue(name, QUOTA[name], LIMIT[name], parent=parent)
 
 
-class Witness:
+class QuotaChecker:
     """Adds the pods up after every change, in the order that the API server stored them."""
 
     def __init__(self, cluster):
@@ -36,14 +36,14 @@ class Witness:
             cluster.api,
             cluster.path(None),
             dict,
-            on_list=lambda pods: self._judge({each["metadata"]["name"]: each for each in pods}),
-            on_change=lambda changed: self._judge(self.pods | {_name(changed): changed}),
-            on_delete=lambda gone: self._judge(
+            on_list=lambda pods: self._check({each["metadata"]["name"]: each for each in pods}),
+            on_change=lambda changed: self._check(self.pods | {_name(changed): changed}),
+            on_delete=lambda gone: self._check(
                 {name: each for name, each in self.pods.items() if name != _name(gone)}
             ),
         )
 
-    def _judge(self, pods):
+    def _check(self, pods):
         self.pods = pods
         live = [each for each in pods.values() if _is_live(each)]
         released = [each for each in live if not _is_gated(each)]
@@ -60,7 +60,7 @@ class Traffic:
 
     def __init__(self, cluster):
         self.cluster = cluster
-        self.witness = Witness(cluster)
+        self.checker = QuotaChecker(cluster)
         self.admitted = []  # names of the non-preemptible pods
         self.denials = []  # ids of their records
         self.failures = {}  # by name: creates that were neither admitted nor short of quota
@@ -71,7 +71,7 @@ class Traffic:
     def start(self):
         self.cluster.add_node("gpu-1", gpus=64)
         self.cluster.apply(queue_in("company", None), *(queue_in(leaf, "company") for leaf in "ab"))
-        self.witness.watch.start()
+        self.checker.watch.start()
         self.resume()
         self.wait_flowing()
         self._epoch = self.cluster.ledger()["epoch"]
@@ -90,14 +90,14 @@ class Traffic:
 
     def close(self):
         self.pause()
-        self.witness.watch.stop()
+        self.checker.watch.stop()
 
     def wait_flowing(self, timeout=60):
         """Until new pods have been both denied and released. Returns the seconds to a release."""
         started, admitted, denied = time.monotonic(), len(self.admitted), len(self.denials)
 
         def released():
-            return len(self.witness.released.intersection(self.admitted[admitted:]))
+            return len(self.checker.released.intersection(self.admitted[admitted:]))
 
         self.cluster.wait_for(released, timeout)
         seconds = time.monotonic() - started
@@ -110,7 +110,7 @@ class Traffic:
         self.pause()
         self.cluster.wait_for(lambda: self._ledger_equals_pods(watch_broke))
         self.cluster.wait_for(self._drained, timeout=60)
-        assert not self.witness.breaches
+        assert not self.checker.breaches
         assert set(self.denials) <= {record["id"] for record in self.cluster.records("denied")}
 
     def _ledger_equals_pods(self, watch_broke):
@@ -136,7 +136,7 @@ class Traffic:
 
     def _client(self):
         while not self._stopped.wait(_PAUSE):
-            present = list(self.witness.pods)
+            present = list(self.checker.pods)
             guaranteed = len(present) >= _MOST_PODS or random.random() < 0.75
             if not self._create(guaranteed) and present and random.random() < 0.6:
                 self._delete(random.choice(present))

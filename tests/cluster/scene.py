@@ -108,10 +108,9 @@ class Cluster:
 
     def finish(self, name, phase="Succeeded", namespace=None):
         while True:
+            running = self.wait_running(name, namespace=namespace)
             try:
-                return self.plane.kubelet.finish(
-                    self.wait_running(name, namespace=namespace), phase
-                )
+                return self.plane.kubelet.finish(running, phase)
             except ApiError as error:  # The leader may set its condition after the pod has started.
                 if error.reason != "Conflict":
                     raise

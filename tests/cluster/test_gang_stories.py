@@ -14,10 +14,9 @@ from tests.cluster.gangs import (
     wait_all_running,
 )
 from tests.cluster.gate import gpuwarden, wait_held
-from webhook.cluster.configmap_store import status_store
+from webhook.cluster.configmap_store import detail_store
 from webhook.kube.names import NAMESPACE
 
-GPU = "nvidia.com/gpu"
 AT_ONCE = {"minRuntime": "0s"}
 
 
@@ -36,9 +35,10 @@ def serving_set(name, pods, gpus, **labels):
 def lose_node_of(cluster, name):
     """As the pod garbage collector would, after a minute."""
     cluster.api.delete(f"/api/v1/nodes/{cluster.pod(name)['spec']['nodeName']}")
-    # The leader watches nodes and pods apart, and must not take that node for a free one.
-    left = sum(int(each["status"]["capacity"][GPU]) for each in cluster.api.list("/api/v1/nodes"))
-    cluster.wait_for(lambda: status_store(cluster.api, NAMESPACE).read().gpus == left * 1000)
+    # The leader has separate watches, and could otherwise see the node as free for a moment.
+    left = {each["metadata"]["name"] for each in cluster.api.list("/api/v1/nodes")}
+    detail = detail_store(cluster.api, NAMESPACE)
+    cluster.wait_for(lambda: {each.name for each in detail.read().nodes} == left)
     cluster.api.delete(cluster.path(name), {"gracePeriodSeconds": 0})
 
 

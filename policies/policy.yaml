@@ -64,7 +64,7 @@ spec:
       maximum:
         perPod: {gpu: 2}
 
-    # This variable shows a container GPUs that it did not ask for and no quota counts.
+    # This variable gives a container GPUs that it did not ask for and no quota counts.
     # DaemonSets may set it: device plugins and monitors must see every GPU.
     - name: visible-devices
       exclude:

@@ -1,4 +1,4 @@
-# Run by `gpuwarden test`. They are in a subfolder so that `kubectl apply -f` passes them by.
+# Run by `gpuwarden test`. They are in a subfolder so that `kubectl apply -f` skips them.
 # A step is expected to be allowed, unless it lists the rules that deny it.
 apiVersion: gpuwarden.dev/v1
 kind: Test

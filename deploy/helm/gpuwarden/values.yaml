@@ -19,7 +19,8 @@ fsGroup: 65532  # Owns the volumes. Set it to null on OpenShift, which picks its
 # Settings object.
 initialMode: Enforce
 
-# Never sent to gpuwarden. Its own, kube-system and the GPU operator's are always exempt.
+# Namespaces that are never sent to gpuwarden. Its own namespace, kube-system, gpu-operator and
+# nvidia-gpu-operator are always exempt.
 exemptNamespaces: []
 
 # While no replica answers, pods with an extended resource or a resource claim are refused.
@@ -47,7 +48,7 @@ certificates:
 audit:
   retentionDays: 90  # 0 keeps records for ever.
   keySecret: ""  # A Secret whose `key` signs the records.
-  # Without it, a replica's files go with its pod. Records are always on stdout too.
+  # Without it, a replica's files are deleted with its pod. Records are always on stdout too.
   persistence:
     enabled: false
     existingClaim: ""
@@ -64,5 +65,5 @@ serviceMonitor:
 
 networkPolicy:
   enabled: true
-  from: []  # Peers that may call us: the API server and Prometheus. Default: any.
-  apiServerPorts: [443, 6443, 8443, 16443]  # The only ports that we may call.
+  from: []  # Peers that may call gpuwarden: the API server and Prometheus. Default: any.
+  apiServerPorts: [443, 6443, 8443, 16443]  # The only ports that gpuwarden may call, besides DNS.

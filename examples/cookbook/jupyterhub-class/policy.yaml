@@ -1,4 +1,4 @@
-# A class on JupyterHub that shares 8 GPUs, one for each student. The hub labels each notebook with
+# A course on JupyterHub that shares 8 GPUs, one for each student. The hub labels each notebook with
 # its user, so `gpuwarden top --by user` names the students.
 apiVersion: gpuwarden.dev/v1
 kind: Queue
@@ -29,7 +29,7 @@ metadata:
   name: class
 spec:
   rules:
-    # Also in a namespace that has a queue of its own, notebooks use the class's GPUs.
+    # Also in a namespace that has a queue of its own, notebooks use the course's GPUs.
     - name: notebooks
       match:
         gpu: true

@@ -40,19 +40,20 @@ def named(prefix, names):
 
 def wait_all_running(cluster, prefix, pods, timeout=30):
     """The names of the running pods of one workload."""
-    cluster.wait_for(lambda: len(named(prefix, cluster.running())) == pods, timeout)
-    return named(prefix, cluster.running())
+    return cluster.wait_for(
+        lambda: len(names := named(prefix, cluster.running())) == pods and names, timeout
+    )
 
 
 def wait_all_held(cluster, prefix, pods, reason, saying=""):
     """Until that many are gated, and one of them says why. The others may be told later."""
 
-    def told():
+    def has_reason():
         gated = named(prefix, cluster.gated())
         said = (condition(cluster, name) for name in reversed(gated) if len(gated) == pods)
         return any(each["reason"] == reason and saying in each["message"] for each in said)
 
-    cluster.wait_for(told)
+    cluster.wait_for(has_reason)
 
 
 def allow_whole_nodes(cluster):

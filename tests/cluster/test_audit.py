@@ -2,6 +2,8 @@
 
 import json
 import re
+import time
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -32,7 +34,7 @@ def apply_as(cluster, user, *documents):
     )
 
 
-def test_controllers_denied_pods_are_put_down_to_the_person_and_shown_on_the_workload(cluster):
+def test_controllers_denied_pods_are_attributed_to_the_person_and_shown_on_the_workload(cluster):
     cluster.apply(*(pod(name, 2, priority="inference") for name in ("first", "second")))
     secret = container(gpus=1, env=[{"name": "TOKEN", "value": "hunter2"}], args=["hunter2"])
     apply_as(cluster, "team-a-engineer", deployment("chat", containers=[secret]))
@@ -58,7 +60,7 @@ def test_controllers_denied_pods_are_put_down_to_the_person_and_shown_on_the_wor
 
 def test_dry_run_is_on_record_as_one_and_makes_no_event(cluster):
     cluster.apply(job("fine", 1), dry_run=True)
-    ids = [record_id(cluster.denial(pod("rehearsed", 4), dry_run=True))]
+    ids = [record_id(cluster.denial(pod("dry-run", 4), dry_run=True))]
     ids.append(record_id(cluster.denial(pod("real", 4))))
     found = [(each["id"], each["dryRun"]) for each in listed(cluster)]
     assert found == [(ids[0], True), (ids[1], False)]
@@ -74,11 +76,12 @@ def test_repeats_become_one_event_with_a_count(cluster, monkeypatch):
         for _ in range(times):
             sender.emit(cluster.namespace, about, "AdmissionDenied", "x" * 5000 + "the end")
 
-    monkeypatch.setattr(events, "REPEAT_SECONDS", 0)
     emit(1)
     cluster.wait_for(lambda: our_events(cluster))
-    monkeypatch.undo()
-    emit(500)
+    emit(499)
+    later = time.monotonic() + events.REPEAT_SECONDS
+    monkeypatch.setattr(events, "time", SimpleNamespace(monotonic=lambda: later))
+    emit(1)
     cluster.wait_for(lambda: our_events(cluster)[0]["count"] == 501)
     sender.stop()
     (event,) = our_events(cluster)

@@ -17,6 +17,8 @@ from tests.cluster.placement import (
 from webhook.kube.affinity import REQUIRED
 
 AT_ONCE = settings(reclaim={"minRuntime": "0s"})
+# Past usage depends on which tests ran before, and for how long.
+EQUAL_SHARES = settings(reclaim={"minRuntime": "0s"}, fairShare={"kValue": 0})
 HOST_PORT = {"containers": [container(gpus=1, ports=[{"containerPort": 80, "hostPort": 8080}])]}
 
 
@@ -125,8 +127,8 @@ def test_a_job_whose_volume_claim_is_missing_evicts_nothing_and_idles_no_gpu(clu
     cluster.apply(job("sweep", 1, parallelism=40, queue="owner", **mounting("dataset")))
     wait_all_held(cluster, "sweep", 40, "VolumeClaimMissing")
     run(cluster, pod("borrower-3", 2, queue="guest"))
-    told = gpuwarden(cluster, "why", "-n", cluster.namespace, "job/sweep").stdout
-    assert 'PersistentVolumeClaim "dataset"' in told
+    output = gpuwarden(cluster, "why", "-n", cluster.namespace, "job/sweep").stdout
+    assert 'PersistentVolumeClaim "dataset"' in output
     assert cluster.evicted() == []
 
     add_local_volume(cluster, "dataset", "only")
@@ -136,8 +138,8 @@ def test_a_job_whose_volume_claim_is_missing_evicts_nothing_and_idles_no_gpu(clu
 
 @pytest.mark.soak
 def test_a_constraint_that_only_the_scheduler_knows_costs_one_round_of_evictions(cluster):
-    impatient = settings(reclaim={"minRuntime": "0s"}, startTimeout="5s")
-    cluster.apply(impatient, queue("owner", quota=2), queue("guest"), node("only", 2))
+    short_timeout = settings(reclaim={"minRuntime": "0s"}, startTimeout="5s")
+    cluster.apply(short_timeout, queue("owner", quota=2), queue("guest"), node("only", 2))
     cluster.apply(deployment("guest", 1, replicas=2, queue="guest", priority="train"))
     wait_all_running(cluster, "guest", 2)
 
@@ -206,7 +208,7 @@ def test_small_pods_within_their_share_pass_a_siblings_pod_that_needs_the_whole_
 
 def test_idle_gpus_that_no_one_wants_do_not_stop_the_wanted_ones_from_being_shared(cluster):
     h100 = {"hardware": "gpu", "model": "h100"}
-    cluster.apply(AT_ONCE, queue("early"), queue("late"))
+    cluster.apply(EQUAL_SHARES, queue("early"), queue("late"))
     cluster.apply(node("h100", 4, labels=h100), node("t4", 16, labels=h100 | {"model": "t4"}))
     run(cluster, *(pod(f"early-{n}", 1, queue="early", nodeSelector=h100) for n in range(4)))
 
@@ -219,7 +221,7 @@ def test_idle_gpus_that_no_one_wants_do_not_stop_the_wanted_ones_from_being_shar
 @pytest.mark.soak
 def test_wanted_gpus_are_shared_while_a_third_queue_uses_some_of_the_others(cluster):
     h100, t4 = ({"hardware": "gpu", "model": name} for name in ("h100", "t4"))
-    cluster.apply(AT_ONCE, queue("early"), queue("late"), queue("modest"))
+    cluster.apply(EQUAL_SHARES, queue("early"), queue("late"), queue("modest"))
     cluster.apply(node("h100", 4, labels=h100), node("t4", 16, labels=t4))
     run(cluster, pod("modest", 2, queue="modest", nodeSelector=t4))
     run(cluster, *(pod(f"early-{n}", 1, queue="early", nodeSelector=h100) for n in range(4)))

@@ -183,3 +183,13 @@ def test_what_one_victim_frees_is_not_given_to_two_pods():
     assert scene.then(gone=["guest0"]).released == ["chat0"]
     assert scene.then().released == []
     assert scene.then(gone=["guest1"]).released == ["chat1"]
+
+
+def test_a_young_borrower_is_not_blamed_or_waited_for_if_evicting_it_would_not_help():
+    pods = [pod("old", "owner", on="n"), pod("g", "guest", on="n", started=NOW - 1)]
+    scene = Scene(
+        [queue("owner", 3), queue("guest")], [node("n", 2)], [*pods, pod("p", "owner", 2)]
+    )
+    assert "minRuntime" not in scene.holds["p"].message
+    assert scene.plan.retry_at == {}
+    assert scene.then(gone=["old"]).plan.retry_at == {"owner": NOW + 599}

@@ -33,9 +33,9 @@ class Batch:
         self.waits = bool(first.unplaced)
         self.first_need = first.unplaced[-1].shape.needs[0] if self.waits else ("", 0)
         # By the GPU models that it may be given: what one group is then charged. None until known.
-        self.requests: dict[str, Resources] | None = None if self.waits else {"": first.request}
+        self.requests: dict[str, Resources] | None = None
         if not self.waits:
-            self.runnable = ("",)
+            self.requests, self.runnable = {"": _counted_part(first)}, ("",)
 
     def add(self, group: PodGroup) -> None:
         insort(self.groups, group, key=_AGE)
@@ -49,19 +49,17 @@ class Batch:
 
 
 def batch_key(group: PodGroup, backoff: Hashable) -> Hashable:
-    common = (
-        group.priority,
-        group.preemptible,
-        group.protected,
-        group.pods[0].gated,
-        *group.request.items(),
-    )
+    common = group.priority, group.preemptible, group.protected, group.pods[0].gated
     if not group.unplaced:
-        return common, not group.bound
-    alike = tuple(
-        [(p.shape, p.model, p.gated, p.preempts, p.claims_devices) for p in group.unplaced]
-    )
-    return common, alike, backoff, group.bound and group.key
+        return *common, not group.bound, not group.request, *_counted_part(group).items()
+    alike = [(p.shape, p.model, p.gated, p.preempts, p.claims_devices) for p in group.unplaced]
+    return *common, tuple(alike), backoff, group.bound and group.key, *group.request.items()
+
+
+def _counted_part(group: PodGroup) -> Resources:
+    """Without CPU and memory that have no quota, so that running pods need few batches."""
+    request, free = group.request, group.queue.without_quota
+    return Resources({key: n for key, n in request.items() if key not in free})
 
 
 def in_line(

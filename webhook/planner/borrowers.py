@@ -24,7 +24,8 @@ class Borrowers:
         self.cheapest: dict[NodeInfo, tuple[int, float]] = {}
         self._state, latest_start = state, state.now - state.settings.min_runtime
         for queue, before_last in queues:
-            batches = state.in_quota.borrowing.get(queue.name, ())
+            if not (batches := state.in_quota.borrowing.get(queue.name)):
+                continue
             groups = [group for batch in batches for group in batch.groups[batch.in_quota_count :]]
             old = [group for group in groups if group.started <= latest_start]
             if young := [group for group in groups if group.started > latest_start]:
@@ -84,5 +85,5 @@ class BorrowerIndex:
         for part in parts:
             freed.update(part.gpus if young_too else part.old_gpus)
             cheapest |= part.cheapest
-        enough = [node for node, n in freed.items() if n + node.gpus_after_termination >= gpus]
+        enough = [node for node, n in freed.items() if n + node.gpus - node.gpus_staying >= gpus]
         return sorted(enough, key=lambda node: (-node.free_gpus, cheapest[node]))

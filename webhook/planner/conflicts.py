@@ -65,7 +65,8 @@ class ConflictIndex:
 
     def count(self, pod: PodRecord, node: NodeInfo, sign: int) -> None:
         tables = [self._pods[pod.namespace]]
-        tables += [self._with_ports[port.host_port] for port in pod.shape.host_ports]
+        for port in pod.shape.host_ports:
+            tables.append(self._with_ports[port.host_port])
         for term in pod.shape.anti_affinity:
             tables += [self._having[name].setdefault(term, {}) for name in _namespaces(term)]
         if self._selected:

@@ -27,6 +27,7 @@ class Counts:
         self.non_preemptible = Usage()  # released or terminating
         # By queue, then by group key: held groups for which a part of its limit is reserved.
         self.limit_reservations: dict[str, dict[str, Assignment]] = defaultdict(dict)
+        self.borrowers_reservations: dict[str, Assignment] = {}  # by group key
 
     def count_placement(self, placement: AssumedPod, sign: int) -> None:
         self.nodes.count_placement(placement, sign)
@@ -36,7 +37,8 @@ class Counts:
         """Without its placements, which a search has already counted one by one."""
         group, gated = assignment.group, assignment.gated_request
         limits = [self.limit_reservations[level.name] for level in assignment.reserves_limit_of]
-        for table in (self.assignments, *limits):
+        borrowers = [self.borrowers_reservations] if assignment.reserves_as_borrower else []
+        for table in (self.assignments, *limits, *borrowers):
             if sign > 0:
                 table[group.key] = assignment
             else:

@@ -20,9 +20,8 @@ class GroupIndex:
         self.by_pod: dict[str, PodGroup] = {}
         self.batches: dict[str, dict[Hashable, Batch]] = defaultdict(dict)  # by queue
         self.waiting: dict[Queue, dict[Batch, None]] = {}  # the batches that need nodes
-        self.released_batches: dict[str, dict[Batch, None]] = defaultdict(
-            dict
-        )  # with an ungated pod
+        # By queue: the batches that have an ungated pod.
+        self.released_batches: dict[str, dict[Batch, None]] = defaultdict(dict)
         self.batch_of: dict[str, Batch] = {}
         self._timeouts, self._on_change, self._gangs_enabled = timeouts, on_change, gangs
         self._gangs: dict[str, dict[str, PodRecord]] = defaultdict(dict)  # surplus pods included

@@ -30,6 +30,7 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
     not_ready: Hold | None
     is_gang: bool
     surplus: bool  # a member past its gang's size
+    started: float  # when its first pod was bound, or 0
 
     @classmethod
     def of(
@@ -49,20 +50,9 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
             bound, unplaced = (alone, ()) if pod.node else ((), () if not_ready else alone)
             request = pod.request if bound or unplaced else NOTHING
             ranks = pod.priority, pod.preemptible, pod.protected
-            return cls(
-                key,
-                queue,
-                age,
-                alone,
-                1,
-                *ranks,
-                bound,
-                unplaced,
-                request,
-                not_ready,
-                False,
-                surplus,
-            )
+            started = pod.started if bound else 0
+            rest = request, not_ready, False, surplus, started
+            return cls(key, queue, age, alone, 1, *ranks, bound, unplaced, *rest)
         members = tuple(each for each in pods if each.node)
         missing = [] if not_ready else _future_members(key, pods[-1], min_count - len(pods))
         to_place = [] if not_ready else [each for each in pods if not each.node] + missing
@@ -82,17 +72,12 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
             not_ready=not_ready,
             is_gang=True,
             surplus=False,
+            started=min([each.started for each in members], default=0),
         )
 
     @property
     def released(self) -> list[PodRecord]:
         return [pod for pod in self.pods if not pod.gated]
-
-    @property
-    def started(self) -> float:
-        """When its first pod was bound, or 0."""
-        bound = self.bound
-        return bound[0].started if len(bound) == 1 else min([p.started for p in bound], default=0)
 
     @property
     def title(self) -> str:

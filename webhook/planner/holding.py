@@ -19,7 +19,7 @@ from webhook.planner.reservations import (
 from webhook.planner.transaction import Transaction
 from webhook.policy.tree import Queue
 
-_MOST_RESERVING_BORROWERS = 16  # Every plan makes their reservations anew.
+_MOST_RESERVING_BORROWERS = 16  # A plan may have to make all their reservations anew.
 _MOST_FAILED_SEARCHES = 16  # for nodes to reserve
 
 
@@ -27,7 +27,6 @@ class Holder:
     def __init__(self, transaction: Transaction) -> None:
         self._transaction, self._state = transaction, transaction.state
         self._failed_searches = 0
-        self._reserving: set[Queue] = set()  # Only a queue's first borrower holds others back.
 
     def hold(
         self, candidates: Sequence[Candidate], failure: Failure, batch: Batch
@@ -76,10 +75,13 @@ class Holder:
         state, group = self._state, candidate.group
         if candidate.in_quota or group.bound:
             return True, True
-        full = len(self._reserving) >= _MOST_RESERVING_BORROWERS
+        ahead = state.borrowers_reservations.values()
+        full = len(ahead) >= _MOST_RESERVING_BORROWERS
         if full or self._failed_searches >= _MOST_FAILED_SEARCHES:
             return False, False
-        if group.queue in self._reserving or state.timeouts.backoff_of(group.pods[0]):
+        # Only a queue's first borrower holds others back.
+        is_first = all(each.group.queue is not group.queue for each in ahead)
+        if not is_first or state.timeouts.backoff_of(group.pods[0]):
             return False, False
         exempt = is_entitled(self._transaction, candidate)
         return exempt or state.allowance.permits(under_way=bool(candidate.previous)), exempt
@@ -129,8 +131,6 @@ class Holder:
         levels: Sequence[Queue],
     ) -> None:
         group, previous = candidate.group, candidate.previous
-        if not candidate.in_quota and (levels or attempt.placements):
-            self._reserving.add(group.queue)
         attempt.assign(
             Assignment(
                 group=group,

@@ -55,6 +55,7 @@ class NodeInfo:
         self.record: NodeRecord | None = None  # None if we only know of pods that are bound to it
         self.gpus = 0  # that it offers: none while it is out of service
         self.gpus_in_use = 0
+        self.gpus_staying = 0  # the part of `gpus_in_use` that is not about to come free
         self.unqueued_gpus = 0  # the part of `gpus_in_use` that no queue is charged for
         self.free: Free = {}
         self.free_after_termination: Free = {}
@@ -73,10 +74,6 @@ class NodeInfo:
     @property
     def free_gpus(self) -> int:
         return max(0, self.gpus - self.gpus_in_use)
-
-    @property
-    def gpus_after_termination(self) -> int:
-        return self.gpus - sum([pod.request.gpu for pod in self.pods.values()])
 
     def free_without(self, pods: Iterable[PodRecord]) -> Free:
         """What would be free after termination if these pods left too."""
@@ -207,6 +204,7 @@ class NodeIndex:
         """With -1, the bound pod's capacity becomes free after termination."""
         node = self.named[pod.node]
         add(node.free_after_termination, pod.shape.needs, -sign)
+        node.gpus_staying += sign * pod.request.gpu
         self._unranked.add(node)
         if sign > 0:
             node.pods[pod.uid] = pod

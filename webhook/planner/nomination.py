@@ -5,7 +5,7 @@ knows nothing of our reservations. It does try a pod's nominated node first.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cached_property
 
 from webhook.planner.nodes import AssumedPod, NodeSet
 from webhook.planner.plan import Assignment, Release, Stage
@@ -13,45 +13,52 @@ from webhook.planner.state import ClusterState
 
 
 def releases_of(state: ClusterState, assignments: Iterable[Assignment]) -> Iterator[Release]:
-    @cache
-    def all_placements() -> list[tuple[Assignment, AssumedPod]]:
-        return [(each, one) for each in state.assignments.values() for one in each.placements]
-
-    @cache
-    def others_wait_for_a_node() -> bool:
-        return any(
-            each.stage is not Stage.RELEASED and p.primary_amount for each, p in all_placements()
-        )
-
-    @cache
-    def interchangeable(nodes: NodeSet, resource: str, amount: int) -> bool:
-        """Whether this pod, and every other that has a placement there, fills any node it gets."""
-        return nodes.largest(resource) <= amount and all(
-            each.stage is Stage.RELEASED
-            and one.needs[0] == (resource, amount)
-            and state.nodes.allowed(one.pod, each.model) is nodes
-            for each, one in all_placements()
-            if one.node in nodes
-        )
-
-    def nominates(placement: AssumedPod, model: str) -> bool:
-        pod = placement.pod
-        nodes = state.nodes.allowed(pod, model)
-        if not placement.whole or len(nodes) == 1 or interchangeable(nodes, *pod.shape.needs[0]):
-            return False
-        packs = state.settings.packing and pod.request.gpu > 0 and not pod.prefers_nodes
-        return packs or others_wait_for_a_node()
-
+    nominator = _Nominator(state)
     for assignment in assignments:
-        if (
-            assignment.stage is not Stage.RELEASED
-            and assignment.stage is not Stage.RELEASED_WITHOUT_NODE
-        ):
+        if assignment.stage not in (Stage.RELEASED, Stage.RELEASED_WITHOUT_NODE):
             continue
         ready, model = assignment.stage is Stage.RELEASED, assignment.model
         placements = {each.pod.uid: each for each in assignment.placements if ready}
         for pod in assignment.group.pods:
             if pod.gated:
                 placement = placements.get(pod.uid)
-                node = placement.node.name if placement and nominates(placement, model) else ""
+                node = nominator.node_for(placement, model) if placement else ""
                 yield Release(pod, node, pod.model or model)
+
+
+class _Nominator:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._interchangeable: dict[tuple[NodeSet, str, int], bool] = {}
+
+    def node_for(self, placement: AssumedPod, model: str) -> str:
+        """Empty where the choice is left to the scheduler."""
+        state, pod = self._state, placement.pod
+        nodes = state.nodes.allowed(pod, model)
+        if (key := (nodes, *pod.shape.needs[0])) not in self._interchangeable:
+            self._interchangeable[key] = len(nodes) == 1 or self._all_fill_a_node(*key)
+        if not placement.whole or self._interchangeable[key]:
+            return ""
+        packs = state.settings.packing and pod.request.gpu > 0 and not pod.prefers_nodes
+        return placement.node.name if packs or self._others_wait_for_a_node else ""
+
+    @cached_property
+    def _placements(self) -> list[tuple[Assignment, AssumedPod]]:
+        return [(each, one) for each in self._state.assignments.values() for one in each.placements]
+
+    @cached_property
+    def _others_wait_for_a_node(self) -> bool:
+        return any(
+            each.stage is not Stage.RELEASED and one.primary_amount
+            for each, one in self._placements
+        )
+
+    def _all_fill_a_node(self, nodes: NodeSet, resource: str, amount: int) -> bool:
+        """Whether this pod, and every other that has a placement there, fills any node it gets."""
+        return nodes.largest(resource) <= amount and all(
+            each.stage is Stage.RELEASED
+            and one.needs[0] == (resource, amount)
+            and self._state.nodes.allowed(one.pod, each.model) is nodes
+            for each, one in self._placements
+            if one.node in nodes
+        )

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence, Set
 from enum import Enum, auto
 from functools import cached_property
-from math import inf
 
 import msgspec
 
@@ -36,9 +35,8 @@ class Assignment(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True)
     reserves_limit_of: Sequence[Queue] = ()
     on_new_nodes: int = 0  # GPUs that an autoscaler has yet to add
     in_quota: bool = False
-    exempt_from_allowance: bool = (
-        False  # it is in quota, within its fair share, or a gang that has started
-    )
+    # It is in quota, within its fair share, or a gang that has started.
+    exempt_from_allowance: bool = False
     idle_gpus: int = 0  # that its reservation keeps from other pods
     hold: Hold | None = None
 
@@ -52,6 +50,10 @@ class Assignment(msgspec.Struct, frozen=True, eq=False, kw_only=True, dict=True)
     @property
     def has_capacity(self) -> bool:
         return self.stage is Stage.RELEASED or self.stage is Stage.AFTER_TERMINATION
+
+    @property
+    def reserves_as_borrower(self) -> bool:
+        return not (self.in_quota or self.has_capacity)
 
 
 class Release(msgspec.Struct, frozen=True, gc=False):
@@ -82,4 +84,4 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     assignments: Mapping[str, Assignment | None] = {}
     holds: Mapping[tuple[Batch, bool], Hold] = {}  # for a batch's in-quota groups, or the others
     unfinished: Set[str] = frozenset()  # queues whose search for victims did not fit this plan
-    retry_at: float = inf  # when a borrower that is too young to evict no longer is
+    retry_at: Mapping[str, float] = {}  # by queue: when a borrower in its way reaches minRuntime

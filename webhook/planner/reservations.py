@@ -4,8 +4,7 @@ A group never reserves more than it asks for. If that is within its queue's quot
 reservation lasts until it starts. Otherwise it lasts only while the allowance does.
 """
 
-from collections.abc import Iterator
-from itertools import chain, groupby, islice, takewhile
+from itertools import groupby, takewhile
 
 from webhook.kube.resources import NO_BOUND, ONE_GPU
 from webhook.planner import messages
@@ -13,29 +12,30 @@ from webhook.planner.candidate import Candidate, Failure, is_entitled
 from webhook.planner.groups import PodGroup
 from webhook.planner.nodes import AssumedPod, Free, NodeInfo, add, fits
 from webhook.planner.records import PodRecord
+from webhook.planner.reserved_nodes import soonest_free
 from webhook.planner.state import ClusterState
 from webhook.planner.transaction import Transaction
 from webhook.policy.tree import Queue
 from webhook.quota.usage import Shortfall
 
-_NODES_READ = 250  # beyond two for each pod
-_NODES_COMPARED = 3  # beyond one for each pod
-
 
 def reserve_nodes(attempt: Transaction, candidate: Candidate) -> int | None:
-    """Reserves on the nodes that are nearest to fitting its pods. Returns the GPUs now idle."""
+    """Reserves on the nodes that should fit its pods soonest. Returns the GPUs now idle."""
     state, group, idle = attempt.state, candidate.group, 0
     for _, alike in groupby(group.unplaced, key=lambda pod: (pod.shape, pod.model)):
         pods = list(alike)
-        nodes = _nearest_nodes(state, candidate, pods)
+        nodes = soonest_free(state, candidate, pods)
+        node = next(nodes, None)
         for pod in pods:
-            while nodes and not _will_fit(state, group, pod, nodes[-1]):
-                nodes.pop()
-            if not nodes:
+            while node and not _will_fit(state, group, pod, node):
+                node = next(nodes, None)
+            if node is None:
                 return None
-            node, (resource, needed) = nodes[-1], pod.shape.needs[0]
+            resource, needed = pod.shape.needs[0]
             idle += pod.request.gpu * max(0, min(needed, node.free.get(resource, 0))) // needed
             part = node.available_part(pod.shape.needs)
+            if not part[0][1]:  # Its CPUs are of no use to it before it has a GPU there.
+                part = part[:1]
             attempt.place(AssumedPod(pod, node, part, group.key, reserved_for=group.title))
     return idle
 
@@ -99,36 +99,6 @@ def could_take_anothers_place(state: ClusterState, pod: PodRecord, model: str) -
             if node in allowed and fits(needs, free):
                 return True
     return False
-
-
-def _nearest_nodes(
-    state: ClusterState, candidate: Candidate, pods: list[PodRecord]
-) -> list[NodeInfo]:
-    """The best is last: the one where no pod in quota has to end, and then the emptiest."""
-    pod, group = pods[0], candidate.group
-    allowed, (resource, needed) = state.nodes.allowed(pod, candidate.model), pod.shape.needs[0]
-
-    def distance(node: NodeInfo) -> tuple[int, int]:
-        free = node.free_after_termination.get(resource, 0)
-        needs = [each for pod in _borrowers_on(state, node) for each in pod.shape.needs]
-        return max(0, needed - free - sum([n for name, n in needs if name == resource])), -free
-
-    usable = (n for n in state.nodes.emptiest_first(resource) if n in allowed and not n.awaited_by)
-    own = (
-        [node for node in state.nodes.with_placements if node.awaited_by == group.key]
-        if group.is_gang
-        else []
-    )
-    read = chain(own, islice(usable, 2 * len(pods) + _NODES_READ))
-    suitable = (node for node in read if _will_fit(state, group, pod, node))
-    return sorted(islice(suitable, len(pods) + _NODES_COMPARED), key=distance)[::-1]
-
-
-def _borrowers_on(state: ClusterState, node: NodeInfo) -> Iterator[PodRecord]:
-    for uid, pod in node.pods.items():
-        group = state.groups.by_pod.get(uid)
-        if group and not group.protected and group not in state.in_quota:
-            yield pod
 
 
 def _will_fit(state: ClusterState, group: PodGroup, pod: PodRecord, node: NodeInfo) -> bool:

@@ -42,14 +42,11 @@ class ClusterState(Counts):
         self.groups = GroupIndex(self.timeouts, self._group_changed, gangs=settings.gangs)
         self.in_quota = InQuota(self.groups.batch_of)
         self.capacity = Capacity(self.nodes, settings)
-        self.dependents: dict[
-            str, dict[str, PodRecord]
-        ] = {}  # by the uid of the pod that owns them
+        self.dependents: dict[str, dict[str, PodRecord]] = {}  # by the uid of their owning pod
         self.unqueued_gated: dict[str, PodRecord] = {}  # A copied manifest can bring our gate.
         self.gangs_being_evicted: dict[str, PodGroup] = {}
-        self.past_usage: Mapping[
-            str, Mapping[str, float]
-        ] = {}  # by "gpu" or a model's key, then by queue
+        # By "gpu" or a model's key, then by queue.
+        self.past_usage: Mapping[str, Mapping[str, float]] = {}
         self.budgets_spent: Set[str] = frozenset()
 
         # What the next plan has to look at.
@@ -67,7 +64,7 @@ class ClusterState(Counts):
         self._usage_changes: dict[tuple[Queue, Phase, bool, bool], dict[str, int]]
         self._usage_changes = defaultdict(dict)
         self._backoffs = dict(self.timeouts.backoffs)
-        self._retry_at = inf
+        self._retry_at: dict[str, float] = {}  # by queue
 
     def update(
         self,
@@ -93,8 +90,10 @@ class ClusterState(Counts):
         self._follow_backoffs()
         if nodes:
             self._find_models_again()
-        if nodes or now >= self._retry_at:
             self.requeue_all()
+        for name in [name for name, due in self._retry_at.items() if due <= now]:
+            self.requeued.add(name)
+            del self._retry_at[name]
         self._recount_changed_queues()
         self._withdraw_stale_assignments()
 
@@ -102,7 +101,7 @@ class ClusterState(Counts):
         """Fair shares drift with no event to say so. Call this now and then, before an update."""
         self.requeued.update(queue.name for queue in self.groups.waiting)
         self.conflicts.forget_unused_terms(namespace_labels or self.conflicts.namespace_labels)
-        self._retry_at = inf
+        self._retry_at.clear()
 
     def set_budgets_used(self, gpu_hours: Mapping[str, float]) -> None:
         """By queue: its GPU time above the quota in this period. Call it before an update."""
@@ -123,7 +122,8 @@ class ClusterState(Counts):
             batch.set_hold(hold, in_quota=in_quota)
         self.allowance.idle = self._idle_fraction()
         self.requeued, self.resumed, self.withdrawn = set(plan.unfinished), set(), {}
-        self._retry_at = min(self._retry_at, plan.retry_at)
+        for name, due in plan.retry_at.items():
+            self._retry_at[name] = min(due, self._retry_at.get(name, inf))
 
     def cancel(self, group: PodGroup) -> None:
         """For when the evictions that were planned for the group did not all happen."""
@@ -162,7 +162,7 @@ class ClusterState(Counts):
         for uid, phase in self._phases.items():
             deadline = self.pods[uid].deletion_deadline or 0
             times += [] if phase is Phase.STUCK else [deadline, deadline + STUCK_SECONDS]
-        later = (time for time in (*times, self._retry_at) if time > self.now)
+        later = (time for time in (*times, *self._retry_at.values()) if time > self.now)
         return min([self.timeouts.next_deadline(self.now, timeout), *later])
 
     def _set_pod(self, uid: str, pod: PodRecord | None) -> None:
@@ -303,16 +303,28 @@ class ClusterState(Counts):
         self._longer_lines.clear()
 
     def _withdraw_stale_assignments(self) -> None:
-        """Borrowers' reservations yield to any better claim, so any change makes them anew."""
         self.resumed.update(self.timeouts.below_size_since)
         if not (self.requeued or self.freed or self.resumed or self.withdrawn):
             return
         for key, each in list(self.assignments.items()):
-            borrows = not (each.in_quota or each.has_capacity)
             waits = each.stage is not Stage.RELEASED and each.group.queue.name in self.requeued
             # The scheduler gives it whatever comes free, rather than wait for a new node.
-            moves = each.on_new_nodes and self.freed
-            if borrows or waits or moves:
+            if waits or (each.on_new_nodes and self.freed):
+                self._withdraw(key)
+        if self.borrowers_reservations:
+            self._free_what_borrowers_keep_idle()
+
+    def _free_what_borrowers_keep_idle(self) -> None:
+        """Groups in quota may take it. So may any other, from one that is past its fair share."""
+        in_quota_waits = any(each.in_quota for each in self.withdrawn.values()) or any(
+            batch.in_quota_count
+            for queue, batches in self.groups.waiting.items()
+            if queue.name in self.requeued
+            for batch in batches
+        )
+        for key, each in list(self.borrowers_reservations.items()):
+            yields = in_quota_waits or not each.exempt_from_allowance
+            if yields and any(placement.primary_amount for placement in each.placements):
                 self._withdraw(key)
 
     def _withdraw_from(self, node: NodeInfo) -> None:

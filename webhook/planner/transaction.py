@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from math import inf
 from typing import Self
 
 from webhook.planner.borrowers import BorrowerIndex
@@ -23,7 +22,7 @@ class PlanScope:
         self.shares = Shares(state)
         self.searches_left = _SEARCH_BUDGET
         self.unfinished: set[str] = set()
-        self.retry_at = inf
+        self.retry_at: dict[str, float] = {}
         self._state = state
 
     @cached_property

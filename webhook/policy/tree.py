@@ -57,6 +57,12 @@ class Queue(msgspec.Struct, frozen=True, eq=False, dict=True):
     def _path(self) -> tuple["Queue", ...]:
         return (self, *self.parent.path_to_root()) if self.parent else (self,)
 
+    @cached_property
+    def without_quota(self) -> frozenset[str]:
+        """Those of CPU and memory that no quota restricts, at any level."""
+        quotas = [level.quota for level in self.path_to_root()]
+        return frozenset(r for r in ("cpu", "memory") if all(q[r] >= UNBOUNDED for q in quotas))
+
     def bounds(self, request: Resources) -> bool:
         """Whether a quota or a limit, at any level, restricts something in the request."""
         return any(

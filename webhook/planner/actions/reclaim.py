@@ -51,9 +51,11 @@ def reclaimable(
         )
 
     def nodes_of(*parts: Borrowers) -> Sequence[NodeInfo]:
-        if starts := [at for part in parts for q, at in part.young.items() if q is not taker.queue]:
+        starts = [at for part in parts for q, at in part.young.items() if q is not taker.queue]
+        if starts and scope.borrowers.nodes(parts, pod.request.gpu, True):
             search.obstacle = search.obstacle or _TOO_YOUNG
-            scope.retry_at = min(scope.retry_at, min(starts) + min_runtime)
+            due = min(starts) + min_runtime
+            scope.retry_at[taker.queue.name] = min(due, scope.retry_at.get(taker.queue.name, inf))
         young_too = any(part.lowest_young_priority < outranks for part in parts)
         return scope.borrowers.nodes(parts, pod.request.gpu, young_too)
 

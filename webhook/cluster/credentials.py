@@ -5,6 +5,8 @@ import secrets
 import shutil
 import socket
 import ssl
+import time
+from math import inf
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -14,6 +16,7 @@ import urllib3
 from webhook.errors import InputError
 
 _IDLE_CONNECTIONS = 32
+_HEADERS_SECONDS = 1.0  # The client takes a fifth of a request's CPU to make them.
 # A dead peer is detected after 30 s of silence.
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 _SOCKET_OPTIONS = [
@@ -42,14 +45,17 @@ class Credentials:
             shutil.rmtree(scratch, ignore_errors=True)
         self.host: str = self._configuration.host
         self.pool = _pool(self._configuration, context)
+        self._headers, self._headers_until = urllib3.HTTPHeaderDict(), -inf
 
     def headers(self) -> urllib3.HTTPHeaderDict:
-        """The client renews a token here when it is about to expire."""
-        headers = urllib3.HTTPHeaderDict(self._impersonation)
-        for setting in self._configuration.auth_settings().values():
-            if setting["value"]:
-                headers[setting["key"]] = setting["value"].strip()
-        return headers
+        """Do not change them. The client renews a token here, minutes before it expires."""
+        if (now := time.monotonic()) >= self._headers_until:
+            headers = urllib3.HTTPHeaderDict(self._impersonation)
+            for setting in self._configuration.auth_settings().values():
+                if setting["value"]:
+                    headers[setting["key"]] = setting["value"].strip()
+            self._headers, self._headers_until = headers, now + _HEADERS_SECONDS
+        return self._headers
 
 
 def _pool(configuration: Any, context: ssl.SSLContext) -> urllib3.PoolManager:

@@ -30,15 +30,13 @@ class ModelNodesWatch:
 
     def view(self, settings: Settings, timeout: float | None = 0) -> ModelNodes | None:
         """None if no models are defined, or the nodes are not listed in time."""
-        if (
-            (view := self._view)
-            and view.settings is settings
-            and time.monotonic() < self._rebuild_at
-        ):
+        view = self._view
+        if view and view.settings is settings and time.monotonic() < self._rebuild_at:
             return view
-        if not (cache := self._start_or_stop_watch(settings)) or not cache.watch.synced.wait(
-            timeout
-        ):
+        if not (settings.gpu_models or self._cache):
+            return None
+        cache = self._start_or_stop_watch(settings)
+        if not (cache and cache.watch.synced.wait(timeout)):
             return None
         with self._lock:
             started = time.process_time()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from operator import mul
 
 from webhook.kube.requests import Requests
 from webhook.kube.resources import ONE_GPU, UNBOUNDED, Resources
@@ -43,7 +44,7 @@ class Accelerators:
         return next(matching, 0)
 
     def gpus(self, requests: Requests) -> int:
-        weighted = sum(amount * self.weight(name) for name, amount in requests.items())
+        weighted = sum(map(mul, requests.values(), map(self.weight, requests)))
         return -(-weighted // 1000)
 
     def amounts(self, requests: Requests, claimed: int = 0) -> Resources:

@@ -27,7 +27,8 @@ def pod_requests(spec: PodSpec, status: PodStatus | None = None) -> Requests:
     held = _held_by_containers(status) if status else {}
 
     def requests_of(container: Container) -> Requests:
-        return _larger(container_requests(container), held.get(container.name, {}))
+        requests = container_requests(container)
+        return _larger(requests, held.get(container.name, {})) if held else requests
 
     sidecars: Requests = {}
     peak: Requests = {}

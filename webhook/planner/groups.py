@@ -49,10 +49,23 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
             alone = (pod,)
             bound, unplaced = (alone, ()) if pod.node else ((), () if not_ready else alone)
             request = pod.request if bound or unplaced else NOTHING
-            ranks = pod.priority, pod.preemptible, pod.protected
-            started = pod.started if bound else 0
-            rest = request, not_ready, False, surplus, started
-            return cls(key, queue, age, alone, 1, *ranks, bound, unplaced, *rest)
+            return cls(
+                key,
+                queue,
+                age,
+                alone,
+                1,
+                pod.priority,
+                pod.preemptible,
+                pod.protected,
+                bound,
+                unplaced,
+                request,
+                not_ready,
+                is_gang=False,
+                surplus=surplus,
+                started=pod.started if bound else 0,
+            )
         members = tuple(each for each in pods if each.node)
         missing = [] if not_ready else _future_members(key, pods[-1], min_count - len(pods))
         to_place = [] if not_ready else [each for each in pods if not each.node] + missing

@@ -1,7 +1,7 @@
 """Request bodies, read within bounds of size, time and memory."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from wsgiref.types import WSGIEnvironment
@@ -36,13 +36,20 @@ class Bodies:
             raise RefusedError(HTTPStatus.TOO_MANY_REQUESTS, "too many large reviews at once")
         self._held += charge
         try:
-            late = RefusedError(HTTPStatus.REQUEST_TIMEOUT, "the review did not arrive in time")
-            with gevent.Timeout(deadline - time.monotonic(), late):
-                body = environ["wsgi.input"].read(length + chunked)
+            body = _read(environ, length + chunked, deadline)
             _check_size(len(body))
             yield body
         finally:
             self._held -= charge
+
+
+def _read(environ: WSGIEnvironment, size: int, deadline: float) -> bytes:
+    read: Callable[[int], bytes] = environ["wsgi.input"].read
+    if environ.get("gpuwarden.has_body"):  # It usually comes with the head, and needs no timer.
+        return read(size)
+    late = RefusedError(HTTPStatus.REQUEST_TIMEOUT, "the review did not arrive in time")
+    with gevent.Timeout(deadline - time.monotonic(), late):
+        return read(size)
 
 
 def _check_size(length: int) -> None:

@@ -206,7 +206,9 @@ class ClusterBackend:
         return msgspec.structs.replace(facts, reservations=ledger.pending if ledger else {})
 
     def _claims_of_fellows(self, call: Call, gang: GangFacts) -> dict[tuple[str, str], Claim]:
-        references = claims_of_templates(gang.owner) if gang.owner else ()
+        if gang.owner is None:
+            return {}
+        references = claims_of_templates(gang.owner)
         return read_claims(self._api, call.request.namespace, references, call.deadline)
 
     def _model_nodes(self, call: Call, pods: Sequence[Pod]) -> ModelNodes | None:

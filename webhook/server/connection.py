@@ -9,10 +9,11 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from wsgiref.types import WSGIApplication, WSGIEnvironment
 
-from gevent.socket import wait_read
+import gevent
+from gevent.socket import wait
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 # The API server closes idle connections after 90 s. If we closed first, its next call could fail.
@@ -22,6 +23,7 @@ TIMEOUT_SECONDS = 10
 LARGEST_HEAD = 32 * 2**10
 _CHUNK = 16 * 2**10  # one TLS record
 _LINGER_SECONDS = 3
+_READ = 1  # the event loop's flag
 
 _ENVIRON: WSGIEnvironment = {
     "SERVER_NAME": "gpuwarden",
@@ -95,7 +97,12 @@ class Connection:
 
     def serve(self, socket: ssl.SSLSocket) -> None:
         """Raises OSError for a caller that has left or is too slow."""
-        self._socket = socket
+        # One watcher for the connection's life spares two system calls a request.
+        self._socket, self._readable = socket, gevent.get_hub().loop.io(socket.fileno(), _READ)
+        with closing(self._readable):
+            self._serve()
+
+    def _serve(self) -> None:
         try:
             while self._answer(self._next_request()):
                 pass
@@ -133,6 +140,7 @@ class Connection:
         """Whether the connection can take another."""
         self.busy = True
         request.environ["wsgi.input"], request.environ["gpuwarden.socket"] = self, self._socket
+        request.environ["gpuwarden.has_body"] = request.is_whole
         body = b"".join(self._application(request.environ, request.start_response))
         keep_alive = request.keep_alive and request.is_whole and not self._stopping()
         self._send(request.status, request.headers, body, keep_alive=keep_alive)
@@ -145,8 +153,10 @@ class Connection:
         self, status: str, headers: list[tuple[str, str]], body: bytes, *, keep_alive: bool
     ) -> None:
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers])
-        closing = "" if keep_alive else "Connection: close\r\n"
-        self._socket.sendall(f"HTTP/1.1 {status}\r\n{lines}{closing}\r\n".encode("latin-1") + body)
+        last = "" if keep_alive else "Connection: close\r\n"
+        answer = f"HTTP/1.1 {status}\r\n{lines}{last}\r\n".encode("latin-1") + body
+        if rest := answer[self._socket.send(answer) :]:  # gevent's `sendall` is slow to begin.
+            self._socket.sendall(rest)
 
     def _receive(self, timeout: float) -> int:
         data = self._next_bytes(timeout)
@@ -157,7 +167,7 @@ class Connection:
         if timeout <= 0:
             raise TimeoutError
         # Waiting first lets other connections in: one that always has more would starve them.
-        wait_read(self._socket.fileno(), timeout)
+        wait(self._readable, timeout)
         if data := self._socket.recv(_CHUNK):
             return data
         raise ConnectionResetError

@@ -17,10 +17,11 @@ _BUILT_IN = ("apps/StatefulSet", "batch/Job")
 
 def gang_owner(pod: Pod, owners: Sequence[Owner]) -> Owner | None:
     """The owner whose spec must be read. Most pods have none, and cost no read."""
-    readable = [each for each in owners if each.verified and each.group_kind in READERS]
+    if not (readable := [each for each in owners if each.verified and each.group_kind in READERS]):
+        return None
     if custom := [each for each in readable if each.group_kind not in _BUILT_IN]:
         return custom[-1]
-    if not readable or readable[-1] is not owners[-1]:
+    if readable[-1] is not owners[-1]:
         return None
     may_be_distributed = readable[-1].kind == "Job" and pod.spec.subdomain
     return readable[-1] if may_be_distributed or asks_for_gang(pod.metadata, owners) else None

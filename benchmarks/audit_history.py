@@ -26,7 +26,7 @@ from webhook.kube.meta import Json, Metadata
 from webhook.kube.names import API_VERSION
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.resources import Resources
-from webhook.kube.review import GroupKind, Request, User
+from webhook.kube.review import GroupVersionKind, Request, User
 from webhook.policy.loading import load_documents
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.reading import read, read_text
@@ -122,7 +122,7 @@ def _decided(
     )
     decision = check_quota(dry_run_pod(pod, policies, facts).decision)
     sender = User(groups=("system:serviceaccounts", "system:authenticated"))
-    request = Request("", GroupKind("", "v1", "Pod"), namespace=team, user_info=sender)
+    request = Request("", GroupVersionKind("", "v1", "Pod"), namespace=team, user_info=sender)
     metadata = Metadata(name=f"{name}-7d9f", uid=str(UUID(int=1)))
     return record_of(decision, verdict_of(decision) or "submitted", request, metadata, policies)
 

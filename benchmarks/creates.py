@@ -29,6 +29,7 @@ class Timing(NamedTuple):
 
 def run() -> Iterator[Row]:
     with new_stage() as stage, stage.serving(), native_cluster() as native:
+        stage.use_models_and_users()
         for cluster in (stage, native):
             cluster.add_nodes(8, gpus=64)
         places = (stage, TEAMS[0]), (native, ALLOW_ALL), (native, RESOURCE_QUOTA)

@@ -11,7 +11,7 @@ from benchmarks.figures import BenchmarkError, Row, at_most, interleaved
 from benchmarks.native import PLAIN, native_cluster
 from benchmarks.processes import wait_until_quiet
 from benchmarks.stage import TEAMS, Cluster, new_stage
-from benchmarks.workloads import inference_pod
+from benchmarks.workloads import training_pod
 from webhook.kube.meta import Json, Object
 from webhook.kube.names import GANG_LABEL, GANG_SIZE_ANNOTATION
 
@@ -22,6 +22,7 @@ _numbers = count()
 
 def run() -> Iterator[Row]:
     with new_stage() as stage, stage.serving(), native_cluster() as native:
+        stage.use_models_and_users()
         for cluster in (stage, native):
             cluster.add_nodes(MEMBERS // _GPUS_PER_NODE + 8, gpus=_GPUS_PER_NODE)
         turns = partial(_bind_gang, stage, TEAMS[0]), partial(_bind_gang, native, PLAIN)
@@ -64,8 +65,7 @@ def bind_all(cluster: Cluster, namespace: str, pods: list[Json]) -> float:
 
 
 def _member(namespace: str, gang: str, index: int) -> Json:
-    pod = inference_pod(namespace, 0)
-    del pod["spec"]["priorityClassName"]  # Training jobs name none.
+    pod = training_pod(namespace, 0)
     pod["metadata"] |= {
         "name": f"{gang}-{index}",
         "labels": {GANG_LABEL: gang},

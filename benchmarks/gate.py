@@ -11,7 +11,7 @@ import msgspec
 from benchmarks.figures import BenchmarkError, Row, at_most, column, compared, interleaved
 from benchmarks.native import PLAIN, native_cluster
 from benchmarks.processes import wait_until_quiet
-from benchmarks.stage import TEAMS, Cluster, Stage, document, new_stage, wait_for
+from benchmarks.stage import TEAMS, Cluster, Stage, new_stage, wait_for
 from benchmarks.workloads import inference_pod
 from webhook.kube.names import API_VERSION
 from webhook.kube.pod import Pod
@@ -29,9 +29,9 @@ class Waits(NamedTuple):
 
 def run() -> Iterator[Row]:
     with new_stage() as stage, stage.serving(), native_cluster() as native:
+        stage.use_models_and_users()
         for cluster in (stage, native):
             cluster.add_nodes(16, gpus=8)
-        stage.create(document(API_VERSION, "Settings", "default", spec={}))
         packed, spread = (partial(_start_with_packing, stage, each) for each in (True, False))
         nominated, plain, theirs = interleaved(
             packed, spread, partial(_start_pod, native, PLAIN), rounds=PODS

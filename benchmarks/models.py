@@ -8,9 +8,8 @@ from collections.abc import Iterator
 import msgspec
 
 from benchmarks.figures import BenchmarkError, Row, at_least, at_most
-from benchmarks.stage import QUOTA, TEAMS, Stage, document, new_stage
+from benchmarks.stage import GPU_MODELS, MODELS, PRODUCT, document, new_stage
 from benchmarks.twins import throughput_rows
-from webhook.cluster.policies import collection
 from webhook.kube.meta import Json
 from webhook.kube.names import API_VERSION
 from webhook.kube.node import Constraints, Node
@@ -18,19 +17,9 @@ from webhook.policy.loading import load_objects
 from webhook.policy.model_nodes import ModelNodes, SlimNode
 from webhook.sandbox.kubelet import node
 
-MODELS = tuple(f"m{number}" for number in range(8))
 CLUSTER_NODES, VIEW_NODES = 80, 5000
 
-_PRODUCT = "nvidia.com/gpu.product"
 _FEATURE_LABELS = 120  # Node Feature Discovery and the GPU Operator add about as many.
-_SETTINGS = document(
-    API_VERSION,
-    "Settings",
-    "default",
-    spec={
-        "gpuModels": [{"name": m, "nodeSelector": {"matchLabels": {_PRODUCT: m}}} for m in MODELS]
-    },
-)
 
 
 def run() -> Iterator[Row]:
@@ -38,14 +27,16 @@ def run() -> Iterator[Row]:
     with new_stage() as ours, new_stage() as theirs:
         for stage in (ours, theirs):
             stage.create_all(map(_node, range(CLUSTER_NODES)))
-        _define_models(ours)
+        ours.define_models()
         with ours.serving() as with_models, theirs.serving() as without:
             twins = (ours, with_models), (theirs, without)
             yield from throughput_rows(*twins, "no models", at_least(0.9))
 
 
 def view_rows(count: int) -> Iterator[Row]:
-    settings = load_objects([_SETTINGS]).settings
+    settings = load_objects(
+        [document(API_VERSION, "Settings", "default", spec={"gpuModels": GPU_MODELS})]
+    ).settings
     texts = [msgspec.json.encode(_node(index)) for index in range(count)]
     tracemalloc.start()
     nodes = {each.name: each for each in map(_slim, texts)}
@@ -64,17 +55,9 @@ def view_rows(count: int) -> Iterator[Row]:
     yield Row("the first review after a node changes, at worst: ms", [milliseconds])
 
 
-def _define_models(stage: Stage) -> None:
-    stage.create(_SETTINGS)
-    models = {name: {"quota": QUOTA, "limit": 2 * QUOTA} for name in MODELS}
-    for team in TEAMS:
-        change = {"spec": {"resources": {"gpu": {"models": models}}}}
-        stage.api.patch(f"{collection('Queue')}/{team}", change)
-
-
 def _node(index: int) -> Json:
     labels = {f"feature.node.kubernetes.io/cpu-cpuid.F{n}": "true" for n in range(_FEATURE_LABELS)}
-    labels |= {"hardware": "gpu", _PRODUCT: MODELS[index % len(MODELS)]}
+    labels |= {"hardware": "gpu", PRODUCT: MODELS[index % len(MODELS)]}
     labels |= {"example.com/instance-id": f"i-{index:017x}", "example.com/rack": f"r{index // 16}"}
     return node(f"gpu-{index}", 8, labels=labels)
 

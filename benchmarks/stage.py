@@ -27,6 +27,9 @@ GUESTS = "guests"
 # More GPUs than any benchmark asks for: reservations are checked against it, and never refused.
 QUOTA = 1_000_000
 WORKERS = 2
+MODELS = tuple(f"m{number}" for number in range(8))
+PRODUCT = "nvidia.com/gpu.product"
+GPU_MODELS = [{"name": each, "nodeSelector": {"matchLabels": {PRODUCT: each}}} for each in MODELS]
 
 
 class Cluster:
@@ -56,7 +59,8 @@ class Cluster:
     def add_nodes(self, count: int, gpus: int) -> None:
         """With no taint, so that pods which no webhook has changed are bound too."""
         size = {"cpu": 8 * gpus, "memory": f"{64 * gpus}Gi", "taints": []}
-        self.create_all(node(f"gpu-{index}", gpus, **size) for index in range(count))
+        labels = {"hardware": "gpu", PRODUCT: MODELS[0]}
+        self.create_all(node(f"gpu-{n}", gpus, labels=labels, **size) for n in range(count))
 
     def delete_pods(self, namespace: str) -> None:
         path = f"/api/v1/namespaces/{namespace}/pods"
@@ -81,6 +85,21 @@ class Stage(Cluster):
             yield replica
         finally:
             self.installation.remove_replica(replica)
+
+    def define_models(self) -> None:
+        """Every team gets a quota and a limit of each."""
+        self.create(document(API_VERSION, "Settings", "default", spec={"gpuModels": GPU_MODELS}))
+        models = {name: {"quota": QUOTA, "limit": 2 * QUOTA} for name in MODELS}
+        self._patch_teams({"resources": {"gpu": {"models": models}}})
+
+    def use_models_and_users(self) -> None:
+        """Packing and gangs are on by default."""
+        self.define_models()
+        self._patch_teams({"ordering": "Fair", "resources": {"gpu": {"perUser": {"limit": QUOTA}}}})
+
+    def _patch_teams(self, spec: Json) -> None:
+        for team in TEAMS:
+            self.api.patch(f"{collection('Queue')}/{team}", {"spec": spec})
 
     def ledger(self) -> Ledger | None:
         return self.store.read().ledger

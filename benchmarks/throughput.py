@@ -6,13 +6,14 @@ from benchmarks.figures import Row, at_least
 from benchmarks.gangs import bind_all
 from benchmarks.native import PLAIN, native_cluster
 from benchmarks.stage import TEAMS, Cluster, new_stage
-from benchmarks.workloads import inference_pod
+from benchmarks.workloads import training_pod
 
 NODES, GPUS_PER_NODE = 500, 8
 
 
 def run() -> Iterator[Row]:
     with new_stage() as stage, stage.serving():
+        stage.use_models_and_users()
         ours = _pods_per_second(stage, TEAMS[0])
     with native_cluster() as native:
         theirs = _pods_per_second(native, PLAIN)
@@ -21,7 +22,5 @@ def run() -> Iterator[Row]:
 
 def _pods_per_second(cluster: Cluster, namespace: str) -> float:
     cluster.add_nodes(NODES, gpus=GPUS_PER_NODE)
-    pods = [inference_pod(namespace, index) for index in range(NODES * GPUS_PER_NODE)]
-    for pod in pods:
-        del pod["spec"]["priorityClassName"]  # Training jobs name none.
+    pods = [training_pod(namespace, index) for index in range(NODES * GPUS_PER_NODE)]
     return len(pods) / bind_all(cluster, namespace, pods)

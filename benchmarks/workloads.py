@@ -105,11 +105,17 @@ def pod_of(workload: Workload, index: int) -> Json:
     return document("v1", "Pod", f"{workload.name}-{index}", labels=labels, spec=spec, **where)
 
 
-def inference_pod(namespace: str, index: int) -> Json:
-    """A bare non-preemptible pod with one GPU, which means the same to every contender."""
+def training_pod(namespace: str, index: int) -> Json:
+    """A bare pod with one GPU and no class, which means the same to every contender."""
     pod = pod_of(Workload("serve", namespace, ()), index)
     resources = pod["spec"]["containers"][0]["resources"]
     resources["limits"] = {"nvidia.com/gpu": "1", "memory": resources["requests"]["memory"]}
+    return pod
+
+
+def inference_pod(namespace: str, index: int) -> Json:
+    """The same, but non-preemptible."""
+    pod = training_pod(namespace, index)
     pod["spec"]["priorityClassName"] = "inference"
     return pod
 

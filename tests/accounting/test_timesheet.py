@@ -37,7 +37,7 @@ class Leaders:
 
     def work(self, now, policies=POLICIES, *, stepping_down=False):
         self.sheet.advance(now, policies)
-        if self.sheet.is_due or (stepping_down and self.sheet.has_news):
+        if self.sheet.is_due or (stepping_down and self.sheet.has_unstored):
             segment = self.sheet.segment(stepping_down=stepping_down)
             self.stored[segment.week] = encode(segment)
             self.sheet.mark_stored(segment)

@@ -129,12 +129,15 @@ def test_a_wrong_size_is_denied_with_its_cause(size, cause):
 
 
 def test_a_gang_that_cannot_be_made_out_is_denied_with_what_it_lacks():
-    fellow = GangFacts(fellow=Metadata("first", annotations=sized(4)))
+    conflict = GangFacts(conflicting_member=Metadata("first", annotations=sized(4)))
     unlike = pytorch(role(1, 1, annotations=sized(4)), role(3, 1, annotations=sized(3)))
     for decision, cause in (
         (admit(pod("x", 1, labels={GANG_LABEL: "ring"})).decision, "gives no size"),
         (admit(pod("x", 1, annotations=sized(2))).decision, f"the same label {GANG_LABEL}"),
-        (admit(bare_member("x", "ring", 3), gang=fellow).decision, '"first" of that gang gives 4'),
+        (
+            admit(bare_member("x", "ring", 3), gang=conflict).decision,
+            '"first" of that gang gives 4',
+        ),
         (apply(unlike), "the sizes 3 and 4"),
         (apply(distributed_job("x", MAX_GANG_SIZE + 1, 1)), "the maximum is 10000"),
     ):

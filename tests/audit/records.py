@@ -18,7 +18,7 @@ from webhook.audit.recording import record_of, verdict_of
 from webhook.cli.main import main
 from webhook.kube.priority import PriorityClasses
 from webhook.kube.resources import Resources
-from webhook.kube.review import GroupKind, Request, User
+from webhook.kube.review import GroupVersionKind, Request, User
 from webhook.kube.workloads import Workload
 from webhook.policy.loading import load_folder
 from webhook.quota.usage import Usage
@@ -70,7 +70,7 @@ def decided(document, policies, used=None, sender="team-a-engineer", operation="
         decision = check_quota(dry_run_pod(document, policies, facts).decision)
     else:
         decision = validate_workload(workload, dry_run_templates(workload, policies, facts))
-    kind = GroupKind(workload.as_owner.group, "v1", workload.kind)
+    kind = GroupVersionKind(workload.as_owner.group, "v1", workload.kind)
     request = Request("", kind, namespace="team-a", user_info=user, operation=operation)
     verdict = verdict_of(decision) or "submitted"
     return record_of(decision, verdict, request, workload.metadata, policies)

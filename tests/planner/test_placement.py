@@ -14,7 +14,7 @@ from tests.planner.scenes import (
     pod,
     several,
 )
-from webhook.kube.affinity import Term
+from webhook.kube.affinity import NodeSelectorTerm
 from webhook.kube.node import AntiAffinity, Constraints
 from webhook.kube.pod import Port
 from webhook.kube.selectors import Requirement
@@ -109,7 +109,7 @@ def test_a_near_miss_is_no_conflict(running, waiting):
     assert Scene(OWNER_AND_GUEST, hosts("n"), pods).released == ["p"]
 
 
-ONLY_ON_M = Constraints(volumes=((Term((Requirement("host", "In", ("m",)),)),),))
+ONLY_ON_M = Constraints(volumes=((NodeSelectorTerm((Requirement("host", "In", ("m",)),)),),))
 
 
 @pytest.mark.parametrize("fields", [{"where": ONLY_ON_M}, {"avoids": avoiding("x")}])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.cluster.builders import policy, settings
 from tests.cluster.models import gpu_model, model_queue
-from webhook.kube.affinity import Term
+from webhook.kube.affinity import NodeSelectorTerm
 from webhook.kube.node import Constraints
 from webhook.kube.selectors import Requirement
 from webhook.policy.gpu_models import GpuModel
@@ -70,7 +70,7 @@ REQUIREMENTS = st.lists(
 
 @given(REQUIREMENTS, REQUIREMENTS)
 def test_a_pod_contradicts_a_model_just_when_no_labels_could_satisfy_both(defining, wanted):
-    model, pod = GpuModel("m", defining), Constraints(terms=(Term(wanted),))
+    model, pod = GpuModel("m", defining), Constraints(terms=(NodeSelectorTerm(wanted),))
     values = [None, "x", *"012345"]
     nodes = [
         {k: v for k, v in zip("ab", pair, strict=True) if v} for pair in product(values, values)

@@ -74,7 +74,7 @@ class Timesheet:
         return added
 
     @property
-    def has_news(self) -> bool:
+    def has_unstored(self) -> bool:
         return bool(self._unstored or self._gaps or (self._stored.running and not self._running))
 
     @property
@@ -83,7 +83,7 @@ class Timesheet:
         last = self._stored
         hides_failure = last.stepped_down or (self._running and not last.running)
         due = hides_failure or self._is_first or self.until >= last.until + STORE_SECONDS
-        return self.has_news and bool(due)
+        return self.has_unstored and bool(due)
 
     def segment(self, *, stepping_down: bool = False) -> Segment:
         """What to store. After a successful write, call `mark_stored` before anything else."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from webhook.kube.affinity import Term
+from webhook.kube.affinity import NodeSelectorTerm
 from webhook.kube.claims import Claim
 from webhook.kube.meta import Metadata, Owner
 from webhook.kube.priority import PriorityClasses
@@ -28,7 +28,7 @@ class GangFacts(msgspec.Struct, frozen=True, kw_only=True):
     """Read only for a new pod that may be a gang's member."""
 
     owner: Workload | None = None  # whose spec says which pods start together
-    fellow: Metadata | None = None  # a pod of the gang that its label names, with another size
+    conflicting_member: Metadata | None = None  # of the gang that its label names: another size
     non_members: int = 0  # pods of its Kueue group that are in no gang, such as a CPU-only driver
     reservations: Mapping[str, Reservation] = {}  # the ledger's pending entries, a moment ago
     recorded: Mapping[str, Resources] = {}  # in a replay, which has no owner: each gang's request
@@ -50,6 +50,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     owners_error: str = ""
     gang: GangFacts = GangFacts()
     nodes: ModelNodes | None = None  # where GPU models are defined, and there is a cluster
-    volumes: tuple[tuple[Term, ...], ...] = ()  # with `nodes`: each bound volume's node affinity
+    # With `nodes`: each bound volume's node affinity.
+    volumes: tuple[tuple[NodeSelectorTerm, ...], ...] = ()
     # False where no controller would ever remove a gate.
     gates: bool = True

@@ -20,7 +20,7 @@ from webhook.kube.gangs.membership import (
 )
 from webhook.kube.names import GANG_LABEL, GANG_SIZE_ANNOTATION
 from webhook.kube.pod import Pod
-from webhook.kube.replicas import Path
+from webhook.kube.replicas import FieldPath
 from webhook.kube.resources import NOTHING, Resources
 
 MAX_GANG_SIZE = 10_000
@@ -29,7 +29,7 @@ _NO_GANG = Gang(roles=(), size=1)
 _OPT_OUT = f'Annotate it {GANG_SIZE_ANNOTATION}: "1" to start its pods one by one.'
 
 # A pod of each template that is in the gang, by the template's path.
-Members = dict[Path, Subject]
+Members = dict[FieldPath, Subject]
 
 
 class _WrongGangError(Exception):
@@ -64,8 +64,8 @@ def choose_gang(
             f"Lower {GANG_SIZE_ANNOTATION}."
         )
     request = facts.gang.recorded.get(name) or _request(subject, gang, members, size)
-    fellows = [members[role.template.path] for role in gang.roles]
-    models = tuple(m for m in subject.models if all(m in each.models for each in fellows))
+    others = [members[role.template.path] for role in gang.roles]
+    models = tuple(m for m in subject.models if all(m in each.models for each in others))
     staged = gang.staged or says_staged(metadata)
     return Membership(name, size, staged, request, gang.copies, models)
 
@@ -110,7 +110,7 @@ def _size(subject: Subject, gang: Gang, members: Members) -> int:
     if sizes := [_parse(GANG_SIZE_ANNOTATION, text) for text in written if text is not None]:
         size = sizes[0]
         if size > 1:
-            _check_fellows(subject, [pod.metadata.annotations for pod in pods[1:]])
+            _check_sizes_agree(subject, [pod.metadata.annotations for pod in pods[1:]])
         return size
     if gang.size > MAX_GANG_SIZE:
         raise _WrongGangError(
@@ -142,17 +142,17 @@ def _parse(annotation: str, text: str) -> int:
     )
 
 
-def _check_fellows(subject: Subject, templates: Sequence[dict[str, str]]) -> None:
+def _check_sizes_agree(subject: Subject, templates: Sequence[dict[str, str]]) -> None:
     sizes = {each[GANG_SIZE_ANNOTATION] for each in templates if GANG_SIZE_ANNOTATION in each}
     fix = "Give all its pods the same size."
     if len(sizes) > 1:
         both = " and ".join(sorted(sizes, key=int))
         raise _WrongGangError(f"is in a gang whose templates give the sizes {both}.\n{fix}")
-    size, fellow = written_size(subject.pod.metadata), subject.facts.gang.fellow
-    if fellow and written_size(fellow) != size:
+    size, other = written_size(subject.pod.metadata), subject.facts.gang.conflicting_member
+    if other and written_size(other) != size:
         raise _WrongGangError(
-            f'gives its gang the size {size!s:.40}, but pod "{fellow.name}" of that gang gives '
-            f"{written_size(fellow)!s:.40}.\n{fix}"
+            f'gives its gang the size {size!s:.40}, but pod "{other.name}" of that gang gives '
+            f"{written_size(other)!s:.40}.\n{fix}"
         )
 
 

@@ -15,7 +15,7 @@ from webhook.kube.names import MODEL_CANDIDATES_ANNOTATION, MODEL_LABEL
 from webhook.kube.node import MAX_CONSTRAINTS, Constraints
 from webhook.kube.resources import MODEL, Resources
 from webhook.policy.documents import Placement
-from webhook.policy.model_nodes import ModelNodes, Requests
+from webhook.policy.model_nodes import ModelNodes, RequestItems
 from webhook.policy.policy_set import PolicySet, Rule
 from webhook.policy.source import did_you_mean, quoted
 from webhook.policy.tree import Queue
@@ -105,7 +105,7 @@ def nodes_of(subject: Subject) -> ModelNodes:
     return subject.facts.nodes or _without_nodes(subject.policies)
 
 
-def requests_of(subject: Subject) -> Requests:
+def requests_of(subject: Subject) -> RequestItems:
     """Claimed GPUs stand as a resource that no node lists, so that nodes with DRA are chosen."""
     requests = tuple(subject.node_requests.items())
     if not any(subject.claims.values()):

@@ -90,7 +90,9 @@ def _growth(new: Subject, old: Subject) -> Iterator[Violation]:
     """A resize cannot wait at the gate, so it may not take more of what the queue bounds."""
     growth = Resources.of(*(max(0, new.request[each] - old.request[each]) for each in RESOURCES))
     for level in new.queue.path_to_root() if new.queue else ():
-        if growth.meets(level.limit) or growth.meets(NO_BOUND if new.preemptible else level.quota):
+        if growth.is_bounded_by(level.limit) or growth.is_bounded_by(
+            NO_BOUND if new.preemptible else level.quota
+        ):
             yield Violation(
                 "resize",
                 f'{new.title} would grow in a resource that queue "{level.name}" bounds.\n'

@@ -18,9 +18,9 @@ from webhook import __version__
 from webhook.cluster.credentials import Credentials
 from webhook.cluster.items import ItemDecoder
 from webhook.errors import InputError
+from webhook.kube.meta import Json
 
 T = TypeVar("T")
-Json = dict[str, Any]
 PatchKind = Literal["merge", "strategic", "json", "apply"]
 
 TIMEOUT = 10.0
@@ -84,14 +84,14 @@ class _Status(msgspec.Struct, frozen=True):
     details: Json | None = None
 
 
-class _Resource(msgspec.Struct, frozen=True):
+class _ApiResource(msgspec.Struct, frozen=True):
     name: str
     kind: str
     namespaced: bool
 
 
-class _Resources(msgspec.Struct, frozen=True):
-    resources: list[_Resource] = []
+class _ApiResourceList(msgspec.Struct, frozen=True):
+    resources: list[_ApiResource] = []
 
 
 class Api:
@@ -101,7 +101,7 @@ class Api:
         self.skipped: dict[str, str] = {}  # What `list` could not read, like nodes/gpu-1, and why.
         self._kubeconfig = kubeconfig
         self._credentials = Credentials(kubeconfig)
-        self._discovered: dict[str, tuple[float, dict[str, _Resource]]] = {}
+        self._discovered: dict[str, tuple[float, dict[str, _ApiResource]]] = {}
 
     @classmethod
     def connect(cls, kubeconfig: Path | None = None) -> Self:
@@ -194,7 +194,7 @@ class Api:
         root += f"/{_segment(version)}"
         asked_at, kinds = self._discovered.get(root, (-_DISCOVERY_RETRY, {}))
         if kind not in kinds and time.monotonic() - asked_at >= _DISCOVERY_RETRY:
-            listed = self.find(root, _Resources, timeout=timeout) or _Resources()
+            listed = self.find(root, _ApiResourceList, timeout=timeout) or _ApiResourceList()
             kinds = {each.kind: each for each in listed.resources if "/" not in each.name}
             if kinds:  # Users choose what we are asked for, so only real groups are kept.
                 self._discovered[root] = time.monotonic(), kinds

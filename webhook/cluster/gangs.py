@@ -44,7 +44,9 @@ class GangReader:
         named = chosen_name(metadata, owners)
         return GangFacts(
             owner=self._owners.workload(namespace, owner, deadline) if owner else None,
-            fellow=self._conflicting_member(namespace, metadata, deadline) if named else None,
+            conflicting_member=self._conflicting_member(namespace, metadata, deadline)
+            if named
+            else None,
             non_members=self._non_members(namespace, metadata, deadline),
         )
 

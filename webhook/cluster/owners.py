@@ -34,7 +34,7 @@ class _CachedRead(Generic[T]):
         self.found: T | None = None
 
 
-class _Cache(Generic[T]):
+class _TtlCache(Generic[T]):
     def __init__(self, read: Callable[[str, OwnerReference, float], T | None]) -> None:
         self._read = read
         self._cache: dict[tuple[str, OwnerReference], _CachedRead[T]] = {}
@@ -74,8 +74,8 @@ class Owners:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._metadata = _Cache(self._read_metadata)
-        self._workloads = _Cache(self._read_workload)
+        self._metadata = _TtlCache(self._read_metadata)
+        self._workloads = _TtlCache(self._read_workload)
 
     def chain(
         self, namespace: str, metadata: Metadata, deadline: float | None = None

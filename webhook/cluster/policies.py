@@ -72,12 +72,13 @@ class PolicySource:
 
     def _publish(self, policies: PolicySet) -> None:
         policies = policies.at(time.time())
-        if policies.digest != self.current.digest or not self.synced.is_set():
-            counts = len(policies.rules), len(policies.queues)
-            log.info("policy %s is in force: %d rules, %d queues", policies.digest, *counts)
+        is_new = policies.digest != self.current.digest or not self.synced.is_set()
         if self.synced.is_set():
             self.on_switch(self.current, policies)
         self.current = policies
+        if is_new:
+            counts = len(policies.rules), len(policies.queues)
+            log.info("policy %s is in force: %d rules, %d queues", policies.digest, *counts)
         self.synced.set()
         self._on_change()
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from webhook.cluster.api import Api, ApiError
-from webhook.kube.affinity import Term
+from webhook.kube.affinity import NodeSelectorTerm
 from webhook.kube.volumes import PersistentVolume, PersistentVolumeClaim
 
 _FRESH_SECONDS = 5
@@ -15,7 +15,7 @@ _TIMEOUT = 1.0
 
 def volume_affinities(
     api: Api, namespace: str, pvc_names: Sequence[str]
-) -> tuple[tuple[Term, ...], ...]:
+) -> tuple[tuple[NodeSelectorTerm, ...], ...]:
     """A PVC that is not bound, or is not read in time, is taken to fit any node."""
     now = time.monotonic()
     in_time = (name for name in pvc_names if time.monotonic() < now + _TIMEOUT)
@@ -24,7 +24,7 @@ def volume_affinities(
 
 
 @lru_cache(maxsize=1024)
-def _read(api: Api, namespace: str, pvc_name: str, _period: float) -> tuple[Term, ...]:
+def _read(api: Api, namespace: str, pvc_name: str, _period: float) -> tuple[NodeSelectorTerm, ...]:
     with suppress(ApiError):
         path = api.resource_path("v1", "PersistentVolumeClaim", namespace, pvc_name)
         if volume := api.get(path, PersistentVolumeClaim, timeout=_TIMEOUT).spec.volume_name:

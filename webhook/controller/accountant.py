@@ -81,7 +81,7 @@ class Accountant:
         self._publish_budgets(now)
         due = sheet.is_due and now >= self._retry_at and self._context.leading()
         # The Lease may be gone by now. If a successor has written, this write loses.
-        if due or (stepping_down and sheet.has_news):
+        if due or (stepping_down and sheet.has_unstored):
             self._retry_at, segment = (
                 now + STORE_SECONDS,
                 sheet.segment(stepping_down=stepping_down),

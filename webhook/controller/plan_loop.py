@@ -31,8 +31,7 @@ _RETRY_ALL_SECONDS = 0.5
 _CONDITIONS_SECONDS = 0.1
 _DUTY_CYCLE = 20  # Each of those two takes at most one part in this many of our time.
 _REST = 2  # times as long as a plan took
-_RELEASE_SECONDS = 0.01
-_BACKLOG_SECONDS = 0.1  # While releases wait to be written, an earlier plan would gain nothing.
+_RELEASE_SECONDS = 0.03  # about as long as a nomination, a release and a binding take
 # An eviction may be refused, so we wait this long for its answer before we report what it frees.
 _EVICTION_ANSWER_SECONDS = 2
 
@@ -100,9 +99,7 @@ class PlanLoop:
         if retry_all:
             self._retry_all_at = started + max(_RETRY_ALL_SECONDS, took * _DUTY_CYCLE)
         # Changes come in bursts, and the writes need the CPU more than the next plan does.
-        least = _RELEASE_SECONDS if decided.releases else 0
-        least = _BACKLOG_SECONDS if self._releaser.has_backlog else least
-        self._stopped.wait(max(took * _REST, least))
+        self._stopped.wait(max(took * _REST, _RELEASE_SECONDS if decided.releases else 0))
         return min(next_expiry, state.next_deadline() - time.time(), self._report(state))
 
     def _updated_state(self, *, retry_all: bool) -> ClusterState:

@@ -74,12 +74,6 @@ class NamespaceWorkers:
                 self._working[namespace] += 1
                 self._pool.submit(self._work, namespace)
 
-    @property
-    def has_backlog(self) -> bool:
-        """Whether some namespace has more tasks waiting than it may work on at once."""
-        with self._lock:
-            return any(len(tasks) > self._per_namespace for tasks in self._tasks.values())
-
     def stop(self) -> None:
         """Drops the tasks that have not begun, and waits for the others."""
         with self._lock:

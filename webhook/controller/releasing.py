@@ -48,10 +48,6 @@ class Releaser:
             task = partial(self._release, release, planned=time.monotonic())
             self._workers.submit(release.pod.namespace, task)
 
-    @property
-    def has_backlog(self) -> bool:
-        return self._workers.has_backlog
-
     def stop(self) -> None:
         self._workers.stop()
 

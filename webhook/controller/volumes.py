@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from webhook.cluster.api import Api
 from webhook.cluster.cache import Cache
-from webhook.kube.affinity import Term
+from webhook.kube.affinity import NodeSelectorTerm
 from webhook.kube.volumes import PersistentVolume, PersistentVolumeClaim
 from webhook.planner.records import PodRecord, shared
 
@@ -24,7 +24,7 @@ class Volumes:
             lambda _: self.on_change(),
             optional=True,
         )
-        self._affinities: Cache[tuple[Term, ...]] = Cache(
+        self._affinities: Cache[tuple[NodeSelectorTerm, ...]] = Cache(
             api,
             "/api/v1/persistentvolumes",
             PersistentVolume,
@@ -53,5 +53,5 @@ def _volume_name(claim: PersistentVolumeClaim) -> str | None:
     return None if claim.metadata.deletion_timestamp else claim.spec.volume_name
 
 
-def _node_affinity(volume: PersistentVolume) -> tuple[Term, ...] | None:
+def _node_affinity(volume: PersistentVolume) -> tuple[NodeSelectorTerm, ...] | None:
     return shared(volume.terms) or None

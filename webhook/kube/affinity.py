@@ -9,7 +9,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-class Term(View, frozen=True):
+class NodeSelectorTerm(View, frozen=True):
     """Requirements that must all hold. A term with none selects no node."""
 
     match_expressions: tuple[Requirement, ...] = ()
@@ -19,12 +19,12 @@ class Term(View, frozen=True):
 class NodeSelector(View, frozen=True):
     """Terms of which one must hold."""
 
-    node_selector_terms: tuple[Term, ...] = ()
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 
 class Preference(View, frozen=True):
     weight: int = 0
-    preference: Term = Term()
+    preference: NodeSelectorTerm = NodeSelectorTerm()
 
 
 class NodeAffinity(View, frozen=True):
@@ -32,7 +32,7 @@ class NodeAffinity(View, frozen=True):
     preferred: tuple[Preference, ...] = msgspec.field(default=(), name=PREFERRED)
 
     @property
-    def terms(self) -> tuple[Term, ...]:
+    def terms(self) -> tuple[NodeSelectorTerm, ...]:
         return self.required.node_selector_terms if self.required else ()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from webhook.kube.affinity import Term
+from webhook.kube.affinity import NodeSelectorTerm
 from webhook.kube.meta import Metadata, View
 from webhook.kube.pod import PodSpec
 from webhook.kube.quantity import Quantity, thousandths
@@ -12,7 +12,11 @@ from webhook.kube.selectors import Requirement
 from webhook.kube.tolerations import Taint, Toleration
 
 CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
-OUT_OF_SERVICE = (CORDON.key, "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+UNAVAILABLE_TAINT_KEYS = (
+    CORDON.key,
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
+)
 # A queued pod's constraints are checked against every node, so their number is limited.
 MAX_CONSTRAINTS = 500
 VALUES_PER_CONSTRAINT = 20  # An expression's values cost less to check than it does.
@@ -79,8 +83,8 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
 
     tolerations: tuple[Toleration, ...] = ()
     selector: tuple[tuple[str, str], ...] = ()
-    terms: tuple[Term, ...] | None = None
-    volumes: tuple[tuple[Term, ...], ...] = ()  # the node affinity of each bound volume
+    terms: tuple[NodeSelectorTerm, ...] | None = None
+    volumes: tuple[tuple[NodeSelectorTerm, ...], ...] = ()  # the node affinity of each bound volume
 
     @classmethod
     def of(cls, spec: PodSpec) -> "Constraints":
@@ -99,9 +103,11 @@ class Constraints(msgspec.Struct, frozen=True, cache_hash=True):
         """Terms are ORed, so each gets the requirements. An empty term stays: it selects none."""
         terms = self.terms
         if required and not terms:
-            terms = (Term(tuple(required)),)
+            terms = (NodeSelectorTerm(tuple(required)),)
         elif required and terms:
-            terms = tuple(_narrowed(term, required) if term != Term() else term for term in terms)
+            terms = tuple(
+                _narrowed(term, required) if term != NodeSelectorTerm() else term for term in terms
+            )
         missing = (t for t in tolerations if not any(own.covers(t) for own in self.tolerations))
         return Constraints((*self.tolerations, *missing), self.selector, terms, self.volumes)
 
@@ -123,11 +129,13 @@ def _size(term: Sequence[Requirement]) -> int:
     return sum([1 + len(each.values) // VALUES_PER_CONSTRAINT for each in term]) or 1
 
 
-def _narrowed(term: Term, required: Sequence[Requirement]) -> Term:
-    return Term(tuple(dict.fromkeys((*term.match_expressions, *required))), term.match_fields)
+def _narrowed(term: NodeSelectorTerm, required: Sequence[Requirement]) -> NodeSelectorTerm:
+    return NodeSelectorTerm(
+        tuple(dict.fromkeys((*term.match_expressions, *required))), term.match_fields
+    )
 
 
-def _selects(term: Term, name: str, labels: Mapping[str, str]) -> bool:
+def _selects(term: NodeSelectorTerm, name: str, labels: Mapping[str, str]) -> bool:
     return (
         bool(term.match_expressions or term.match_fields)
         and all(each.holds_for(labels) for each in term.match_expressions)

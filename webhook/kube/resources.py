@@ -78,7 +78,7 @@ class Resources(dict[str, int]):
                 return key
         return None
 
-    def meets(self, bounds: "Bounds") -> bool:
+    def is_bounded_by(self, bounds: "Bounds") -> bool:
         """Whether this request asks for anything that the bounds restrict."""
         return any(bounds[key] < UNBOUNDED for key in self)
 

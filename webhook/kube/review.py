@@ -18,7 +18,7 @@ class User(View, frozen=True):
     groups: tuple[str, ...] = ()
 
 
-class GroupKind(View, frozen=True):
+class GroupVersionKind(View, frozen=True):
     group: str = ""
     version: str = ""
     kind: str = ""
@@ -26,7 +26,7 @@ class GroupKind(View, frozen=True):
 
 class Request(View, frozen=True):
     uid: str
-    kind: GroupKind = GroupKind()
+    kind: GroupVersionKind = GroupVersionKind()
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"] = "CREATE"
     sub_resource: str = ""
     namespace: str = ""

@@ -1,6 +1,6 @@
 """PersistentVolumeClaims and PersistentVolumes, as far as they tie a pod to some nodes."""
 
-from webhook.kube.affinity import NodeSelector, Term
+from webhook.kube.affinity import NodeSelector, NodeSelectorTerm
 from webhook.kube.meta import Metadata, View
 
 
@@ -26,5 +26,5 @@ class PersistentVolume(View, frozen=True):
     spec: VolumeSpec = VolumeSpec()
 
     @property
-    def terms(self) -> tuple[Term, ...]:
+    def terms(self) -> tuple[NodeSelectorTerm, ...]:
         return self.spec.node_affinity.required.node_selector_terms

@@ -14,9 +14,10 @@ import urllib3
 from webhook.audit.entry import normal_time
 from webhook.audit.record import timestamp
 from webhook.audit.sources import Source
-from webhook.cluster.api import Api, ApiError, Json
+from webhook.cluster.api import Api, ApiError
 from webhook.errors import InputError
 from webhook.install.registration import NAME
+from webhook.kube.meta import Json
 
 _SELECTOR = f"app.kubernetes.io/name={NAME},app.kubernetes.io/component=server"
 _SILENCE_SECONDS = 30

@@ -15,7 +15,7 @@ from webhook.kube import names
 from webhook.kube.accelerators import DEVICE_CLASS_RESOURCE, Accelerators
 from webhook.kube.node import (
     MAX_CONSTRAINTS,
-    OUT_OF_SERVICE,
+    UNAVAILABLE_TAINT_KEYS,
     AntiAffinity,
     Constraints,
     Node,
@@ -116,7 +116,7 @@ class NodeRecord(msgspec.Struct, frozen=True):
 
     @property
     def in_service(self) -> bool:
-        return not any(taint.key in OUT_OF_SERVICE for taint in self.blocking_taints)
+        return not any(taint.key in UNAVAILABLE_TAINT_KEYS for taint in self.blocking_taints)
 
     def gpus(self, accelerators: Accelerators) -> int:
         return accelerators.gpus(dict(self.allocatable))

@@ -13,7 +13,7 @@ from webhook.kube.tolerations import Taint
 from webhook.policy.gpu_models import candidate_models, with_other
 from webhook.policy.settings import Settings
 
-Requests = tuple[tuple[str, int], ...]
+RequestItems = tuple[tuple[str, int], ...]
 
 # A node has these while it starts, drains or is under pressure, which says nothing of its model.
 _TRANSIENT_TAINT_PREFIX = "node.kubernetes.io/"
@@ -78,7 +78,7 @@ class ModelNodes:
         # By the hash of the arguments, since a pod's constraints can take megabytes.
         self._cache: dict[int, tuple[str, ...]] = {}
 
-    def candidates(self, constraints: Constraints, requests: Requests) -> tuple[str, ...]:
+    def candidates(self, constraints: Constraints, requests: RequestItems) -> tuple[str, ...]:
         """In the Settings' order, except that models with no nodes and no capacity come last."""
         return self._cached(self._candidates, constraints, requests)
 
@@ -108,7 +108,7 @@ class ModelNodes:
             if any(constraints.allow(node.name, node.labels, ()) for node in nodes)
         )
 
-    def _candidates(self, constraints: Constraints, requests: Requests) -> tuple[str, ...]:
+    def _candidates(self, constraints: Constraints, requests: RequestItems) -> tuple[str, ...]:
         selected = self.selected(msgspec.structs.replace(constraints, volumes=()))
         names = candidate_models(self.models, constraints, self._nodes, selected)
         if not self.known:
@@ -125,7 +125,7 @@ class ModelNodes:
         defined = (self.models[name] for name in self._nodes if name != OTHER_MODEL)
         return not all(model.contradicts(constraints) for model in defined)
 
-    def _fits(self, model: str, constraints: Constraints, requests: Requests) -> bool:
+    def _fits(self, model: str, constraints: Constraints, requests: RequestItems) -> bool:
         """Whether the pod could run on an empty node of the model. True if it has no nodes yet."""
         tolerations = constraints.tolerations + self.models[model].tolerations
         constraints = msgspec.structs.replace(constraints, tolerations=tolerations)
@@ -139,7 +139,7 @@ class ModelNodes:
             for node in self._nodes[model]
         )
 
-    def _is_large_enough(self, node: SlimNode, requests: Requests) -> bool:
+    def _is_large_enough(self, node: SlimNode, requests: RequestItems) -> bool:
         """A node that lists no GPUs has them as DRA devices, or has not started its plugin yet."""
         weight, listed = self.settings.accelerators.weight, node.allocatable
         return all(

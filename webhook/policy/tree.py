@@ -66,7 +66,7 @@ class Queue(msgspec.Struct, frozen=True, eq=False, dict=True):
     def bounds(self, request: Resources) -> bool:
         """Whether a quota or a limit, at any level, restricts something in the request."""
         return any(
-            request.meets(level.quota) or request.meets(level.limit)
+            request.is_bounded_by(level.quota) or request.is_bounded_by(level.limit)
             for level in self.path_to_root()
         )
 

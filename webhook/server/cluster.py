@@ -23,7 +23,7 @@ from webhook.cluster.owners import Owners
 from webhook.cluster.policies import PolicySource
 from webhook.cluster.volume_affinities import volume_affinities
 from webhook.cluster.watch import Informer
-from webhook.kube.affinity import Term
+from webhook.kube.affinity import NodeSelectorTerm
 from webhook.kube.claims import Claim, claim_source
 from webhook.kube.meta import Object, Owner
 from webhook.kube.names import API_VERSION, MODEL_LABEL
@@ -107,7 +107,7 @@ class ClusterBackend:
             gang=gang,
             nodes=nodes,
             volumes=self._volumes(call, pods[0]) if nodes and pods else (),
-            claims=self._claims(call, pods) | self._claims_of_fellows(call, gang),
+            claims=self._claims(call, pods) | self._claims_of_members(call, gang),
             usage=RecentUsage(
                 self._non_preemptible_use(call.policies, ledger), self._released, self._budgets_used
             ),
@@ -205,7 +205,7 @@ class ClusterBackend:
             raise UnavailableError(f"its gang cannot be read: {error}") from error
         return msgspec.structs.replace(facts, reservations=ledger.pending if ledger else {})
 
-    def _claims_of_fellows(self, call: Call, gang: GangFacts) -> dict[tuple[str, str], Claim]:
+    def _claims_of_members(self, call: Call, gang: GangFacts) -> dict[tuple[str, str], Claim]:
         if gang.owner is None:
             return {}
         references = claims_of_templates(gang.owner)
@@ -221,7 +221,7 @@ class ClusterBackend:
             return nodes
         raise UnavailableError("the nodes have not been listed yet; may it read them?")
 
-    def _volumes(self, call: Call, pod: Pod) -> tuple[tuple[Term, ...], ...]:
+    def _volumes(self, call: Call, pod: Pod) -> tuple[tuple[NodeSelectorTerm, ...], ...]:
         """Read only for a new pod whose GPU model is still to be chosen."""
         if call.request.operation != "CREATE" or MODEL_LABEL in pod.metadata.labels:
             return ()

@@ -10,8 +10,8 @@ from webhook.kube.affinity import (
     Affinity,
     NodeAffinity,
     NodeSelector,
+    NodeSelectorTerm,
     Preference,
-    Term,
 )
 from webhook.kube.patch import Operation
 from webhook.kube.pod import PodSpec
@@ -45,7 +45,7 @@ def requirements_of(actions: Iterable[Placement]) -> list[Requirement]:
 
 def preferences_of(actions: Iterable[Placement]) -> list[Preference]:
     return [
-        Preference(each.weight, Term((_requirement(each),)))
+        Preference(each.weight, NodeSelectorTerm((_requirement(each),)))
         for action in actions
         for each in action.node_affinity.preferred
     ]
@@ -67,7 +67,7 @@ def _attract(
     preferences = tuple(each for each in dict.fromkeys(preferred) if each not in present.preferred)
     if not requirements and not preferences:
         return []
-    selector = NodeSelector((Term(requirements),)) if requirements else None
+    selector = NodeSelector((NodeSelectorTerm(requirements),)) if requirements else None
     if spec.affinity is None:
         return [patch.add("/spec/affinity", Affinity(NodeAffinity(selector, preferences)))]
     if spec.affinity.node_affinity is None:
@@ -82,7 +82,9 @@ def expressions_path(term: int) -> str:
     return f"{NODE_AFFINITY}/{REQUIRED}/nodeSelectorTerms/{term}/matchExpressions"
 
 
-def _narrow_terms(terms: Sequence[Term], requirements: Sequence[Requirement]) -> list[Operation]:
+def _narrow_terms(
+    terms: Sequence[NodeSelectorTerm], requirements: Sequence[Requirement]
+) -> list[Operation]:
     """Terms are ORed, so a requirement binds only if it is in every one."""
     operations = []
     for index, term in enumerate(terms):

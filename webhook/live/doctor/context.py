@@ -3,11 +3,12 @@
 from functools import cached_property
 from pathlib import Path
 
-from webhook.cluster.api import Api, Json
+from webhook.cluster.api import Api
 from webhook.cluster.gpu_nodes import gpu_nodes_among
 from webhook.cluster.policies import collection
 from webhook.install.registration import NAME, REGISTRATIONS
 from webhook.kube.gpu_nodes import GpuNode
+from webhook.kube.meta import Json
 from webhook.kube.names import EXEMPT_NAMESPACES
 from webhook.kube.node import Node
 from webhook.kube.pod import Pod

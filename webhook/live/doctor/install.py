@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 
-from webhook.cluster.api import Json
 from webhook.cluster.lease import lease_path
 from webhook.cluster.ledger_store import LedgerStore
 from webhook.install import certificates
 from webhook.install.registration import NAME
+from webhook.kube.meta import Json
 from webhook.live.doctor.context import DoctorContext
 from webhook.live.doctor.findings import (
     INSTALL_AGAIN,

@@ -8,7 +8,7 @@ import msgspec
 from webhook.cluster.claims import resource_api
 from webhook.kube.gpu_nodes import GpuNode, resembles_gpu
 from webhook.kube.meta import Object
-from webhook.kube.node import OUT_OF_SERVICE
+from webhook.kube.node import UNAVAILABLE_TAINT_KEYS
 from webhook.kube.selectors import Requirement
 from webhook.kube.tolerations import Toleration
 from webhook.live.doctor.context import DoctorContext
@@ -108,7 +108,8 @@ def _untolerated_taints(
         untolerated += [
             (node.name, taint.key)
             for taint in node.taints
-            if taint.key not in OUT_OF_SERVICE and not any(t.tolerates(taint) for t in tolerations)
+            if taint.key not in UNAVAILABLE_TAINT_KEYS
+            and not any(t.tolerates(taint) for t in tolerations)
         ]
     if untolerated:
         names, keys = zip(*untolerated, strict=True)

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from webhook.cluster.api import Json
 from webhook.cluster.seed import REASON_ANNOTATION
+from webhook.kube.meta import Json
 from webhook.kube.quantity import Quantity, QuantityError, thousandths
 from webhook.kube.resources import ONE_GPU
 from webhook.live.doctor.context import DoctorContext

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from webhook.admission.actions.placement import requirements_of
-from webhook.kube.affinity import Term
+from webhook.kube.affinity import NodeSelectorTerm
 from webhook.kube.node import Constraints, Node
 from webhook.kube.pod import Pod
 from webhook.kube.requests import pod_requests
@@ -52,7 +52,7 @@ def describe(requirement: Requirement) -> str:
 def _usable_without(pod: Pod, added: Collection[Requirement], nodes: Sequence[Node]) -> list[Node]:
     """The nodes that the pod's own constraints allow, and that have its kinds of device."""
     own_terms = tuple(
-        Term(
+        NodeSelectorTerm(
             tuple(each for each in term.match_expressions if each not in added),
             (*term.match_fields, _ANY_NODE),  # An empty term would select no node.
         )

@@ -16,7 +16,7 @@ from webhook.kube.resources import decode_resources
 from webhook.quota.status import ClusterStatus
 from webhook.shared_memory import SharedBytes, SharedNumbers
 
-MOST_SERIES = 1000
+MAX_SERIES = 1000
 
 # The metrics of this process alone.
 REGISTRY = CollectorRegistry()
@@ -168,7 +168,7 @@ def _one(name: str, *labels: str) -> Any:
     if (series := known.get(labels)) is None:
         with _lock:  # Two threads must not both register the metric.
             metric = _metric(name)
-        if len(known) >= MOST_SERIES:
+        if len(known) >= MAX_SERIES:
             return metric.labels(*["other"] * len(labels))
         series = known[labels] = metric.labels(*labels) if labels else metric
     return series

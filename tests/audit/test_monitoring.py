@@ -10,7 +10,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from webhook.metrics import MOST_SERIES
+from webhook.metrics import MAX_SERIES
 
 MONITORING = Path(__file__).parents[2] / "deploy" / "monitoring"
 _PRELUDE = """
@@ -92,7 +92,7 @@ def test_a_queues_gauges_are_also_given_by_model(scrape):
 def test_series_are_bounded_and_nothing_goes_uncounted(scrape):
     seen = scrape("for n in range(3000): metrics.count_violation(f'p/{n}', 'Enforce')")
     counts = [value for key, value in seen.items() if key[0] == "gpuwarden_violations_total"]
-    assert (len(counts), sum(counts)) == (MOST_SERIES + 1, 3000)
+    assert (len(counts), sum(counts)) == (MAX_SERIES + 1, 3000)
 
 
 def test_alerts_and_dashboard_read_only_metrics_that_exist(scrape):

@@ -108,7 +108,7 @@ def test_empty_log_makes_a_page_that_says_so(report):
 
 
 def test_page_draws_one_screenful_of_many_and_says_what_it_left_out(tmp_path, report, monkeypatch):
-    monkeypatch.setattr("webhook.audit.report.MOST_RECORDS", 110)
+    monkeypatch.setattr("webhook.audit.report.MAX_RECORDS", 110)
     write_log(tmp_path, [denial(f"pod-{n}") for n in range(120)])
     page = report()
     expect(page.locator("#scope")).to_contain_text("The newest 110 of 120 records")

@@ -19,7 +19,7 @@ from webhook.kube.names import PRIORITY_LABEL, QUEUE_LABEL
 NODES = [f"gpu-{n}" for n in range(4)]
 CLASSES = ["train", "train", "train", "build-preemptible", "build", "inference"]
 START_TIMEOUT, SLACK, QUIET = 4, 8, 1.5  # seconds
-ROUNDS, MOST_WORKLOADS = 40, 9
+ROUNDS, MAX_WORKLOADS = 40, 9
 
 
 class GangChecker(QuotaChecker):
@@ -62,7 +62,7 @@ class Churn:
         self.workloads, self._numbers = [], count()
 
     def act(self):
-        if len(self.workloads) >= MOST_WORKLOADS:
+        if len(self.workloads) >= MAX_WORKLOADS:
             return self.delete()
         acts = [self.create] * 6 + [self.delete, self.cordon, self.lose_member]
         return self.random.choice(acts)()

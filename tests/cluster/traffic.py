@@ -16,7 +16,7 @@ from webhook.kube.names import QUEUE_LABEL
 # The parent is tighter than its children together, so that both levels refuse.
 QUOTA = {"company": 12, "a": 8, "b": 8}
 LIMIT = {"company": 16, "a": 10, "b": 10}
-_CLIENTS, _MOST_PODS, _PAUSE = 4, 24, 0.04
+_CLIENTS, _MAX_PODS, _PAUSE = 4, 24, 0.04
 _RECORD = re.compile(r"\[record (\w+)\]")
 
 
@@ -137,7 +137,7 @@ class Traffic:
     def _client(self):
         while not self._stopped.wait(_PAUSE):
             present = list(self.checker.pods)
-            guaranteed = len(present) >= _MOST_PODS or random.random() < 0.75
+            guaranteed = len(present) >= _MAX_PODS or random.random() < 0.75
             if not self._create(guaranteed) and present and random.random() < 0.6:
                 self._delete(random.choice(present))
 

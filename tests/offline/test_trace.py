@@ -89,7 +89,7 @@ def test_a_bad_file_is_refused_with_the_line_and_the_cause(tmp_path, content, ca
         jobs_in(tmp_path, content)
 
 
-@pytest.mark.parametrize(("limit", "cause"), [("MOST_ROWS", "more than 1 "), ("MOST_BYTES", "MiB")])
+@pytest.mark.parametrize(("limit", "cause"), [("MAX_ROWS", "more than 1 "), ("MAX_BYTES", "MiB")])
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, limit, cause):
     monkeypatch.setattr(trace, limit, 1)
     with pytest.raises(InputError, match=cause):

@@ -13,7 +13,7 @@ from tests.server.calls import answer, post, review
 from webhook.sandbox.process import LOOPBACK
 from webhook.server.body import LARGEST, MEMORY
 from webhook.server.connection import LARGEST_HEAD
-from webhook.server.worker import MOST_CONNECTIONS
+from webhook.server.worker import MAX_CONNECTIONS
 
 FINE = review(pod("fine"))
 LARGE = review(pod("large", annotations={"a": "x" * 2**20}))
@@ -50,13 +50,13 @@ def test_an_endless_chunked_review_is_refused(connection):
 
 def test_silent_connections_make_way_and_the_api_servers_own_is_kept(server, connect):
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * MOST_CONNECTIONS), hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * MAX_CONNECTIONS), hard))
     kept = connect()
     assert is_served(kept)
     with ExitStack() as stack:
         silent = [
             stack.enter_context(socket.create_connection((LOOPBACK, server.port), timeout=5))
-            for _ in range(MOST_CONNECTIONS + 50)
+            for _ in range(MAX_CONNECTIONS + 50)
         ]
         assert is_served(connect())
         assert silent[0].recv(1) == b""

@@ -20,7 +20,7 @@ from webhook.kube.gangs.membership import (
 )
 from webhook.kube.names import GANG_LABEL, GANG_SIZE_ANNOTATION
 from webhook.kube.pod import Pod
-from webhook.kube.replicas import FieldPath
+from webhook.kube.replicas import SpecPath
 from webhook.kube.resources import NOTHING, Resources
 
 MAX_GANG_SIZE = 10_000
@@ -29,7 +29,7 @@ _NO_GANG = Gang(roles=(), size=1)
 _OPT_OUT = f'Annotate it {GANG_SIZE_ANNOTATION}: "1" to start its pods one by one.'
 
 # A pod of each template that is in the gang, by the template's path.
-Members = dict[FieldPath, Subject]
+Members = dict[SpecPath, Subject]
 
 
 class _WrongGangError(Exception):

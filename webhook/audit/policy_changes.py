@@ -10,7 +10,7 @@ from webhook.policy.policy_set import PolicySet
 from webhook.policy.source import Document, DocumentError
 
 _LONGEST_SPEC = 16 << 10
-_MOST_NAMES = 50
+_MAX_NAMES = 50
 
 
 def with_change(record: Record, old: Json | None, new: Json | None, policies: PolicySet) -> Record:
@@ -33,11 +33,11 @@ def switch_record(old: PolicySet, new: PolicySet) -> Record:
     """Also covers what no review sees: an edited folder, or a change during an outage."""
     names = sorted(old.specs.keys() | new.specs.keys())
     changed = [name for name in names if old.specs.get(name) != new.specs.get(name)]
-    more = f" and {len(changed) - _MOST_NAMES} more" if len(changed) > _MOST_NAMES else ""
+    more = f" and {len(changed) - _MAX_NAMES} more" if len(changed) > _MAX_NAMES else ""
     return Record(
         decision="submitted",
         about="policy",
         message=f"Policy {new.digest} is active in place of {old.digest}."
-        f" They differ in {', '.join(changed[:_MOST_NAMES])}{more}.",
+        f" They differ in {', '.join(changed[:_MAX_NAMES])}{more}.",
         policy_hash=new.digest,
     )

@@ -14,7 +14,7 @@ from webhook.audit.filters import Filter, matching, rule_names
 from webhook.audit.reader import Reader
 
 _BUILT_IN_CONTROLLERS = ("system:serviceaccount:kube-system:", "system:kube-controller-manager")
-_MOST_NAMES = 5
+_MAX_NAMES = 5
 
 
 class Query:
@@ -73,7 +73,7 @@ class Query:
         if unknown := sorted(self._queues_without_path):
             yield (
                 f"no record names the parent of these queues, so theirs are left out: "
-                f"{', '.join(unknown[:_MOST_NAMES])}{', ...' if unknown[_MOST_NAMES:] else ''}."
+                f"{', '.join(unknown[:_MAX_NAMES])}{', ...' if unknown[_MAX_NAMES:] else ''}."
                 " Name them with --queue if they are below the queue that you asked for."
             )
 

@@ -24,7 +24,7 @@ T = TypeVar("T")
 _PART_OF_A_RECORD = re.compile(rb'policyHash[\\"]*:|\{[\\"]+version[\\"]+: ?\d+, ?[\\"]+id[\\"]+:')
 _SERVER_MESSAGE = re.compile(rb" [A-Z]+ \d+ webhook\.")
 _UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
-_MOST_LINES_KEPT = 1000
+_MAX_LINES_KEPT = 1000
 
 KnownVersion = Annotated[int, msgspec.Meta(ge=1, le=VERSION)]
 # A torn last line is what a crash leaves. An invalid record is JSON with a wrong or missing field.
@@ -129,7 +129,7 @@ class Reader:
     def _add(self, damage: Damage) -> None:
         # One line of an export may hold many records, and a second pass finds each again.
         key = damage.place, damage.kind, hash(damage.line)
-        if len(self.damage) >= _MOST_LINES_KEPT:
+        if len(self.damage) >= _MAX_LINES_KEPT:
             damage = msgspec.structs.replace(damage, line=b"")
         self.damage.setdefault(key, damage)
 

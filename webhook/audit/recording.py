@@ -16,7 +16,7 @@ from webhook.policy.policy_set import PolicySet
 
 _LONGEST_MESSAGE = 4096
 _OF_PODS = ("Pod", "Binding", "")
-_MOST_VIOLATIONS = 100
+_MAX_VIOLATIONS = 100
 
 
 def verdict_of(decision: Decision) -> Verdict | None:
@@ -71,7 +71,7 @@ def record_of(
 
 def findings_of(decision: Decision, policies: PolicySet) -> tuple[Finding, ...]:
     violations = decision.violations
-    if len(violations) > _MOST_VIOLATIONS:
+    if len(violations) > _MAX_VIOLATIONS:
         violations = tuple({each.rule: each for each in violations}.values())
     return tuple(
         Finding(each.rule, _safe_message(each, policies), each.mode, each.source, each.exception)

@@ -19,7 +19,7 @@ from webhook.audit.verify import Fault, Verification, Verifier
 from webhook.errors import InputError
 from webhook.pages.rendering import standalone_page
 
-MOST_RECORDS = 250_000
+MAX_RECORDS = 250_000
 SCRIPTS = ("dom.js", "chart.js", "record_filters.js", "record_details.js", "records.js")
 
 _Row = dict[str, Any]
@@ -65,7 +65,7 @@ def build_report(
     damaged.sort(key=_time)
     query = Query(reader, wanted, with_lines=True)
     damaged_lines = {each.line for each in reader.damage.values()}
-    entries = (e for e in in_order(query, MOST_RECORDS) if e.line.strip() not in damaged_lines)
+    entries = (e for e in in_order(query, MAX_RECORDS) if e.line.strip() not in damaged_lines)
     rows = _rows(entries, verifier.altered)
     columns: dict[str, list[int]] = {}
     indexes: dict[object, int] = {}

@@ -13,7 +13,7 @@ from webhook.audit.record import Verdict
 
 DECISIONS: tuple[str, ...] = get_args(Verdict)
 _HOUR, _DAY, _MONTH = len("2026-01-31T09"), len("2026-01-31"), len("2026-01")
-_MOST_HOURS, _MOST_DAYS = 48, 100
+_MAX_HOURS, _MAX_DAYS = 48, 100
 
 
 class FoldedRow(msgspec.Struct, gc=False):
@@ -115,7 +115,7 @@ def _trend(hours: Counter[tuple[str, str]]) -> list[Row]:
         return []
     first, last = (datetime.fromisoformat(end(hours)[0]) for end in (min, max))
     length = (last - first) // timedelta(hours=1)
-    width = _HOUR if length <= _MOST_HOURS else _DAY if length <= 24 * _MOST_DAYS else _MONTH
+    width = _HOUR if length <= _MAX_HOURS else _DAY if length <= 24 * _MAX_DAYS else _MONTH
     step = 1 if width == _HOUR else 24
     quiet = {(first + timedelta(hours=n)).isoformat()[:width] for n in range(0, length, step)}
     counts = [((hour[:width], decision), count) for (hour, decision), count in hours.items()]

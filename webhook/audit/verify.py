@@ -15,7 +15,7 @@ from webhook.audit.reader import KnownVersion, Reader
 from webhook.audit.record import Record
 from webhook.audit.sources import Source
 
-MOST_FAULTS = 100
+MAX_FAULTS = 100
 _FOR_EVER_DAYS = 36500
 
 
@@ -260,12 +260,12 @@ class Verifier:
             writers=list(self._heads.values()),
             fault_count=self._fault_count,
             faults=self._faults,
-            notes=self._notes[:MOST_FAULTS],
+            notes=self._notes[:MAX_FAULTS],
         )
 
     def _fault(self, place: str, problem: str) -> Fault:
         fault = Fault(place, problem)
         self._fault_count += 1
-        if len(self._faults) < MOST_FAULTS:
+        if len(self._faults) < MAX_FAULTS:
             self._faults.append(fault)
         return fault

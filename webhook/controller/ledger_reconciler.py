@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 # The API server gives up on a create after this long, and does not tell us when one fails.
 EXPIRY_SECONDS = 60.0
 _FIRST_CHECK_SECONDS = 0.25
-_MOST_CHECKS_AT_ONCE = 10
+_MAX_CHECKS_AT_ONCE = 10
 # If the ledger is lost, the pods that it had admitted get this long to be stored before we list.
 _IN_FLIGHT_SECONDS = 1.0
 
@@ -116,7 +116,7 @@ class LedgerReconciler:
 
     def _due(self, now: float) -> list[str]:
         due = [uid for uid, pending in self._pending.items() if pending.next_check <= now]
-        return sorted(due, key=lambda uid: self._pending[uid].next_check)[:_MOST_CHECKS_AT_ONCE]
+        return sorted(due, key=lambda uid: self._pending[uid].next_check)[:_MAX_CHECKS_AT_ONCE]
 
     def _is_obsolete(self, uid: str, reservation: Reservation, *, expired: bool) -> bool:
         """Whether its pod will never run. It is read live, since our watch may be behind."""

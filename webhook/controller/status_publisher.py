@@ -18,8 +18,8 @@ from webhook.quota.status import ClusterDetail
 # Every worker hears of every write of the status, so a larger tree is written less often.
 _STATUS_SECONDS, _STATUS_SECONDS_PER_QUEUE = 0.2, 0.005
 _DETAIL_SECONDS = 0.5
-_MOST_ENTRIES = 20_000  # in each list of the detail
-_MOST_BYTES = 1_000_000  # A ConfigMap holds 1 MiB.
+_MAX_ENTRIES = 20_000  # in each list of the detail
+_MAX_BYTES = 1_000_000  # A ConfigMap holds 1 MiB.
 _DUTY_CYCLE = 15  # Building a value takes at most one part in this many of the planner's time.
 
 
@@ -45,7 +45,7 @@ class StatusPublisher:
         if self._status_is_stale and time.monotonic() >= self._status_due:
             self._publish_status(state)
         if self._detail_is_stale and (started := time.monotonic()) >= self._detail_due:
-            self._detail_writer.write(cluster_detail(state, _MOST_ENTRIES))
+            self._detail_writer.write(cluster_detail(state, _MAX_ENTRIES))
             self._detail_is_stale, self._detail_due = False, _next_time(started, _DETAIL_SECONDS)
         status_due = self._status_due if self._status_is_stale else self._history.save_at
         return (
@@ -73,7 +73,7 @@ class StatusPublisher:
 def _cut_to_fit(detail: ClusterDetail) -> ClusterDetail:
     """Leaves out the end of its longest lists, until a ConfigMap can hold it gzipped."""
     text = msgspec.json.encode(detail)
-    if len(text) <= _MOST_BYTES or len(gzip.compress(text, 1)) <= _MOST_BYTES:
+    if len(text) <= _MAX_BYTES or len(gzip.compress(text, 1)) <= _MAX_BYTES:
         return detail
     lengths = len(detail.running), len(detail.pending), len(detail.nodes)
     most = max(lengths) // 2

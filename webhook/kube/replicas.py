@@ -5,14 +5,14 @@ from math import prod
 
 from webhook.kube.meta import Json
 
-FieldPath = tuple[str | int, ...]
+SpecPath = tuple[str | int, ...]
 
 # These parts of an LLMInferenceService do not scale with the `replicas` beside them.
 _SCALED_SEPARATELY = ("prefill", "router")
 _KNATIVE_MIN_SCALE = ("autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale")
 
 
-def replicas_of(path: FieldPath, mappings: Sequence[Json]) -> int:
+def replicas_of(path: SpecPath, mappings: Sequence[Json]) -> int:
     """`mappings` are those on the way from the workload's spec to the pod spec at `path`."""
     if len(path) > 1 and path[1] in _SCALED_SEPARATELY:
         mappings = mappings[1:]
@@ -45,7 +45,7 @@ def _ray_workers(group: Json) -> int:
     return min(replicas, _count(group, "maxReplicas", replicas)) * _count(group, "numOfHosts", 1)
 
 
-def _per_replica(path: FieldPath, mappings: Sequence[Json]) -> int:
+def _per_replica(path: SpecPath, mappings: Sequence[Json]) -> int:
     """A multi-node replica's size includes its leader, which may have a template of its own."""
     if path[-2:] == ("workerTemplate", "spec"):  # LeaderWorkerSet
         group = mappings[-3]

@@ -8,7 +8,7 @@ import msgspec
 
 from webhook.kube.meta import Json, Metadata, Object, Owner, OwnerReference, group_of, without_nulls
 from webhook.kube.names import GROUP
-from webhook.kube.replicas import FieldPath, replicas_of
+from webhook.kube.replicas import SpecPath, replicas_of
 
 _DEPLOYMENT = ["apps/Deployment", "apps/ReplicaSet"]
 # The owners that a kind's controller puts between it and its pods, for rules that match on owners.
@@ -64,7 +64,7 @@ _CONTAINER_FIELD = re.compile(
 
 
 class Template(msgspec.Struct, frozen=True):
-    path: FieldPath  # of the pod spec
+    path: SpecPath  # of the pod spec
     metadata: Json
     spec: Json
     replicas: int  # how many of its pods exist at once
@@ -132,7 +132,7 @@ def presumed_owners(reference: OwnerReference) -> tuple[Owner, ...]:
     return Owner("apps", "Deployment", owner.name.rpartition("-")[0] or owner.name), owner
 
 
-def _templates(node: Any, path: FieldPath, above: list[Json]) -> Iterator[Template]:
+def _templates(node: Any, path: SpecPath, above: list[Json]) -> Iterator[Template]:
     if isinstance(node, list):
         for index, item in enumerate(node):
             yield from _templates(item, (*path, index), above)

@@ -19,8 +19,8 @@ from webhook.planner.reservations import (
 from webhook.planner.transaction import Transaction
 from webhook.policy.tree import Queue
 
-_MOST_RESERVING_BORROWERS = 16  # A plan may have to make all their reservations anew.
-_MOST_FAILED_SEARCHES = 16  # for nodes to reserve
+_MAX_RESERVING_BORROWERS = 16  # A plan may have to make all their reservations anew.
+_MAX_FAILED_SEARCHES = 16  # for nodes to reserve
 
 
 class Holder:
@@ -76,8 +76,8 @@ class Holder:
         if candidate.in_quota or group.bound:
             return True, True
         ahead = state.borrowers_reservations.values()
-        full = len(ahead) >= _MOST_RESERVING_BORROWERS
-        if full or self._failed_searches >= _MOST_FAILED_SEARCHES:
+        full = len(ahead) >= _MAX_RESERVING_BORROWERS
+        if full or self._failed_searches >= _MAX_FAILED_SEARCHES:
             return False, False
         # Only a queue's first borrower holds others back.
         is_first = all(each.group.queue is not group.queue for each in ahead)

@@ -16,7 +16,7 @@ from webhook.quota.usage import Shortfall
 _describe = lru_cache(maxsize=1024)(resources.describe)
 _amount = lru_cache(maxsize=1024)(resources.format_amount)
 
-_MOST_NODES_NAMED = 4
+_MAX_NODES_NAMED = 4
 NO_NODE_HAS_LABEL = "No node has the label"
 
 
@@ -214,6 +214,6 @@ def _main(group: PodGroup) -> str:
 
 def _nodes(placements: Sequence[AssumedPod]) -> str:
     names = list(dict.fromkeys(each.node.name for each in placements))
-    more = len(names) - _MOST_NODES_NAMED
-    listed = ", ".join(names[:_MOST_NODES_NAMED]) + (f" and {more} more" if more > 0 else "")
+    more = len(names) - _MAX_NODES_NAMED
+    listed = ", ".join(names[:_MAX_NODES_NAMED]) + (f" and {more} more" if more > 0 else "")
     return f"node{'s' if len(names) > 1 else ''} {listed}"

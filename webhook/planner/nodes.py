@@ -13,7 +13,7 @@ from webhook.policy.settings import Settings
 
 Free = dict[str, int]  # thousandths by resource name
 
-_MOST_NODE_SETS = 4096
+_MAX_NODE_SETS = 4096
 
 
 def fits(needs: Needs, free: Mapping[str, int]) -> bool:
@@ -159,7 +159,7 @@ class NodeIndex:
         model = (pod.model or model) if self.models else ""
         key = constraints, _ = pod.shape.constraints, model
         if (nodes := self._node_sets.get(key)) is None:
-            if len(self._node_sets) >= _MOST_NODE_SETS:
+            if len(self._node_sets) >= _MAX_NODE_SETS:
                 del self._node_sets[next(iter(self._node_sets))]
             if known := self.models.get(model):
                 tolerations = constraints.tolerations + known.tolerations

@@ -12,7 +12,7 @@ from webhook.planner.shares import Shares
 from webhook.planner.state import ClusterState
 from webhook.policy.tree import Queue
 
-_MOST_FREED_NODES = 64  # With more, it is quicker to try every batch than to pick some.
+_MAX_FREED_NODES = 64  # With more, it is quicker to try every batch than to pick some.
 
 
 def waiting_in_order(
@@ -86,7 +86,7 @@ class _Requeued:
 
     def __init__(self, state: ClusterState) -> None:
         self._state, batch_of = state, state.groups.batch_of
-        self._everything = len(state.freed) > _MOST_FREED_NODES
+        self._everything = len(state.freed) > _MAX_FREED_NODES
         self._reserving = {batch_of[key] for key in state.withdrawn if key in batch_of}
         self._most_free = _MostFree(state.freed)
         waiting = state.groups.waiting

@@ -34,7 +34,7 @@ def why_not_ready(
     if backoff and backoff.active and not backoff.on_new_nodes and all(p.gated for p in pods):
         return Hold(
             Reason.START_TIMEOUT,
-            f"The scheduler did not bind a like pod of {pods[0].workload} within startTimeout, so "
+            f"The scheduler did not bind another pod of {pods[0].workload} within startTimeout, so "
             "this one is tried again later. The scheduler's Event on that pod says what it lacks.",
         )
     return None
@@ -50,7 +50,7 @@ def _of_pod(pod: PodRecord, subject: str) -> Hold | None:
     if pod.gated_by_others:
         return Hold(
             Reason.OTHER_GATES,
-            f"{subject} has another controller's scheduling gate, and joins the line when that is "
+            f"{subject} has another controller's scheduling gate, and gets its turn once that is "
             "removed.",
         )
     if pod.release_error:

@@ -260,7 +260,7 @@ class ClusterState(Counts):
             self.gangs_being_evicted[key] = new
 
     def _only_lengthens_the_line(self, group: PodGroup) -> bool:
-        """A pod that arrives behind a like borrower that is held has that one's answer."""
+        """A pod that arrives behind an identical borrower that is held has that one's answer."""
         batch, pod = self.groups.batch_of[group.key], group.pods[0]
         behind = batch.groups[-1] is group and batch.in_quota_count < len(batch.groups) - 1
         held = behind and pod.gated and False in batch.holds

@@ -1,7 +1,7 @@
 """When the scheduler disagrees: groups that were not bound within `startTimeout`.
 
-We model most of what decides a placement, but not all. Such a group gives up its capacity, and like
-groups of its workload back off, so an unknown constraint costs one round of evictions at most.
+We model most of what decides a placement, but not all. Such a group gives up its capacity, and its
+workload's other groups back off, so an unknown constraint costs one round of evictions at most.
 """
 
 from collections.abc import Hashable, Sequence
@@ -20,7 +20,7 @@ _REVISION_LABELS = ("pod-template-hash", "controller-revision-hash")
 
 
 class Backoff(msgspec.Struct, frozen=True):
-    """Until it ends, like groups are held. After that they may start, but evict nothing."""
+    """Until it ends, the workload's groups are held. Then they may start, but evict nothing."""
 
     until: float
     rounds: int

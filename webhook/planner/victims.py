@@ -23,7 +23,7 @@ Groups = Sequence[PodGroup]
 
 
 _NODES_COMPARED = 8  # Like the scheduler, we choose among a sample on a large cluster.
-_MOST_SPARED = 32  # Each try places the whole group again.
+_MAX_SPARED = 32  # Each try places the whole group again.
 
 
 class Cost(NamedTuple):
@@ -211,7 +211,7 @@ def spare_unneeded_victims(attempt: Transaction, candidate: Candidate) -> None:
     queue, search = candidate.group.queue, VictimSearch(attempt, candidate)
     needs_nodes = any(placement.whole for placement in attempt.placements)
     victims = sorted(attempt.victims.values(), key=lambda each: search.cost([each.group]))
-    for victim in victims[::-1][:_MOST_SPARED]:
+    for victim in victims[::-1][:_MAX_SPARED]:
         checkpoint = attempt.checkpoint()
         attempt.spare(victim)
         if needs_nodes:

@@ -18,7 +18,7 @@ from webhook.server.connection import TIMEOUT_SECONDS, Connection
 # A Service goes on sending connections for a moment after its pod is told to stop.
 DRAIN_SECONDS = 2.0
 # For each worker. With its other files, that stays within the usual limit of 1,024.
-MOST_CONNECTIONS = 900
+MAX_CONNECTIONS = 900
 
 
 class Worker(GeventWorker):  # type: ignore[misc]
@@ -56,7 +56,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
             time.sleep(0.05)
 
     def _connect(self, client: socket.socket, address: object) -> None:
-        if len(self._connections) >= MOST_CONNECTIONS and not self._close_an_idle_connection():
+        if len(self._connections) >= MAX_CONNECTIONS and not self._close_an_idle_connection():
             return
         connection = Connection(self.wsgi, self._stopping.is_set)
         self._connections[connection] = gevent.getcurrent()

@@ -24,7 +24,7 @@ NODE_AFFINITY = "/spec/affinity/nodeAffinity"
 
 def mutate(actions: Sequence[Placement], subject: Subject) -> list[Operation]:
     spec = subject.pod.spec
-    return _tolerate(spec, tolerations_of(actions)) + _attract(
+    return _add_tolerations(spec, tolerations_of(actions)) + _add_node_affinity(
         spec, requirements_of(actions), preferences_of(actions)
     )
 
@@ -51,7 +51,7 @@ def preferences_of(actions: Iterable[Placement]) -> list[Preference]:
     ]
 
 
-def _tolerate(spec: PodSpec, wanted: Iterable[Toleration]) -> list[Operation]:
+def _add_tolerations(spec: PodSpec, wanted: Iterable[Toleration]) -> list[Operation]:
     missing: list[Toleration] = []
     for toleration in wanted:
         if not any(present.covers(toleration) for present in (*spec.tolerations, *missing)):
@@ -59,7 +59,7 @@ def _tolerate(spec: PodSpec, wanted: Iterable[Toleration]) -> list[Operation]:
     return patch.append("/spec/tolerations", spec.tolerations, missing)
 
 
-def _attract(
+def _add_node_affinity(
     spec: PodSpec, required: Iterable[Requirement], preferred: Iterable[Preference]
 ) -> list[Operation]:
     present = spec.node_affinity

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from webhook.audit.query import Query
     from webhook.audit.reader import Reader
 
-_MOST_WARNINGS = 10
+_MAX_WARNINGS = 10
 _PROGRESS_BAR_FROM_BYTES = 2 << 20
 
 
@@ -75,10 +75,10 @@ def warn_if_earlier(opened: OpenSources, *times: str) -> None:
 def warn_if_incomplete(opened: OpenSources, query: "Query") -> None:
     """Call it after printing. An empty answer exits 0 only if every record could be read."""
     damage, wanted = list(opened.reader.damage.values()), query.wanted
-    for each in damage[:_MOST_WARNINGS]:
+    for each in damage[:_MAX_WARNINGS]:
         note(one_line(f"warning: {each.place}: skipped: {each.problem}"))
-    if len(damage) > _MOST_WARNINGS:
-        note(f"warning: {len(damage) - _MOST_WARNINGS} more lines were skipped")
+    if len(damage) > _MAX_WARNINGS:
+        note(f"warning: {len(damage) - _MAX_WARNINGS} more lines were skipped")
     for warning in query.warnings():
         note(one_line(f"warning: {warning}"))
     warn_if_earlier(opened, wanted.since, wanted.until)

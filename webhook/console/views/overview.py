@@ -13,7 +13,7 @@ from webhook.quota.status import ClusterDetail, ClusterStatus, ModelUsage, NodeU
 
 blueprint = Blueprint("overview", __name__)
 
-_MOST_WAITING = 6
+_MAX_WAITING = 6
 
 
 class ModelSection(msgspec.Struct, frozen=True):
@@ -33,7 +33,7 @@ def page() -> str:
         rows=queue_rows(status),
         colours=queue_colours(status),
         models=list(_by_model(status, detail)),
-        longest_waiting=sorted(pending(detail), key=lambda row: row.since)[:_MOST_WAITING],
+        longest_waiting=sorted(pending(detail), key=lambda row: row.since)[:_MAX_WAITING],
         # Findings are out of date once the leader or the GPUs have come or gone.
         doctor_result=page_data().doctor_result((len(published.warnings), bool(status.gpus))),
     )

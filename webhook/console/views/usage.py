@@ -25,8 +25,8 @@ blueprint = Blueprint("usage", __name__)
 
 _GROUPS = [key for key in KEYS if key != "day"]
 _MEASURES = {"gpu_hours": "GPU-hours", "borrowed_gpu_hours": "Borrowed GPU-hours", "cost": "Cost"}
-_MOST_SERIES = 16
-_MOST_DAYS = 400  # as long as usage is kept
+_MAX_SERIES = 16
+_MAX_DAYS = 400  # as long as usage is kept
 
 
 @blueprint.get("/usage")
@@ -37,7 +37,7 @@ def page() -> str:
     if not totals.rows and page_data().lacks_install():
         raise InputError("gpuwarden is not installed.")
     ranked = sorted(totals.rows, key=lambda row: -getattr(row, measure))
-    colours = _colours(by, [getattr(row, by) for row in ranked[:_MOST_SERIES]])
+    colours = _colours(by, [getattr(row, by) for row in ranked[:_MAX_SERIES]])
     return render_template(
         "usage.html",
         report=totals,
@@ -101,7 +101,7 @@ def _colours(by: str, names: Sequence[str]) -> dict[str, str]:
 
 def _chart(report: UsageReport, by: str, measure: str, colours: dict[str, str]) -> Chart:
     last = min(report.period.last, day_of(time.time()))
-    count = min((last - report.period.first).days + 1, _MOST_DAYS)
+    count = min((last - report.period.first).days + 1, _MAX_DAYS)
     days = [last - timedelta(days=age) for age in reversed(range(count))]
     indexes = {day: index for index, day in enumerate(days)}
     values: dict[str | None, list[float]] = defaultdict(lambda: [0.0] * count)

@@ -29,7 +29,7 @@ from webhook.planner.messages import NO_NODE_HAS_LABEL
 from webhook.planner.reasons import Reason
 from webhook.quota.status import ClusterDetail
 
-_MOST_AHEAD = 5
+_MAX_AHEAD = 5
 # No other workload's start or end would help such a pod.
 _REASONS_WITHOUT_POSITION = (
     Reason.FITS_NO_NODE,
@@ -98,7 +98,7 @@ def with_position(answer: Explanation, pod: Pod, detail: ClusterDetail) -> Expla
         return answer
     user = pod.metadata.annotations.get(USER_ANNOTATION, "")
     entry = max(own, key=lambda each: (each.user == user, each.model == answer.model))
-    ahead = [each for each in pending if each.position < entry.position][:_MOST_AHEAD]
+    ahead = [each for each in pending if each.position < entry.position][:_MAX_AHEAD]
     answer = replace(answer, model=answer.model or entry.model)
     if entry.reason not in _REASONS_WITHOUT_POSITION:
         names = (f"{e.workload} in {e.namespace}" + (e.user and f" ({e.user})") for e in ahead)

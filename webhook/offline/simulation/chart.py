@@ -16,8 +16,8 @@ from webhook.offline.simulation.results import (
 from webhook.pages.charts import Chart, Series, colour
 from webhook.pages.rendering import standalone_page
 
-_MOST_QUEUE_CHARTS = 24
-_MOST_TICKS = 12
+_MAX_QUEUE_CHARTS = 24
+_MAX_TICKS = 12
 _TICK_SECONDS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 2 * 86400)
 _WEEK = 7 * 86400
 
@@ -31,7 +31,7 @@ class _Run(msgspec.Struct, frozen=True):
 
 
 def chart(name: str, results: Sequence[Result]) -> str:
-    busiest = sorted(results[0].queues, key=lambda queue: -queue.gpu_hours)[:_MOST_QUEUE_CHARTS]
+    busiest = sorted(results[0].queues, key=lambda queue: -queue.gpu_hours)[:_MAX_QUEUE_CHARTS]
     # A queue has one scale in every run, so that the runs can be compared.
     tops = dict.fromkeys((queue.name for queue in busiest), 1.0)
     for queue in (queue for result in results for queue in result.queues if queue.name in tops):
@@ -69,6 +69,6 @@ def _run(result: Result, tops: dict[str, float]) -> _Run:
 
 
 def _ticks(seconds: float) -> list[tuple[float, str]]:
-    weeks = ceil(seconds / _MOST_TICKS / _WEEK) * _WEEK
-    every = next((each for each in _TICK_SECONDS if seconds / each <= _MOST_TICKS), weeks)
+    weeks = ceil(seconds / _MAX_TICKS / _WEEK) * _WEEK
+    every = next((each for each in _TICK_SECONDS if seconds / each <= _MAX_TICKS), weeks)
     return [(time / seconds * SAMPLES, span(time)) for time in range(0, int(seconds) + 1, every)]

@@ -12,7 +12,7 @@ from webhook.errors import InputError
 from webhook.offline.simulation.agenda import Agenda
 from webhook.offline.simulation.job import Job
 from webhook.offline.simulation.results import Meter, span
-from webhook.offline.simulation.scenario import MOST_AT_ONCE
+from webhook.offline.simulation.scenario import MAX_AT_ONCE
 from webhook.offline.simulation.world import Turn, World
 from webhook.planner.records import PodRecord
 
@@ -32,9 +32,9 @@ class JobController:
     def add(self, job: Job) -> None:
         now = self._agenda.now
         self._pods_wanted += job.admitted.pods
-        if self._pods_wanted > MOST_AT_ONCE:
+        if self._pods_wanted > MAX_AT_ONCE:
             raise InputError(
-                f"after {span(now)}, the unfinished jobs have more than {MOST_AT_ONCE:,} pods: "
+                f"after {span(now)}, the unfinished jobs have more than {MAX_AT_ONCE:,} pods: "
                 "they arrive faster than the nodes can run them. Use `backlog` for endless demand."
             )
         job.number, job.since = next(self._serial), now

@@ -32,19 +32,19 @@ from webhook.policy.source import Document, DocumentError, FieldPath, Problem
 T = TypeVar("T")
 
 KIND = "Scenario"
-MOST_NODES = 5000
-MOST_STEPS = 1_000_000
-MOST_JOBS = 1_000_000
-MOST_AT_ONCE = 100_000
+MAX_NODES = 5000
+MAX_STEPS = 1_000_000
+MAX_JOBS = 1_000_000
+MAX_AT_ONCE = 100_000
 _YEAR_9000 = 221_845_392_000
 
-Count = Annotated[int, Meta(ge=1, le=MOST_AT_ONCE)]
+Count = Annotated[int, Meta(ge=1, le=MAX_AT_ONCE)]
 Gpus = Annotated[int, Meta(ge=1, le=1024)]
 
 
 class NodeGroup(Section, frozen=True):
     gpus: Gpus
-    count: Annotated[int, Meta(ge=1, le=MOST_NODES)] = 1
+    count: Annotated[int, Meta(ge=1, le=MAX_NODES)] = 1
     resource: str = "nvidia.com/gpu"
     cpu: Quantity = 128
     memory: Quantity = "1Ti"
@@ -53,7 +53,7 @@ class NodeGroup(Section, frozen=True):
 
 
 class Stream(Section, frozen=True):
-    """Like jobs. Where a list is given, each job draws from it at random."""
+    """Jobs of one kind. Where a list is given, each job draws from it at random."""
 
     name: str
     runtime: str | tuple[str, ...]
@@ -134,7 +134,7 @@ def load_setup(path: Path, folder: Path | None) -> Setup:
         trace, notes = _replayed_part(trace, scenario, start, duration)
         if not scenario.duration:
             duration = max(job.submitted + job.runtime for job in trace.jobs) + 1
-    _refuse(found[0], _excesses(scenario, start, duration))
+    _refuse(found[0], _limit_errors(scenario, start, duration))
     own = [each for each in documents if each is not found[0]]
     base = [entry.document for entry in folder_entries(folder)] if folder or not own else []
     replaced = {key_of(each.data) for each in own}
@@ -210,19 +210,19 @@ def _field_errors(scenario: Scenario) -> syntax.FieldErrors:
     if scenario.start_time:
         yield from syntax.timestamp(scenario.start_time, ("startTime",))
     for index, group in enumerate(scenario.nodes):
-        yield from _size_faults(group, ("nodes", index))
+        yield from _size_errors(group, ("nodes", index))
     for index, stream in enumerate(scenario.jobs):
-        yield from _size_faults(stream, ("jobs", index))
-        yield from _stream_faults(stream, ("jobs", index))
+        yield from _size_errors(stream, ("jobs", index))
+        yield from _stream_errors(stream, ("jobs", index))
 
 
-def _size_faults(sized: NodeGroup | Stream, path: FieldPath) -> syntax.FieldErrors:
+def _size_errors(sized: NodeGroup | Stream, path: FieldPath) -> syntax.FieldErrors:
     yield from syntax.form("resource", sized.resource, (*path, "resource"))
     yield from syntax.quantity(sized.cpu, (*path, "cpu"))
     yield from syntax.quantity(sized.memory, (*path, "memory"))
 
 
-def _stream_faults(stream: Stream, path: FieldPath) -> syntax.FieldErrors:
+def _stream_errors(stream: Stream, path: FieldPath) -> syntax.FieldErrors:
     yield from syntax.form("name", stream.name, (*path, "name"))
     yield from syntax.form("owner kind", stream.owner_kind, (*path, "ownerKind"))
     yield from syntax.duration(stream.start, (*path, "start"))
@@ -237,12 +237,12 @@ def _stream_faults(stream: Stream, path: FieldPath) -> syntax.FieldErrors:
         yield (*path, "backlog"), "is endless, so it cannot go with count or every; remove one"
 
 
-def _excesses(scenario: Scenario, start: float, duration: float) -> syntax.FieldErrors:
+def _limit_errors(scenario: Scenario, start: float, duration: float) -> syntax.FieldErrors:
     gpus = sum(group.count * group.gpus for group in scenario.nodes)
-    if sum(group.count for group in scenario.nodes) > MOST_NODES:
-        yield ("nodes",), f"are more than {MOST_NODES:,}; scale the cluster and its jobs down"
-    if duration / seconds(scenario.step) > MOST_STEPS:
-        yield ("duration",), f"is more than {MOST_STEPS:,} steps; shorten it, or lengthen step"
+    if sum(group.count for group in scenario.nodes) > MAX_NODES:
+        yield ("nodes",), f"are more than {MAX_NODES:,}; scale the cluster and its jobs down"
+    if duration / seconds(scenario.step) > MAX_STEPS:
+        yield ("duration",), f"is more than {MAX_STEPS:,} steps; shorten it, or lengthen step"
     if not 0 <= start < _YEAR_9000 - duration:
         yield ("startTime",), "and the end of the run must be between the years 1970 and 9000"
 
@@ -253,5 +253,5 @@ def _excesses(scenario: Scenario, start: float, duration: float) -> syntax.Field
         at_once = gpus / max(choices(stream.gpus)) / stream.pods
         return at_once * duration * len(runtimes) / sum(runtimes)
 
-    if sum(map(jobs, scenario.jobs)) > MOST_JOBS:
-        yield ("jobs",), f"come to more than {MOST_JOBS:,}; shorten duration, or lengthen the jobs"
+    if sum(map(jobs, scenario.jobs)) > MAX_JOBS:
+        yield ("jobs",), f"come to more than {MAX_JOBS:,}; shorten duration, or lengthen the jobs"

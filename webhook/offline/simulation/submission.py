@@ -20,7 +20,7 @@ from webhook.policy.loading import load_folder
 from webhook.policy.model_nodes import ModelNodes, SlimNode
 from webhook.policy.source import DocumentError, Problem
 
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 
 
 class AdmittedJob(msgspec.Struct, frozen=True, eq=False):
@@ -128,7 +128,7 @@ class _Admission:
 
 
 def _traced(setup: Setup, trace: Trace, admission: _Admission) -> list[AdmittedJob]:
-    """Like rows are admitted once, and a mistake is reported for the first of them."""
+    """Identical rows are admitted once, and a mistake is reported for the first of them."""
     admitted: dict[TracedJob, AdmittedJob | None] = {}
     jobs, problems = [], []
     for row in trace.jobs:
@@ -139,7 +139,7 @@ def _traced(setup: Setup, trace: Trace, admission: _Admission) -> list[AdmittedJ
             except _DeniedError as error:
                 admitted[like] = None
                 problems.append(Problem(trace.file, row.line, "", str(error)))
-        if len(problems) == _MOST_PROBLEMS:
+        if len(problems) == _MAX_PROBLEMS:
             break
         if job := admitted[like]:
             jobs.append(job)

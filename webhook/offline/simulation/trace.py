@@ -17,9 +17,9 @@ from webhook.policy.source import DocumentError, Problem, quoted
 
 T = TypeVar("T")
 
-MOST_ROWS = 1_000_000
-MOST_BYTES = 256 * 2**20
-_MOST_PROBLEMS = 20
+MAX_ROWS = 1_000_000
+MAX_BYTES = 256 * 2**20
+_MAX_PROBLEMS = 20
 _HEADER_WITHIN_LINES = 30
 _FIRST_SERIAL_DAY, _LAST_SERIAL_DAY = 36526, 54789  # 2000 and 2050, as a spreadsheet counts days
 _REQUIRED = ("submitted", "runtime", "gpus", "queue")
@@ -57,9 +57,9 @@ def read_trace(path: Path) -> Trace:
                 jobs.append(job)
         except _BadCellError as error:
             problems.append(Problem(file, line, *error.args))
-        if len(jobs) > MOST_ROWS:
-            raise _error(file, line, f"more than {MOST_ROWS:,} jobs; keep a shorter period")
-        if len(problems) == _MOST_PROBLEMS:
+        if len(jobs) > MAX_ROWS:
+            raise _error(file, line, f"more than {MAX_ROWS:,} jobs; keep a shorter period")
+        if len(problems) == _MAX_PROBLEMS:
             break
     if problems:
         raise DocumentError(problems)
@@ -83,11 +83,11 @@ def _error(file: str, line: int, cause: str) -> DocumentError:
 def _text_of(path: Path) -> str:
     try:
         with path.open("rb") as stream:
-            content = stream.read(MOST_BYTES + 1)
+            content = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise _error(str(path), 0, f"cannot be read: {error.strerror}") from None
-    if len(content) > MOST_BYTES:
-        raise _error(str(path), 0, f"larger than {MOST_BYTES >> 20} MiB; keep a shorter period")
+    if len(content) > MAX_BYTES:
+        raise _error(str(path), 0, f"larger than {MAX_BYTES >> 20} MiB; keep a shorter period")
     return content.decode(json.detect_encoding(content), errors="replace")
 
 

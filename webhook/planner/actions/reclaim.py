@@ -16,7 +16,7 @@ from webhook.planner.transaction import Transaction
 from webhook.planner.victims import Groups, VictimSearch, VictimSource
 from webhook.policy.tree import Queue
 
-_MOST_NODES = 100  # that one search for a fair share examines
+_MAX_NODES = 100  # that one search for a fair share examines
 _DISABLED = Failure(obstacle="Borrowed GPUs are not taken back, as reclaim.enabled is false.")
 _TOO_YOUNG = "Borrowers are not evicted until they have run for reclaim.minRuntime."
 
@@ -65,9 +65,7 @@ def reclaimable(
         taker.queue.path_to_root(),
     )
     nodes = nodes_of(*(scope.borrowers.above_share(level.parent, key) for level in levels))
-    yield VictimSource(
-        nodes, includes, _Fairness(scope.shares, candidate, key).permits, _MOST_NODES
-    )
+    yield VictimSource(nodes, includes, _Fairness(scope.shares, candidate, key).permits, _MAX_NODES)
     if candidate.in_quota:
         yield VictimSource(nodes_of(scope.borrowers.everyone()), includes)
 

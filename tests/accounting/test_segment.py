@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.accounting.builders import at, busy_week, hours
 from webhook.accounting.charges import Account, Charge
-from webhook.accounting.segment import MAX_BYTES, OTHERS, Gap, UnknownVersionError, decode, encode
+from webhook.accounting.segment import MAX_BYTES, OTHERS, Gap, decode, encode
 from webhook.cluster.accounting_store import name_of
 from webhook.quota.periods import ONE_DAY, first_day
 
@@ -22,9 +22,7 @@ def test_the_stored_sample_opens_whole():
     assert json.loads(encode(segment)) == json.loads(SAMPLE)
 
 
-def test_a_later_version_is_told_from_damage():
-    with pytest.raises(UnknownVersionError, match="version 2"):
-        decode('{"version": 2, "accounts": "anything"}')
+def test_damage_is_named():
     with pytest.raises(ValueError, match="no account 7"):
         decode(SAMPLE.replace("[1, ", "[7, "))
 

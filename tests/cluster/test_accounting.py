@@ -91,8 +91,9 @@ def test_a_pod_that_is_deleted_without_a_leader_leaves_a_gap(cluster, replica):
     assert re.search(f"gap: from {since} to .*pods that were deleted", warnings)
 
 
-def test_a_later_releases_accounts_are_neither_overwritten_nor_misread(cluster, replica):
-    path, later = f"{CONFIG_MAPS}/{this_week()}", {KEY: json.dumps({"version": 2})}
+@pytest.mark.parametrize("version", [2, "2.1"])
+def test_a_later_releases_accounts_are_neither_overwritten_nor_misread(cluster, replica, version):
+    path, later = f"{CONFIG_MAPS}/{this_week()}", {KEY: json.dumps({"version": version})}
     replica.terminate()
     metadata = {"name": this_week(), "namespace": NAMESPACE}
     cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": later})

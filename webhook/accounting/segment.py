@@ -13,7 +13,6 @@ import msgspec
 
 from webhook.accounting.charges import Account, Charge, Charges
 
-VERSION: Final = 1
 MAX_BYTES: Final = 1_000_000  # a ConfigMap holds 1,048,576
 OTHERS: Final = "(others)"
 _MAX_GAPS = 100
@@ -36,14 +35,6 @@ class Segment(msgspec.Struct, frozen=True, kw_only=True):
     charges: Charges = msgspec.field(default_factory=Charges)
 
 
-class UnknownVersionError(Exception):
-    """A later release wrote it."""
-
-
-class _Versioned(msgspec.Struct, frozen=True):
-    version: int
-
-
 class StoredSegment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     version: Literal[1]
     week: date
@@ -60,8 +51,6 @@ class StoredSegment(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 def decode(text: str) -> Segment:
     """Raises ValueError for a damaged one."""
-    if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
-        raise UnknownVersionError(f"it has version {version}, and this release knows {VERSION}")
     stored, charges = msgspec.json.decode(text, type=StoredSegment), Charges()
     for day, rows in stored.days.items():
         for index, gpu_seconds, borrowed, cost in rows:
@@ -103,7 +92,7 @@ def _stored(segment: Segment, charges: Charges) -> StoredSegment:
     if len(gaps) > _MAX_GAPS:
         gaps = (Gap(gaps[0].since, gaps[-_MAX_GAPS].until), *gaps[1 - _MAX_GAPS :])
     return StoredSegment(
-        version=VERSION,
+        version=1,
         week=segment.week,
         since=segment.since,
         until=segment.until,

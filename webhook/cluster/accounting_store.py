@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from http import HTTPStatus
 
-from webhook.accounting.segment import Segment, UnknownVersionError, decode, encode
+from webhook.accounting.segment import Segment, StoredSegment, decode, encode
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.configmap_store import ConfigMap, compare_and_swap, configmaps_path
+from webhook.cluster.versions import unknown_version
 from webhook.kube.meta import Metadata
 from webhook.quota.periods import ONE_WEEK, day_of, first_day
 
@@ -19,6 +20,10 @@ log = logging.getLogger(__name__)
 
 WEEKS = 60  # the chart's gpuwarden-viewer role lists this many ConfigMaps
 KEY = "accounting.json"
+
+
+class UnknownVersionError(Exception):
+    """A later release wrote it."""
 
 
 class AccountingStore:
@@ -67,11 +72,12 @@ class AccountingStore:
         self.unknown.pop(week, None)
         name, segment = name_of(week), None
         found = self._api.find(f"{self._collection}/{name}", ConfigMap)
-        try:
-            segment = decode(found.data.get(KEY, "")) if found else None
-        except UnknownVersionError as error:
-            self.unknown[week] = f"cannot read ConfigMap {name}: {error}"
+        text = found.data.get(KEY, "") if found else ""
+        if version := unknown_version(text, StoredSegment):
+            self.unknown[week] = f"cannot read ConfigMap {name}, which has version {version}"
             return None
+        try:
+            segment = decode(text) if found else None
         except (ValueError, RecursionError) as error:
             log.warning("ignoring ConfigMap %s, which is damaged: %s", name, error)
         self._versions[week] = found.metadata.resource_version if found else ""

@@ -8,9 +8,8 @@ from collections import deque
 from collections.abc import Iterator
 
 from webhook import metrics
-from webhook.accounting.segment import UnknownVersionError
 from webhook.accounting.timesheet import STORE_SECONDS, Timesheet
-from webhook.cluster.accounting_store import AccountingStore
+from webhook.cluster.accounting_store import AccountingStore, UnknownVersionError
 from webhook.cluster.api import ApiError
 from webhook.cluster.finished_pods import finished_since
 from webhook.controller.context import LeaderContext

@@ -1,6 +1,6 @@
 """What users have stored opens whole. A sample here is never edited: a new version gets a new one.
 
-The ledger, the documents and the audit log have theirs checked beside their other tests.
+The other samples are checked beside the tests of the code that reads them.
 """
 
 import gzip
@@ -14,6 +14,10 @@ import yaml
 from webhook.cluster.configmap_store import ConfigMap, detail_store, status_store, usage_store
 from webhook.cluster.install_time import install_store
 from webhook.offline.simulation.scenario import load_setup
+from webhook.offline.simulation.trace import read_trace
+from webhook.policy.reading import read
+from webhook.policy.stored import StoredResource
+from webhook.policy.syntax import epoch_seconds
 
 HERE = Path(__file__).parent
 
@@ -48,7 +52,21 @@ def test_the_detail_which_is_gzipped():
     assert msgspec.to_builtins(detail_store(None, "any").opened(stored)) == json.loads(text)
 
 
-def test_a_scenario():
-    path = HERE / "scenario-v1.yaml"
+@pytest.mark.parametrize("name", ["scenario-v1.yaml", "scenario-v1-trace.yaml"])
+def test_a_scenario(name):
+    path = HERE / name
     opened = msgspec.to_builtins(load_setup(path, None).scenario)
-    assert holds(opened, yaml.safe_load(path.read_text())["spec"])
+    assert holds(opened, next(yaml.safe_load_all(path.read_text()))["spec"])
+
+
+def test_a_trace():
+    (job,) = read_trace(HERE / "trace-v1.csv").jobs
+    assert (job.submitted, job.runtime) == (epoch_seconds("2027-03-01T08:00:00Z"), 3600)
+    assert (job.pods, job.gpus, job.model) == (2, 8, "h100")
+    assert (job.queue, job.user, job.priority_class) == ("default", "ada", "build")
+
+
+def test_documents_with_gpu_models_and_users():
+    for each in read(HERE / "documents-v1-models-users.yaml"):
+        stored = StoredResource.of(each.data)
+        assert holds(msgspec.to_builtins(stored.entry.spec), each.data["spec"])

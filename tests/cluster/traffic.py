@@ -110,7 +110,7 @@ class Traffic:
         self.pause()
         self.cluster.wait_for(lambda: self._ledger_equals_pods(watch_broke))
         self.cluster.wait_for(self._drained, timeout=60)
-        assert not self.checker.breaches
+        assert not self.checker.breaches, self.checker.breaches[:5]
         assert set(self.denials) <= {record["id"] for record in self.cluster.records("denied")}
 
     def _ledger_equals_pods(self, watch_broke):
@@ -165,7 +165,9 @@ def _name(stored):
 
 
 def _is_live(stored):
-    return stored["status"]["phase"] not in ("Succeeded", "Failed")
+    """A delete first stores a grace period of 0, and from then on the pod does not count."""
+    deleted = stored["metadata"].get("deletionGracePeriodSeconds") == 0
+    return not deleted and stored["status"]["phase"] not in ("Succeeded", "Failed")
 
 
 def _is_gated(stored):

@@ -90,6 +90,19 @@ def test_a_webhook_that_hangs_on_one_teams_evictions_does_not_stop_reclaim(clust
         assert (len(unanswered), cluster.evicted()) == (1, ["dearest"])
 
 
+def test_a_victim_counts_against_the_limit_for_as_long_as_its_eviction_hangs(cluster):
+    brief = settings(reclaim={"maxGracePeriod": "1s"})
+    cluster.apply(brief, queue("lab", limit=1), node("only", 2))
+    cluster.apply(pod("victim", 1, queue="lab"))
+    cluster.wait_running("victim")
+    with hanging_webhook(cluster, "CREATE", "pods/eviction"):
+        cluster.apply(pod("higher", 1, queue="lab", priority="build-preemptible"))
+        cluster.wait_for(
+            lambda: not cluster.gated() or "timed out" in condition(cluster, "higher")["message"]
+        )
+        assert (cluster.running(), cluster.gated()) == (["victim"], ["higher"])
+
+
 @pytest.mark.soak
 def test_a_pods_reason_stays_the_same_while_a_refused_eviction_is_tried_again(cluster):
     cluster.apply(AT_ONCE, queue("owner", quota=1), queue("guest"), node("only", 1))

@@ -65,11 +65,10 @@ class Evictor:
 
     def evict(self, evictions: Sequence[Eviction], non_preemptible: Usage) -> None:
         """Returns at once. The usage is for the audit records."""
-        deadline = time.time() + self._context.pods.policies.settings.max_grace_period + 1
         used = Usage(non_preemptible) if evictions else non_preemptible
         for eviction in evictions:
             for pod in _pods_of(eviction):
-                self._writes.evicting(pod.uid, deadline)
+                self._writes.evicting(pod.uid)
             self._waiting.append((eviction, used))
             self._thread.submit(self._evict_next)
 
@@ -142,6 +141,8 @@ class Evictor:
             return False
         self._gone.add(record.uid)
         if outcome is _Outcome.ACCEPTED:
+            longest = self._context.pods.policies.settings.max_grace_period
+            self._writes.evicted(record.uid, time.time() + longest + 1)
             self._record(victim, record, pod, owners[0] if owners else None, used)
         return True
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from webhook.planner.plan import Release
 from webhook.planner.records import PodRecord
+from webhook.planner.termination import EVICTION_PENDING
 
 _RETRY_RELEASE_SECONDS = 5
 
@@ -37,7 +38,10 @@ class OwnWrites:
             self._release_errors[uid] = time.monotonic() + _RETRY_RELEASE_SECONDS, why
         self._on_change(uid)
 
-    def evicting(self, uid: str, deadline: float) -> None:
+    def evicting(self, uid: str) -> None:
+        self.evicted(uid, EVICTION_PENDING)
+
+    def evicted(self, uid: str, deadline: float) -> None:
         with self._lock:
             self._evicted[uid] = deadline
         self._on_change(uid)
@@ -83,7 +87,9 @@ class OwnWrites:
             elif uid in self._release_errors:
                 pod = replace(pod, release_error=self._release_errors[uid][1])
             if deadline := self._evicted.get(uid):
-                pod = replace(pod, deletion_deadline=min(deadline, pod.deletion_deadline or inf))
+                if deadline != EVICTION_PENDING:
+                    deadline = min(deadline, pod.deletion_deadline or inf)
+                pod = replace(pod, deletion_deadline=deadline)
             if uid in self._eviction_errors:
                 pod = replace(pod, eviction_error=self._eviction_errors[uid][1])
             return pod

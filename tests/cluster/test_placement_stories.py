@@ -148,7 +148,8 @@ def test_a_constraint_that_only_the_scheduler_knows_costs_one_round_of_evictions
     cluster.apply(job("sweep", 1, parallelism=10, queue="owner", affinity=beside))
     wait_all_held(cluster, "sweep", 8, "StartTimeout")
     back = wait_all_running(cluster, "guest", 2)
-    wait_all_held(cluster, "sweep", 8, "NoRoom")  # Their back-off has ended.
+    # Once their back-off has ended, the next two are in quota and are released with no node.
+    wait_all_held(cluster, "sweep", 6, "NoRoom")
     assert (len(cluster.evicted()), cluster.running()) == (2, back)
 
 

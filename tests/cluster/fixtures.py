@@ -80,6 +80,12 @@ def cluster(installation, _fresh_install):
 
 
 @pytest.fixture
+def resizing(cluster):
+    if not any(each["name"] == "pods/resize" for each in cluster.api.get("/api/v1")["resources"]):
+        pytest.skip("resizing a pod needs Kubernetes 1.33")
+
+
+@pytest.fixture
 def private_cluster(new_plane):
     """`private_cluster(*api_server_flags)` is a `Cluster` of the test's own, to break."""
     with ExitStack() as stack:

@@ -30,12 +30,6 @@ def owner(lab):
     return Tenant(lab, "wildcard")
 
 
-@pytest.fixture
-def resizing(cluster):
-    if not any(each["name"] == "pods/resize" for each in cluster.api.get("/api/v1")["resources"]):
-        pytest.skip("resizing a pod needs Kubernetes 1.33")
-
-
 def fill(lab, tenant):
     """Pod "running" holds the whole quota, and pod "waiting" is at the gate."""
     tenant.create(pod("running", 2, priority="build"))

@@ -169,7 +169,9 @@ def test_a_pod_on_a_dead_node_holds_its_quota_only_until_its_grace_period_ends(c
     assert cluster.pod("dead")
 
 
-def test_a_pod_that_is_resized_down_is_charged_until_the_kubelet_has_done_it(cluster, observer):
+def test_a_pod_that_is_resized_down_is_charged_until_the_kubelet_has_done_it(
+    resizing, cluster, observer
+):
     def report(cpu):
         size = {"resources": {"requests": {"cpu": cpu}}, "allocatedResources": {"cpu": cpu}}
         (status,) = cluster.pod("a")["status"]["containerStatuses"]

@@ -60,12 +60,14 @@ class Cluster:
     def schedule(self, now):
         """One pass. Returns the pods that it bound, and those that it preempted."""
         bound, preempted = [], []
-        pending = [p for p in self.pods.values() if not (p.gated or p.node or p.unschedulable)]
+        pending = [p for p in self.pods.values() if not (p.gated or p.node)]
         for pod in sorted(pending, key=lambda each: -each.priority):
             free = [
                 node for node in self.nodes if self.fits(pod, node, self._in_the_way(pod, node))
             ]
-            if free:
+            if pod.unschedulable:
+                pod.nominated = ""  # As when preemption finds no node.
+            elif free:
                 nominated = [node for node in free if node.name == pod.nominated]
                 pod.node, pod.started, pod.nominated = self._dice.choice(nominated or free), now, ""
                 bound.append(pod)

@@ -9,12 +9,14 @@ from tests.planner.scenes import (
     INFERENCE,
     NOW,
     Scene,
+    gang,
     node,
     pod,
     several,
 )
-from webhook.kube.node import CORDON, Constraints
+from webhook.kube.node import CORDON, AntiAffinity, Constraints
 from webhook.kube.pod import Port
+from webhook.kube.selectors import Requirement
 
 A_AND_B = [queue("a"), queue("b")]
 ROOMY = [node("n", 16)]
@@ -105,6 +107,22 @@ def test_a_pod_is_held_while_its_only_room_would_cost_a_protected_pod(shielded):
     scene = Scene([queue("a", 4)], [node("n", 2)], pods)
     assert scene.reasons == {"chat": "WouldPreemptProtectedPod"}
     assert scene.released == []
+
+
+def test_a_gated_pods_anti_affinity_does_not_keep_the_scheduler_from_preempting():
+    own = (AntiAffinity("host", (Requirement("app", "In", ("chat",)),), ("ns",)),)
+    chat = several("chat", 2, "a", 2, INFERENCE, avoids=own, labels={"app": "chat"})
+    pods = [*gang("g", 2, "b", on=["n", "n"]), *chat]
+    scene = Scene([queue("a", 4), queue("b", 2)], [node("n", 2, labels={"host": "n"})], pods)
+    assert scene.reasons == dict.fromkeys(("chat0", "chat1"), "WouldPreemptProtectedPod")
+
+
+def test_capacity_that_a_gated_pod_waits_for_does_not_keep_the_scheduler_from_preempting():
+    terminating = pod("old", "a", 3, on="n", deletion_deadline=NOW + 30)
+    running = [pod("safe", "a", 1, BUILD, on="n"), terminating]
+    waiting = [pod("first", "a", 3, INFERENCE), pod("second", "a", 4, INFERENCE)]
+    scene = Scene([queue("a", 16)], [node("n", 4)], [*running, *waiting])
+    assert scene.reasons == {"first": "MakingRoom", "second": "WouldPreemptProtectedPod"}
 
 
 def test_we_evict_a_borrower_when_the_scheduler_would_pick_an_old_classless_pod():

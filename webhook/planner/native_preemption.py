@@ -52,9 +52,13 @@ def _options(
         for each in residents:
             add(free, each.shape.needs, -1)
         lacking = {name for name, amount in pod.shape.needs if amount > free.get(name, 0)}
-        for each in lower:
-            add(free, each.shape.needs)
         blocking = [each for each, _ in conflicts.lasting(node)] if conflicts else []
+        removable = lower
+        if guarded_only:  # The scheduler may not see a pod that is not bound, so it shields none.
+            removable = [each for each in residents if each in lower or not each.node]
+            blocking = [each for each in blocking if each in lower or each.node]
+        for each in removable:
+            add(free, each.shape.needs)
         if fits(pod.shape.needs, free) and all(each in lower for each in blocking):
             uses = (each for each in lower if any(name in lacking for name, _ in each.shape.needs))
             yield node, [*blocking, *uses]

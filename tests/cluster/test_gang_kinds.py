@@ -98,6 +98,20 @@ def test_each_job_of_the_training_operator_starts_whole(cluster):
         starts_only_when_whole(cluster, *(owned(pod(f"{name}-{n}", 1), owner) for n in range(3)))
 
 
+def test_an_elastic_jobs_extra_workers_do_not_start_before_its_minimum(cluster):
+    fill_one_of_three_nodes(cluster)
+    elastic = {"minReplicas": 3, "maxReplicas": 4}
+    made = kubeflow_job("PyTorchJob", "ring", {"Worker": role(4, 8)}, elasticPolicy=elastic)
+    owner = cluster.apply(made)
+    cluster.apply(*(owned(pod(f"ring-{n}", 8), owner) for n in range(4)))
+    for n in range(4):
+        wait_held(cluster, f"ring-{n}", "NoRoom", "needs 3 nodes with 8 free GPUs; 2 have them")
+    cluster.delete("in-the-way")
+    wait_all_running(cluster, "ring", 3)
+    cluster.add_node("fourth", gpus=8)
+    wait_all_running(cluster, "ring", 4)
+
+
 def test_an_mpi_job_waits_for_its_gpu_launcher_unless_that_waits_for_the_workers(cluster):
     cluster.add_node("only", gpus=8)
     roles = {"Launcher": role(1, 1), "Worker": role(2, 1)}
@@ -162,6 +176,8 @@ def test_a_job_set_with_exclusive_topology_starts_its_first_pod_when_all_would_f
     # JobSet's webhook would refuse the followers, so the test makes this Job's pods.
     job = child_job(cluster.apply(made), "ring", 3, 8, managedBy="example.com/test")
     labels, owner = job["spec"]["template"]["metadata"]["labels"], cluster.apply(job)
+    if "managedBy" not in owner["spec"]:
+        pytest.skip("a Job's managedBy needs Kubernetes 1.32")
     first, *followers = (owned(pod(f"ring-{n}", 8, labels=labels), owner) for n in range(3))
     cluster.apply(first)
     starts_only_when_all_would_fit(cluster, "ring-0")

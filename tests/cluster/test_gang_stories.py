@@ -93,6 +93,20 @@ def test_reclaim_takes_a_lone_pod_if_that_will_do_and_else_a_whole_gang(cluster)
     cluster.wait_for(lambda: sorted(cluster.evicted()) == ["lone", *members])
 
 
+def test_reclaim_leaves_no_pod_past_a_gangs_size_running_alone(cluster):
+    cluster.apply(settings(reclaim=AT_ONCE), queue("owner", quota=16), queue("guest"))
+    cluster.add_node("large", gpus=16)
+    cluster.apply(*(bare_member(f"ring-{n}", "ring", 2, 8, queue="guest") for n in range(4)))
+    wait_all_running(cluster, "ring", 2)
+    cluster.add_node("small", gpus=8)
+    running = wait_all_running(cluster, "ring", 3)
+
+    cluster.apply(pod("owners", 16, queue="owner"))
+    cluster.wait_running("owners")
+    cluster.wait_gone(*running)
+    wait_all_held(cluster, "ring", 1, "GangIncomplete", "1 of its 2 pods exist")
+
+
 def test_no_member_is_evicted_while_a_disruption_budget_protects_one(cluster):
     cluster.apply(settings(reclaim=AT_ONCE), queue("owner", quota=8), queue("guest"))
     cluster.add_nodes(3, gpus=8)

@@ -49,7 +49,8 @@ def several(prefix, number, *arguments, **fields):
 def gang(name, size, *arguments, on=(), exist=None, staged=False, **fields):
     """Its first members are on these nodes."""
     fields |= {"gang": GangMembership(name, size, staged), "workload": f"Job/{name}"}
-    nodes = [*on, *[""] * size][: size if exist is None else exist]
+    exist = size if exist is None else exist
+    nodes = [*on, *[""] * exist][:exist]
     return [pod(f"{name}{i}", *arguments, on=each, **fields) for i, each in enumerate(nodes)]
 
 

@@ -119,6 +119,61 @@ def test_a_member_past_the_size_is_a_lone_pod_and_is_evicted_first():
     assert Scene(OWNER_AND_GUEST, nodes(1, 4), pods).evicted == ["extra"]
 
 
+@pytest.mark.parametrize(
+    ("bounds", "size", "reason"),
+    [((0, 64), 3, "NoRoom"), ((24, 24), 3, "LimitReached"), ((64, 64), 4, "FitsNoNode")],
+)
+def test_pods_past_the_size_wait_with_their_gang(bounds, size, reason):
+    pods = [pod("other", "a", 8, on="n0"), *gang("g", size, "a", 8, exist=5)]
+    scene = Scene([queue("a", *bounds)], nodes(3), pods)
+    assert scene.released == []
+    assert scene.reasons == {f"g{index}": reason for index in range(5)}
+
+
+def test_pods_past_the_size_start_one_by_one_after_their_gang():
+    scene = Scene([queue("a")], nodes(4), gang("g", 3, "a", 8, exist=5))
+    assert scene.released == ["g0", "g1", "g2"]
+    assert scene.then(*bound(scene)).released == ["g3"]
+    assert scene.reasons == {"g4": "NoRoom"}
+
+
+def test_the_order_of_updates_does_not_decide_which_pods_are_past_the_size():
+    pods = [replace(each, created=NOW) for each in gang("g", 2, "a", 8, exist=3)]
+    assert Scene([queue("a")], nodes(2), pods[::-1]).released == ["g0", "g1"]
+
+
+def test_pods_past_the_size_are_evicted_with_their_gang():
+    running = gang("g", 2, "guest", 4, on=["n0", "n0", "n1"], exist=3)
+    pods = [*running, pod("own", "owner", 4, on="n1"), pod("p", "owner", 8)]
+    assert Scene(OWNER_AND_GUEST, nodes(2), pods).evicted == ["g0", "g1", "g2"]
+
+
+def test_a_pod_past_the_size_borrows_while_its_gang_does():
+    queues = [queue("owner", quota=32), queue("guest", quota=4)]
+    running = gang("g", 2, "guest", 4, on=["n0", "n0", "n1"], exist=3)
+    scene = Scene(queues, [node("n0", 8), node("n1", 4)], [*running, pod("p", "owner", 4)])
+    assert scene.evicted == ["g2"]
+
+
+def test_a_pod_past_the_size_gets_the_quota_that_other_pods_leave():
+    running = [*gang("g", 2, "a", on=["n0"] * 4, exist=4), pod("young", "a", on="n0", created=NOW)]
+    state = Scene([queue("a", quota=4)], nodes(1), running).state
+    assert [key for key, each in state.groups.by_key.items() if each not in state.in_quota] == [
+        "g3"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("extra", "evicted"),
+    [({"eviction_error": "a budget."}, []), ({"preemptible": False}, ["g0", "g1"])],
+)
+def test_a_pod_past_the_size_shields_its_gang_by_a_budget_but_not_by_its_class(extra, evicted):
+    *members, last = gang("g", 2, "guest", 4, on=["n0", "n0", "n1"], exist=3)
+    others = [pod("own", "owner", 4, on="n1"), pod("p", "owner", 8)]
+    scene = Scene(OWNER_AND_GUEST, nodes(2), [*members, replace(last, **extra), *others])
+    assert scene.evicted == evicted
+
+
 def test_a_replacement_goes_before_a_pod_in_quota():
     pods = [pod("p", "owner", 8), *gang("g", 2, "guest", 8, on=["n0"], started=NOW)]
     assert Scene(OWNER_AND_GUEST, nodes(2), pods).released == ["g1"]

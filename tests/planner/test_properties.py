@@ -92,7 +92,8 @@ class Play:
             assert pod.priority < BUILD
             assert pod.deadline is None
             if pod.gang_size:
-                assert all(each in victims or each.gated for each in self.members(pod.job))
+                left = sum(not (each in victims or each.gated) for each in self.members(pod.job))
+                assert left == 0 or left >= pod.gang_size
         if taker := eviction.beneficiary:
             self.check_is_just(pods[taker.pods[0].uid], victims)
             self.check_helps(decided.assignments[taker.key], victims)
@@ -109,7 +110,9 @@ class Play:
             if victim.queue == taker.queue:
                 assert victim.priority < taker.priority or not victim.node
             elif victim.node and not self.world.policies.settings.gpu_models:
-                ahead = [p for p in self.cluster.pods.values() if p.priority >= victim.priority]
+                past_size = 0 < victim.gang_size < len(self.members(victim.job))
+                lowest = 0 if past_size else victim.priority  # Such a pod gets its quota last.
+                ahead = [p for p in self.cluster.pods.values() if p.priority >= lowest]
                 used = gpus_by_level(self.world, ahead)
                 own = gpus_by_level(self.world, [victim])
                 assert any(used[level, key] * 1000 > level.quota[key] for level, key in own)

@@ -84,7 +84,8 @@ class World:
             spread=dice.random() < 0.2,
             unschedulable=dice.random() < 0.05,
         )
-        for _ in range(pods):
+        surplus = dice.choice([0, 0, 1, 2]) if like.gang_size else 0
+        for _ in range(pods + surplus):
             self.add_pod(like)
 
     def add_pod(self, like):

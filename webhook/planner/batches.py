@@ -49,7 +49,8 @@ class Batch:
 
 
 def batch_key(group: PodGroup, backoff: Hashable) -> Hashable:
-    common = group.priority, group.preemptible, group.protected, group.pods[0].gated
+    gang = group.gang and group.gang.key
+    common = group.priority, group.preemptible, group.protected, group.pods[0].gated, gang
     if not group.unplaced:
         return *common, not group.bound, not group.request, *_counted_part(group).items()
     alike = [(p.shape, p.model, p.gated, p.preempts, p.claims_devices) for p in group.unplaced]

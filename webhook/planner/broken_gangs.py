@@ -25,8 +25,10 @@ def evict_broken_gangs(transaction: Transaction) -> list[Eviction]:
         group = victim.group
         lost = state.lost_with(group)
         if group.released and not any(pod.protected or pod.eviction_error for pod in lost):
-            transaction.assume_evicted(victim)
-            evictions.append(Eviction([victim]))
+            with transaction.attempt() as attempt:
+                attempt.assume_evicted(victim)
+                evictions.append(Eviction(list(attempt.victims.values())))
+                attempt.keep()
     return evictions
 
 

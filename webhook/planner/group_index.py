@@ -6,7 +6,7 @@ from itertools import count
 
 from webhook.planner.batches import Batch, batch_key
 from webhook.planner.groups import PodGroup, split_gang
-from webhook.planner.readiness import why_not_ready
+from webhook.planner.readiness import AFTER_ITS_GANG, why_not_ready
 from webhook.planner.records import GangKey, PodRecord
 from webhook.planner.timeouts import Timeouts
 from webhook.policy.tree import Queue
@@ -59,7 +59,14 @@ class GroupIndex:
 
     def check_again(self, group: PodGroup) -> None:
         """For when its readiness may have changed though its pods have not."""
-        self._set_group(group.key, group.queue, group.pods, group.min_count, surplus=group.surplus)
+        self._set_group(group.key, group.queue, group.pods, group.min_count, gang=group.gang)
+
+    def evicted_with(self, group: PodGroup) -> Sequence[PodGroup]:
+        """A gang's pods past its size, which cannot run without it, and last the group itself."""
+        if not group.is_gang:
+            return (group,)
+        surplus = filter(None, map(self.by_key.get, self._gangs[group.key]))
+        return *(each for each in surplus if not each.protected), group
 
     def finish(self) -> None:
         for key, queue in self._changed_gangs.items():
@@ -75,7 +82,7 @@ class GroupIndex:
             elif key in self.by_key:
                 self._replace(key, None)
             for pod in surplus:
-                self._set_group(pod.uid, queue, [pod], 1, surplus=True)
+                self._set_group(pod.uid, queue, [pod], 1, gang=self.by_key.get(key))
             if not pods:
                 del self._gangs[key]
         self._changed_gangs.clear()
@@ -109,14 +116,16 @@ class GroupIndex:
         pods: Sequence[PodRecord],
         min_count: int,
         *,
-        surplus: bool = False,
+        gang: PodGroup | None = None,
     ) -> None:
         old = self.by_key.get(key)
         created = pods[0].created if len(pods) == 1 else min(pod.created for pod in pods)
         age = created, old.age[1] if old else next(self._arrivals)
         runs = key == pods[0].uid and pods[0].node
         hold = None if runs else why_not_ready(key, queue, pods, min_count, self._timeouts)
-        self._replace(key, PodGroup.of(key, queue, age, pods, min_count, hold, surplus=surplus))
+        if gang and gang.pods[-1].gated:  # Or else the gang would start pod by pod.
+            hold = hold or AFTER_ITS_GANG
+        self._replace(key, PodGroup.of(key, queue, age, pods, min_count, hold, gang=gang))
 
     def _replace(self, key: str, new: PodGroup | None) -> None:
         if old := self.by_key.pop(key, None):

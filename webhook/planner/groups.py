@@ -29,7 +29,7 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
     request: Resources  # of `bound` and `unplaced`
     not_ready: Hold | None
     is_gang: bool
-    surplus: bool  # a member past its gang's size
+    gang: "PodGroup | None"  # for a pod past its gang's size
     started: float  # when its first pod was bound, or 0
 
     @classmethod
@@ -42,7 +42,7 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
         min_count: int,
         not_ready: Hold | None,
         *,
-        surplus: bool = False,
+        gang: "PodGroup | None" = None,
     ) -> "PodGroup":
         pod = pods[0]
         if key == pod.uid:  # Nearly every group is a lone pod, and this is three times as fast.
@@ -63,7 +63,7 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
                 request,
                 not_ready,
                 is_gang=False,
-                surplus=surplus,
+                gang=gang,
                 started=pod.started if bound else 0,
             )
         members = tuple(each for each in pods if each.node)
@@ -84,9 +84,13 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
             request=request_of([*members, *to_place]),
             not_ready=not_ready,
             is_gang=True,
-            surplus=False,
+            gang=None,
             started=min([each.started for each in members], default=0),
         )
+
+    @property
+    def surplus(self) -> bool:
+        return self.gang is not None
 
     @property
     def released(self) -> list[PodRecord]:
@@ -111,8 +115,8 @@ def request_of(pods: Sequence[PodRecord], model: str = "") -> Resources:
 def split_gang(
     pods: Iterable[PodRecord], succeeded: int
 ) -> tuple[list[PodRecord], list[PodRecord], int]:
-    """A gang's members, its pods past its size, and how many members it needs."""
-    ranked = sorted(pods, key=lambda pod: (not pod.node, pod.gated, pod.created))
+    """A gang's members with the gated ones last, its pods past its size, and how many it needs."""
+    ranked = sorted(pods, key=lambda pod: (not pod.node, pod.gated, pod.created, pod.name))
     newest = max(ranked, key=lambda pod: pod.created)  # An elastic job's size can change.
     assert newest.gang
     min_count = max(0, newest.gang.size - succeeded)

@@ -1,7 +1,8 @@
 """Which groups are in quota. The other preemptible ones are borrowers.
 
 Non-preemptible groups come first, then the rest by priority and age, for as long as their running
-total fits the quota at every level. Groups that no node could take only get what is left.
+total fits the quota at every level. Pods past their gang's size come next, if the gang is in quota.
+Groups that no node could take only get what is left.
 """
 
 from collections import defaultdict
@@ -81,7 +82,9 @@ class InQuota:
         _count_non_preemptible([b for b in counted if not b.groups[0].preemptible], used)
         preemptible = [batch for batch in counted if batch.groups[0].preemptible]
         if not _count_if_all_fit(preemptible, used):
-            _count_in_line([batch for batch in preemptible if batch.runnable], used)
+            runnable = [(batch, batch.groups[0].gang) for batch in preemptible if batch.runnable]
+            _count_in_line([batch for batch, gang in runnable if not gang], used)
+            _count_in_line([batch for batch, gang in runnable if gang and gang in self], used)
             _count_in_line([batch for batch in preemptible if not batch.runnable], used)
         for batch in counted:
             self._add_demand(batch, budgets_spent)

@@ -66,6 +66,7 @@ class Victim(msgspec.Struct, frozen=True):
     group: PodGroup
     cause: Cause
     message: str
+    goes_with: PodGroup | None = None  # its gang, if it is only evicted because that is
 
 
 class Eviction(msgspec.Struct, frozen=True):

@@ -8,6 +8,8 @@ from webhook.planner.records import PodRecord
 from webhook.planner.timeouts import Timeouts
 from webhook.policy.tree import Queue
 
+AFTER_ITS_GANG = Hold(Reason.GANG_INCOMPLETE, "It is beyond its gang's size, and starts after it.")
+
 
 def why_not_ready(
     key: str, queue: Queue, pods: Sequence[PodRecord], min_count: int, timeouts: Timeouts

@@ -19,6 +19,7 @@ from webhook.planner.groups import PodGroup
 from webhook.planner.in_quota import InQuota, coupled_queues
 from webhook.planner.nodes import AssumedPod, NodeInfo, add
 from webhook.planner.plan import Assignment, Plan, Stage
+from webhook.planner.readiness import AFTER_ITS_GANG
 from webhook.planner.reasons import Hold
 from webhook.planner.records import GangKey, NodeRecord, PodRecord
 from webhook.planner.termination import STUCK_SECONDS, Phase, phase_of
@@ -136,14 +137,16 @@ class ClusterState(Counts):
         if (group := self.groups.by_pod.get(pod.uid)) is None:
             unusable = pod.gated and pod.queue and pod.deletion_deadline is None
             return messages.queue_unusable(pod, self.queues.get(pod.queue)) if unusable else None
+        if group.gang and group.not_ready is AFTER_ITS_GANG:
+            return self.hold_of(group.gang.pods[-1]) or group.not_ready
         if assignment := self.assignments.get(group.key) or self.withdrawn.get(group.key):
             return assignment.hold
         batch = self.groups.batch_of[group.key]
         return group.not_ready or batch.holds.get(group in self.in_quota) or batch.blocked
 
     def lost_with(self, group: PodGroup) -> list[PodRecord]:
-        """Its pods, and those that the garbage collector deletes with them."""
-        lost = {pod.uid: pod for pod in group.pods}
+        """The pods that its eviction takes, and those that the garbage collector then deletes."""
+        lost = {pod.uid: pod for each in self.groups.evicted_with(group) for pod in each.pods}
         owners = list(lost) if self.dependents else []
         for uid in owners:
             dependents = self.dependents.get(uid, {})

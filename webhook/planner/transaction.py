@@ -98,13 +98,19 @@ class Transaction:
             self._undo.append(partial(self.state.count_whole, assignment, 1))
 
     def assume_evicted(self, victim: Victim) -> None:
-        self.unassign(victim.group)
-        self._count_victim(victim, 1)
-        self._undo.append(partial(self._count_victim, victim, -1))
+        for group in self.state.groups.evicted_with(victim.group):
+            if group.key not in self.evicted:
+                gang = None if group is victim.group else victim.group
+                each = Victim(group, victim.cause, victim.message, goes_with=gang)
+                self.unassign(group)
+                self._count_victim(each, 1)
+                self._undo.append(partial(self._count_victim, each, -1))
 
     def spare(self, victim: Victim) -> None:
-        self._count_victim(victim, -1)
-        self._undo.append(partial(self._count_victim, victim, 1))
+        for each in reversed(list(self.victims.values())):
+            if victim.group in (each.group, each.goes_with):
+                self._count_victim(each, -1)
+                self._undo.append(partial(self._count_victim, each, 1))
 
     def _count_victim(self, victim: Victim, sign: int) -> None:
         group = victim.group

@@ -87,13 +87,14 @@ class VictimSearch:
         state = self._state
         if group.protected or group.key in self._attempt.evicted:
             return False
-        assignment = state.assignments.get(group.key)
-        if assignment and assignment.stage is Stage.AFTER_TERMINATION:
-            return False  # Others have just been evicted for it.
-        for pod in group.pods:
-            if pod.eviction_error:
-                self.obstacle = f"Pod {pod.full_name} cannot be evicted: {pod.eviction_error}"
-                return False
+        for each in state.groups.evicted_with(group):
+            assignment = state.assignments.get(each.key)
+            if assignment and assignment.stage is Stage.AFTER_TERMINATION:
+                return False  # Others have just been evicted for it.
+            for pod in each.pods:
+                if pod.eviction_error:
+                    self.obstacle = f"Pod {pod.full_name} cannot be evicted: {pod.eviction_error}"
+                    return False
         return not (state.dependents and any(pod.protected for pod in state.lost_with(group)))
 
     def cost(self, victims: Groups) -> Cost:
@@ -210,8 +211,12 @@ def spare_unneeded_victims(attempt: Transaction, candidate: Candidate) -> None:
         return
     queue, search = candidate.group.queue, VictimSearch(attempt, candidate)
     needs_nodes = any(placement.whole for placement in attempt.placements)
-    victims = sorted(attempt.victims.values(), key=lambda each: search.cost([each.group]))
-    for victim in victims[::-1][:_MAX_SPARED]:
+    victims = [each for each in attempt.victims.values() if each.goes_with is None]
+    victims.sort(key=lambda each: search.cost([each.group]))
+    needed: set[PodGroup] = set()
+    for victim in victims[::-1][:_MAX_SPARED]:  # A gang costs more than its pods past its size.
+        if victim.group in needed:
+            continue
         checkpoint = attempt.checkpoint()
         attempt.spare(victim)
         if needs_nodes:
@@ -219,3 +224,4 @@ def spare_unneeded_victims(attempt: Transaction, candidate: Candidate) -> None:
         over_limit = attempt.state.released.shortfall(queue, candidate.gated_request, "limit")
         if over_limit or (needs_nodes and allocate(attempt, candidate) is not None):
             attempt.rollback(checkpoint)
+            needed.update(attempt.state.groups.evicted_with(victim.group))

@@ -62,12 +62,13 @@ class Cluster:
         bound, preempted = [], []
         pending = [p for p in self.pods.values() if not (p.gated or p.node)]
         for pod in sorted(pending, key=lambda each: -each.priority):
+            if pod.unschedulable:
+                pod.nominated = ""  # The scheduler clears it when preemption finds no node.
+                continue
             free = [
                 node for node in self.nodes if self.fits(pod, node, self._in_the_way(pod, node))
             ]
-            if pod.unschedulable:
-                pod.nominated = ""  # As when preemption finds no node.
-            elif free:
+            if free:
                 nominated = [node for node in free if node.name == pod.nominated]
                 pod.node, pod.started, pod.nominated = self._dice.choice(nominated or free), now, ""
                 bound.append(pod)

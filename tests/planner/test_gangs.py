@@ -158,16 +158,15 @@ def test_a_pod_past_the_size_borrows_while_its_gang_does():
 def test_a_pod_past_the_size_gets_the_quota_that_other_pods_leave():
     running = [*gang("g", 2, "a", on=["n0"] * 4, exist=4), pod("young", "a", on="n0", created=NOW)]
     state = Scene([queue("a", quota=4)], nodes(1), running).state
-    assert [key for key, each in state.groups.by_key.items() if each not in state.in_quota] == [
-        "g3"
-    ]
+    borrowers = [key for key, each in state.groups.by_key.items() if each not in state.in_quota]
+    assert borrowers == ["g3"]
 
 
 @pytest.mark.parametrize(
     ("extra", "evicted"),
     [({"eviction_error": "a budget."}, []), ({"preemptible": False}, ["g0", "g1"])],
 )
-def test_a_pod_past_the_size_shields_its_gang_by_a_budget_but_not_by_its_class(extra, evicted):
+def test_a_surplus_pods_budget_blocks_its_gangs_eviction_but_its_class_does_not(extra, evicted):
     *members, last = gang("g", 2, "guest", 4, on=["n0", "n0", "n1"], exist=3)
     others = [pod("own", "owner", 4, on="n1"), pod("p", "owner", 8)]
     scene = Scene(OWNER_AND_GUEST, nodes(2), [*members, replace(last, **extra), *others])

@@ -80,6 +80,9 @@ class Play:
     def members(self, job):
         return [pod for pod in self.cluster.pods.values() if pod.job == job and not pod.deadline]
 
+    def members_left(self, job, victims):
+        return sum(not (each in victims or each.gated) for each in self.members(job))
+
     def check_released_whole(self, decided):
         for pod in (self.cluster.pods[release.pod.uid] for release in decided.releases):
             if pod.gang_size:
@@ -92,7 +95,7 @@ class Play:
             assert pod.priority < BUILD
             assert pod.deadline is None
             if pod.gang_size:
-                left = sum(not (each in victims or each.gated) for each in self.members(pod.job))
+                left = self.members_left(pod.job, victims)
                 assert left == 0 or left >= pod.gang_size
         if taker := eviction.beneficiary:
             self.check_is_just(pods[taker.pods[0].uid], victims)
@@ -110,7 +113,7 @@ class Play:
             if victim.queue == taker.queue:
                 assert victim.priority < taker.priority or not victim.node
             elif victim.node and not self.world.policies.settings.gpu_models:
-                past_size = 0 < victim.gang_size < len(self.members(victim.job))
+                past_size = 0 < victim.gang_size <= self.members_left(victim.job, victims)
                 lowest = 0 if past_size else victim.priority  # Such a pod gets its quota last.
                 ahead = [p for p in self.cluster.pods.values() if p.priority >= lowest]
                 used = gpus_by_level(self.world, ahead)

@@ -49,7 +49,7 @@ class Batch:
 
 
 def batch_key(group: PodGroup, backoff: Hashable) -> Hashable:
-    gang = group.gang and group.gang.key
+    gang = group.surplus_of and group.surplus_of.key
     common = group.priority, group.preemptible, group.protected, group.pods[0].gated, gang
     if not group.unplaced:
         return *common, not group.bound, not group.request, *_counted_part(group).items()

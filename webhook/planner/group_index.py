@@ -59,10 +59,10 @@ class GroupIndex:
 
     def check_again(self, group: PodGroup) -> None:
         """For when its readiness may have changed though its pods have not."""
-        self._set_group(group.key, group.queue, group.pods, group.min_count, gang=group.gang)
+        self._set_group(group.key, group.queue, group.pods, group.min_count, group.surplus_of)
 
     def evicted_with(self, group: PodGroup) -> Sequence[PodGroup]:
-        """A gang's pods past its size, which cannot run without it, and last the group itself."""
+        """What evicting the group evicts: a gang's surplus pods first, and then the group."""
         if not group.is_gang:
             return (group,)
         surplus = filter(None, map(self.by_key.get, self._gangs[group.key]))
@@ -82,7 +82,7 @@ class GroupIndex:
             elif key in self.by_key:
                 self._replace(key, None)
             for pod in surplus:
-                self._set_group(pod.uid, queue, [pod], 1, gang=self.by_key.get(key))
+                self._set_group(pod.uid, queue, [pod], 1, surplus_of=self.by_key.get(key))
             if not pods:
                 del self._gangs[key]
         self._changed_gangs.clear()
@@ -115,17 +115,17 @@ class GroupIndex:
         queue: Queue,
         pods: Sequence[PodRecord],
         min_count: int,
-        *,
-        gang: PodGroup | None = None,
+        surplus_of: PodGroup | None = None,
     ) -> None:
         old = self.by_key.get(key)
         created = pods[0].created if len(pods) == 1 else min(pod.created for pod in pods)
         age = created, old.age[1] if old else next(self._arrivals)
         runs = key == pods[0].uid and pods[0].node
         hold = None if runs else why_not_ready(key, queue, pods, min_count, self._timeouts)
-        if gang and gang.pods[-1].gated:  # Or else the gang would start pod by pod.
+        if surplus_of and surplus_of.pods[-1].gated:  # Otherwise the gang would start pod by pod.
             hold = hold or AFTER_ITS_GANG
-        self._replace(key, PodGroup.of(key, queue, age, pods, min_count, hold, gang=gang))
+        group = PodGroup.of(key, queue, age, pods, min_count, hold, surplus_of=surplus_of)
+        self._replace(key, group)
 
     def _replace(self, key: str, new: PodGroup | None) -> None:
         if old := self.by_key.pop(key, None):

@@ -29,7 +29,7 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
     request: Resources  # of `bound` and `unplaced`
     not_ready: Hold | None
     is_gang: bool
-    gang: "PodGroup | None"  # for a pod past its gang's size
+    surplus_of: "PodGroup | None"  # its gang, if this is a pod past that gang's size
     started: float  # when its first pod was bound, or 0
 
     @classmethod
@@ -42,7 +42,7 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
         min_count: int,
         not_ready: Hold | None,
         *,
-        gang: "PodGroup | None" = None,
+        surplus_of: "PodGroup | None" = None,
     ) -> "PodGroup":
         pod = pods[0]
         if key == pod.uid:  # Nearly every group is a lone pod, and this is three times as fast.
@@ -63,7 +63,7 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
                 request,
                 not_ready,
                 is_gang=False,
-                gang=gang,
+                surplus_of=surplus_of,
                 started=pod.started if bound else 0,
             )
         members = tuple(each for each in pods if each.node)
@@ -84,13 +84,9 @@ class PodGroup(msgspec.Struct, frozen=True, eq=False, gc=False):
             request=request_of([*members, *to_place]),
             not_ready=not_ready,
             is_gang=True,
-            gang=None,
+            surplus_of=None,
             started=min([each.started for each in members], default=0),
         )
-
-    @property
-    def surplus(self) -> bool:
-        return self.gang is not None
 
     @property
     def released(self) -> list[PodRecord]:
@@ -115,7 +111,7 @@ def request_of(pods: Sequence[PodRecord], model: str = "") -> Resources:
 def split_gang(
     pods: Iterable[PodRecord], succeeded: int
 ) -> tuple[list[PodRecord], list[PodRecord], int]:
-    """A gang's members with the gated ones last, its pods past its size, and how many it needs."""
+    """A gang's members (gated ones last), its pods past its size, and how many members it needs."""
     ranked = sorted(pods, key=lambda pod: (not pod.node, pod.gated, pod.created, pod.name))
     newest = max(ranked, key=lambda pod: pod.created)  # An elastic job's size can change.
     assert newest.gang

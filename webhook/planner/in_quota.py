@@ -82,7 +82,7 @@ class InQuota:
         _count_non_preemptible([b for b in counted if not b.groups[0].preemptible], used)
         preemptible = [batch for batch in counted if batch.groups[0].preemptible]
         if not _count_if_all_fit(preemptible, used):
-            runnable = [(batch, batch.groups[0].gang) for batch in preemptible if batch.runnable]
+            runnable = [(b, b.groups[0].surplus_of) for b in preemptible if b.runnable]
             _count_in_line([batch for batch, gang in runnable if not gang], used)
             _count_in_line([batch for batch, gang in runnable if gang and gang in self], used)
             _count_in_line([batch for batch in preemptible if not batch.runnable], used)

@@ -52,7 +52,9 @@ def evict_for_limits(attempt: Transaction, candidate: Candidate) -> Failure | No
     if candidate.in_quota:
         groups += _borrowers_beside(state, taker, highest=list(lack)[-1][0])
     search = VictimSearch(attempt, candidate)
-    groups.sort(key=lambda each: (not each.surplus, each.priority, bool(each.bound), -each.started))
+    groups.sort(
+        key=lambda each: (not each.surplus_of, each.priority, bool(each.bound), -each.started)
+    )
     evictable = filter(search.can_evict, groups)
     frees: dict[PodGroup, dict[tuple[Queue, str], int]] = {}
     while sample := list(islice(evictable, len(frees) + _FIRST_SAMPLE)):  # The cheapest are first.

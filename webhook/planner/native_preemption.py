@@ -54,9 +54,9 @@ def _options(
         lacking = {name for name, amount in pod.shape.needs if amount > free.get(name, 0)}
         blocking = [each for each, _ in conflicts.lasting(node)] if conflicts else []
         removable = lower
-        if guarded_only:  # The scheduler may not see a pod that is not bound, so it shields none.
-            removable = [each for each in residents if each in lower or not each.node]
-            blocking = [each for each in blocking if each in lower or each.node]
+        if guarded_only:  # The scheduler may not count an unbound pod, so assume that it does not.
+            removable = [p for p in residents if p.priority < pod.priority or not p.node]
+            blocking = [each for each in blocking if each.node or each in lower]
         for each in removable:
             add(free, each.shape.needs)
         if fits(pod.shape.needs, free) and all(each in lower for each in blocking):

@@ -66,7 +66,7 @@ class Victim(msgspec.Struct, frozen=True):
     group: PodGroup
     cause: Cause
     message: str
-    goes_with: PodGroup | None = None  # its gang, if it is only evicted because that is
+    goes_with: PodGroup | None = None  # for a surplus pod: the gang whose eviction includes it
 
 
 class Eviction(msgspec.Struct, frozen=True):

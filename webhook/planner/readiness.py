@@ -8,7 +8,9 @@ from webhook.planner.records import PodRecord
 from webhook.planner.timeouts import Timeouts
 from webhook.policy.tree import Queue
 
-AFTER_ITS_GANG = Hold(Reason.GANG_INCOMPLETE, "It is beyond its gang's size, and starts after it.")
+AFTER_ITS_GANG = Hold(
+    Reason.GANG_INCOMPLETE, "It is beyond its gang's size, so the gang starts first."
+)
 
 
 def why_not_ready(

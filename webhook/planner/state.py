@@ -137,8 +137,8 @@ class ClusterState(Counts):
         if (group := self.groups.by_pod.get(pod.uid)) is None:
             unusable = pod.gated and pod.queue and pod.deletion_deadline is None
             return messages.queue_unusable(pod, self.queues.get(pod.queue)) if unusable else None
-        if group.gang and group.not_ready is AFTER_ITS_GANG:
-            return self.hold_of(group.gang.pods[-1]) or group.not_ready
+        if group.surplus_of and group.not_ready is AFTER_ITS_GANG:
+            return self.hold_of(group.surplus_of.pods[-1]) or group.not_ready
         if assignment := self.assignments.get(group.key) or self.withdrawn.get(group.key):
             return assignment.hold
         batch = self.groups.batch_of[group.key]

@@ -107,6 +107,7 @@ class Transaction:
                 self._undo.append(partial(self._count_victim, each, -1))
 
     def spare(self, victim: Victim) -> None:
+        """Spares its surplus pods too. In reverse, so that a rollback keeps them before it."""
         for each in reversed(list(self.victims.values())):
             if victim.group in (each.group, each.goes_with):
                 self._count_victim(each, -1)

@@ -120,7 +120,7 @@ class VictimSearch:
             # The best set is a knapsack problem. Cheap ones first and large ones first come close.
             by_cost = sorted(useful, key=self._cost_of)
             by_size = sorted(
-                by_cost, key=lambda each: (not each.surplus, each.priority, -gives[each][0])
+                by_cost, key=lambda each: (not each.surplus_of, each.priority, -gives[each][0])
             )
             sets = (_greedy(order, gives, needed, is_fair) for order in (by_cost, by_size))
             choices += filter(None, sets)
@@ -171,7 +171,7 @@ class VictimSearch:
             work = sum([each for each, pod in zip(minutes, pods, strict=True) if pod.node])
             seniority = -(group.started or group.age[0]), -group.age[1]
             cost = Cost(
-                not group.surplus, group.priority, bool(group.bound), work, len(pods), seniority
+                not group.surplus_of, group.priority, bool(group.bound), work, len(pods), seniority
             )
             self._costs[group] = cost
         return cost
@@ -213,9 +213,10 @@ def spare_unneeded_victims(attempt: Transaction, candidate: Candidate) -> None:
     needs_nodes = any(placement.whole for placement in attempt.placements)
     victims = [each for each in attempt.victims.values() if each.goes_with is None]
     victims.sort(key=lambda each: search.cost([each.group]))
-    needed: set[PodGroup] = set()
-    for victim in victims[::-1][:_MAX_SPARED]:  # A gang costs more than its pods past its size.
-        if victim.group in needed:
+    # The costliest is tried first, so a gang is decided before its surplus pods are.
+    must_evict: set[PodGroup] = set()
+    for victim in victims[::-1][:_MAX_SPARED]:
+        if victim.group in must_evict:
             continue
         checkpoint = attempt.checkpoint()
         attempt.spare(victim)
@@ -224,4 +225,4 @@ def spare_unneeded_victims(attempt: Transaction, candidate: Candidate) -> None:
         over_limit = attempt.state.released.shortfall(queue, candidate.gated_request, "limit")
         if over_limit or (needs_nodes and allocate(attempt, candidate) is not None):
             attempt.rollback(checkpoint)
-            needed.update(attempt.state.groups.evicted_with(victim.group))
+            must_evict.update(attempt.state.groups.evicted_with(victim.group))
